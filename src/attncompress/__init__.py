@@ -1,0 +1,28 @@
+"""Cut a coding agent's old tool output to the lines that still matter."""
+
+from attncompress.compressor import Compressor
+from attncompress.errors import (
+    AttnCompressError,
+    FormatError,
+    ModelError,
+    RecallError,
+    SettingsError,
+    StoreError,
+    UnknownIdError,
+)
+from attncompress.render import Cut
+from attncompress.result import Result, Stats
+
+__all__ = [
+    "AttnCompressError",
+    "Compressor",
+    "Cut",
+    "FormatError",
+    "ModelError",
+    "RecallError",
+    "Result",
+    "SettingsError",
+    "Stats",
+    "StoreError",
+    "UnknownIdError",
+]

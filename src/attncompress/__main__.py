@@ -1,0 +1,3 @@
+from attncompress.cli import main
+
+main()

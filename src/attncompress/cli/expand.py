@@ -1,0 +1,25 @@
+import sys
+from typing import Annotated, Any
+
+import typer
+
+from attncompress.cli.options import STORE_SETTINGS, with_settings
+from attncompress.excerpt import excerpt, parse_lines
+from attncompress.settings import load_settings
+from attncompress.store import open_store
+from attncompress.store.plans import Plans
+from attncompress.text import to_bytes
+
+
+@with_settings(*STORE_SETTINGS)
+def command(
+    id: Annotated[str, typer.Argument(metavar="ID", help="The id in the first line of a cut output.")],
+    lines: Annotated[str | None, typer.Option(metavar="A-B", help="Only these lines.")] = None,
+    pattern: Annotated[str | None, typer.Option(metavar="REGEX", help="Only the lines that match.")] = None,
+    *,
+    settings: dict[str, Any],
+) -> None:
+    """Print the original text of a cut output."""
+    start, end = parse_lines(lines)
+    original = Plans(open_store(load_settings(**settings))).original("", id)
+    sys.stdout.buffer.write(to_bytes(excerpt(original, start, end, pattern)))

@@ -1,0 +1,11 @@
+from typing import Any
+
+from attncompress.cli.options import STORE_SETTINGS, with_settings
+from attncompress.settings import load_settings
+from attncompress.store import open_store
+
+
+@with_settings(*STORE_SETTINGS)
+def command(*, settings: dict[str, Any]) -> None:
+    """Delete every stored output, decision and count."""
+    print(f"Deleted {open_store(load_settings(**settings)).purge()} conversations.")

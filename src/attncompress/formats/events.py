@@ -1,0 +1,75 @@
+"""What a wire format is reduced to: who said what, and where each text lies."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from attncompress.history import Call, Path
+
+_TEXT_PARTS = ("text", "input_text", "output_text")
+
+
+@dataclass(frozen=True)
+class Instruction:
+    text: str
+
+
+@dataclass(frozen=True)
+class Said:
+    """Part of an assistant turn."""
+
+    text: str = ""
+    call: Call | None = None
+    call_id: Any = None
+    signed: bool = False
+
+
+@dataclass(frozen=True)
+class Returned:
+    """One text of a tool result."""
+
+    text: str
+    path: Path
+    call_id: Any = None
+    failed: bool = False
+
+
+@dataclass(frozen=True)
+class UserText:
+    """A person's message, or an observation of an agent without tool calls."""
+
+    text: str
+    path: Path
+
+
+Event = Instruction | Said | Returned | UserText
+
+
+def parts(content: Any) -> Iterator[tuple[int, dict[str, Any]]]:
+    """The objects in a list, with their positions. Anything else is not ours to judge, and passes through."""
+    if isinstance(content, list):
+        yield from ((index, part) for index, part in enumerate(content) if isinstance(part, dict))
+
+
+def texts(content: Any, path: Path) -> Iterator[tuple[str, Path]]:
+    """The texts of a content field, which is a string or a list of parts."""
+    if isinstance(content, str):
+        yield content, path
+    for index, part in parts(content):
+        if part.get("type") in _TEXT_PARTS and isinstance(part.get("text"), str):
+            yield part["text"], (*path, index, "text")
+
+
+def joined_text(content: Any) -> str:
+    return "\n".join(text for text, _ in texts(content, ()))
+
+
+def make_call(name: Any, arguments: Any) -> Call:
+    if isinstance(arguments, str):
+        try:
+            parsed = json.loads(arguments)
+        except (ValueError, RecursionError):
+            parsed = None
+        arguments = parsed if isinstance(parsed, dict) else arguments
+    return Call(str(name or ""), arguments if isinstance(arguments, dict) else {"input": arguments or ""})

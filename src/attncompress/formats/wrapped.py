@@ -1,0 +1,48 @@
+"""Output inside a JSON document is cut within its string literals, so that the document stays valid."""
+
+import json
+import re
+
+from attncompress.text import Span
+
+SHORTEST_LITERAL = 200
+
+_LITERAL = re.compile(r'"(?:[^"\\]++|\\.)*+"')
+_OBJECT_LINE = re.compile(r'^\{"[^\n]*\}(?=\r?$)', re.MULTILINE)
+
+
+def unwrap(text: str) -> list[tuple[str, Span | None]]:
+    """Split a result into texts that can be cut, each with its literal's place. Plain text is one, with none."""
+    if len(text) < SHORTEST_LITERAL:
+        return [(text, None)]
+    if is_document(text):
+        return _literals(text, (0, len(text))) or [(text, None)]
+    # Some agents print a warning first, or one wrapper to a line.
+    lines = [match.span() for match in _OBJECT_LINE.finditer(text) if is_document(match[0])]
+    found = [literal for line in lines for literal in _literals(text, line)]
+    return found if 2 * sum(len(inner) for inner, _ in found) > len(text) else [(text, None)]
+
+
+def rewrap(text: str, replacements: list[tuple[Span, str]]) -> str:
+    """Put new texts in place of literals, escaped in the way that the old ones were."""
+    pieces, position = [], 0
+    for (start, end), inner in sorted(replacements):
+        old = text[start:end]
+        pieces += [text[position:start], json.dumps(inner, ensure_ascii=old.isascii())]
+        position = end
+    return "".join([*pieces, text[position:]])
+
+
+def is_document(text: str) -> bool:
+    if not text.lstrip().startswith(("{", "[", '"')):
+        return False
+    try:
+        json.loads(text)
+    except (ValueError, RecursionError):
+        return False
+    return True
+
+
+def _literals(text: str, document: Span) -> list[tuple[str, Span | None]]:
+    matches = _LITERAL.finditer(text, *document)
+    return [(json.loads(match[0]), match.span()) for match in matches if len(match[0]) >= SHORTEST_LITERAL]

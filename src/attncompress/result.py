@@ -1,0 +1,64 @@
+"""What `compress` returns."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from attncompress.binding import first_editable_turn
+from attncompress.formats import Request
+from attncompress.history import Message
+from attncompress.render import Cut
+from attncompress.schedule.base import Terms, Work
+from attncompress.store.plans import Plan
+from attncompress.text import estimate_tokens
+
+
+@dataclass
+class Stats(Work):
+    """Token counts of the history are estimates: see `estimate_tokens`."""
+
+    raw_tokens: int = 0
+    sent_tokens: int = 0
+    edited: bool = False
+    """An output that the previous request held is sent differently now."""
+    rewritten_tokens: int = 0
+    """Tokens from the first such output to the end of the previous request: the cache loses them."""
+    voids_reasoning: bool = False
+    """That edit lies before bound reasoning. `auto` does so only with `edits="always"`."""
+    seconds: float = 0.0
+
+
+@dataclass(frozen=True)
+class Result:
+    messages: list[Message]
+    body: Any
+    """The shape that was passed in: the message list, or the request body around it."""
+    cuts: list[Cut]
+    stats: Stats
+    format: str
+    conversation: str
+
+
+def summarise(request: Request, terms: Terms, plan: Plan, previous: Plan | None, work: Work, seconds: float) -> Result:
+    history, decision = request.history, plan.decision
+    messages = request.rewritten(decision.cuts, decision.anchors, decision.dropped_turns, decision.summary)
+    sizes = [
+        turn.fixed_tokens
+        + sum(estimate_tokens(cut.text) if (cut := decision.cuts.get(o.slot)) else o.tokens for o in turn.outputs)
+        for turn in history.turns
+    ]
+    sent = history.opening_tokens + estimate_tokens(decision.summary) + sum(sizes[decision.dropped_turns :])
+    stats = Stats(**asdict(work), raw_tokens=history.tokens, sent_tokens=sent, seconds=seconds)
+    if previous and (first := _first_edited_turn(plan, previous)) is not None:
+        stats.edited = True
+        stats.rewritten_tokens = sum(sizes[max(first, decision.dropped_turns) : previous.turns])
+        stats.voids_reasoning = first < first_editable_turn(history, terms.model)
+    cuts = [decision.cuts[slot] for slot in sorted(decision.cuts)]
+    return Result(messages, request.body_with(messages), cuts, stats, request.format, plan.conversation)
+
+
+def _first_edited_turn(plan: Plan, previous: Plan) -> int | None:
+    now, before = plan.decision, previous.decision
+    if (now.dropped_turns, now.summary) != (before.dropped_turns, before.summary):
+        return 0
+    changed = (slot[0] for slot in now.cuts.keys() | before.cuts.keys() if now.cuts.get(slot) != before.cuts.get(slot))
+    return min((turn for turn in changed if turn < previous.turns), default=None)

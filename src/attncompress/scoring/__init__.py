@@ -1,0 +1,1 @@
+"""Scorers give numbers; they never cut."""

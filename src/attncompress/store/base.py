@@ -1,0 +1,71 @@
+"""What a store keeps. It sees opaque keys and bytes; `plans.py` gives them meaning."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+FORMAT_VERSION = 1
+
+IDLE_SECONDS = 3600
+"""A conversation used more recently than this is never evicted to make room."""
+
+
+@dataclass(frozen=True)
+class Record:
+    """The decision for one request."""
+
+    spine: str
+    """Shared by the requests in which the agent and its user said the same things."""
+    variant: str
+    """Tells the records of one spine apart."""
+    conversation: str
+    body: bytes
+
+
+@dataclass(frozen=True)
+class Tally:
+    day: str
+    conversation: str
+    counts: dict[str, float]
+
+
+class Store(Protocol):
+    """Safe for several threads and processes. Any failure is a StoreError. No owner sees another's data."""
+
+    def records(self, owner: str, spines: Sequence[str]) -> list[Record]:
+        """Every record with one of these spines, in any order."""
+        ...
+
+    def save(self, owner: str, record: Record, blobs: Mapping[str, bytes], *, replace: bool = False) -> Record:
+        """Keep the record and the blobs, all or nothing, for as long as its conversation lives.
+
+        The first record for a spine and variant is final unless `replace` is set: the one that stands
+        is returned. Either way the conversation counts as used. Whole idle conversations make room.
+        """
+        ...
+
+    def blobs(self, owner: str, keys: Sequence[str]) -> dict[str, bytes]:
+        """Those of the blobs that exist."""
+        ...
+
+    def latest(self, owner: str, conversation: str) -> Record | None:
+        """The record that this conversation saved last."""
+        ...
+
+    def add_to_tally(self, owner: str, tally: Tally) -> None:
+        """Add to the counts of that day and conversation. Tallies hold no text, and outlive it."""
+        ...
+
+    def tallies(self, owner: str | None) -> list[Tally]:
+        """One owner's tallies, or everyone's."""
+        ...
+
+    def purge(self) -> int:
+        """Delete everything, and return how many conversations there were."""
+        ...
+
+    def size(self) -> int:
+        """Bytes that count against the cap."""
+        ...
+
+    def close(self) -> None: ...

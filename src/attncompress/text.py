@@ -1,0 +1,41 @@
+"""How text is split, sized and named, the same way everywhere."""
+
+import base64
+import hashlib
+import re
+
+BYTES_PER_TOKEN = 4
+ID_LENGTH = 13
+
+Span = tuple[int, int]
+"""Character offsets into a text: start included, end excluded."""
+
+_LINE = re.compile(r"[^\n]*\n|[^\n]+")
+
+
+def to_bytes(text: str) -> bytes:
+    # JSON can carry half a surrogate pair, and clients that truncate output do send them.
+    return text.encode("utf-8", "surrogatepass")
+
+
+def from_bytes(data: bytes) -> str:
+    return data.decode("utf-8", "surrogatepass")
+
+
+def split_lines(text: str) -> list[str]:
+    """Lines with their endings. Only a line feed ends one, as for `sed` and `cat -n`."""
+    return _LINE.findall(text)
+
+
+def estimate_tokens(text: str) -> int:
+    """An estimate: the providers' tokenizers differ, and some are not public."""
+    return -(-len(to_bytes(text)) // BYTES_PER_TOKEN)
+
+
+def digest(*parts: str) -> str:
+    """65 bits of SHA-256, spelled so that no shell or JSON parser takes it for anything but a word."""
+    state = hashlib.sha256()
+    for part in parts:
+        data = to_bytes(part)
+        state.update(b"%d:%b" % (len(data), data))
+    return base64.b32encode(state.digest()[:10]).decode().lower()[:ID_LENGTH]

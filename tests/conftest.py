@@ -1,0 +1,31 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, max_examples=25, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+RECORDED = Path(__file__).parents[2] / "shared" / "data"
+
+
+@pytest.fixture(autouse=True)
+def own_settings(tmp_path, monkeypatch):
+    """No test reads the developer's settings or writes to their store."""
+    for name in [name for name in os.environ if name.startswith("ATTNCOMPRESS_")]:
+        monkeypatch.delenv(name)
+    config = tmp_path / "config.toml"
+    config.touch()
+    monkeypatch.setenv("ATTNCOMPRESS_CONFIG", str(config))
+    monkeypatch.setenv("ATTNCOMPRESS_STORE", str(tmp_path / "store.db"))
+
+
+@pytest.fixture(scope="session")
+def recorded():
+    """The folder of recorded runs (runs/dev, runs/native) and task lists, which is not part of this repository."""
+    if not RECORDED.is_dir():
+        pytest.skip("the recorded runs are not in ../shared/data")
+    return RECORDED
