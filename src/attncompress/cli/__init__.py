@@ -8,7 +8,9 @@ import typer
 from attncompress.errors import AttnCompressError
 
 # Each names a module here with a function `command`, and optionally `CONTEXT`, its Click context settings.
-COMMANDS = ("expand", "purge")
+COMMANDS = (
+    "wrap", "demo", "compress", "expand", "bench", "study", "serve", "mcp", "stats", "doctor", "purge", "eval"
+)  # fmt: skip
 
 
 def build_app(names: tuple[str, ...] = COMMANDS) -> typer.Typer:
