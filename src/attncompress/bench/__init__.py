@@ -1,0 +1,1 @@
+"""Replay recorded runs, and measure what each method costs and what it loses."""
