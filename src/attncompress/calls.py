@@ -1,0 +1,146 @@
+"""What a tool call does, and to which files, judged by common words in tool names and by shell commands."""
+
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, Literal
+
+from attncompress.history import Call
+
+Kind = Literal["recall", "instruction", "read", "diff", "search", "edit", "listing", "run"]
+
+# A command line that does several things counts as the first of these: the one that needs most care.
+_BY_CARE: tuple[Kind, ...] = ("recall", "instruction", "read", "diff", "search", "edit", "run", "listing")
+
+_NAME_WORDS: dict[Kind, set[str]] = {
+    "recall": {"expand"},
+    "instruction": {
+        "skill", "skills", "todo", "todos", "todowrite", "todoread", "plan", "task", "agent", "agents", "subagent",
+        "delegate", "question", "ask", "goal", "rules", "toolsearch", "requestuserinput", "slashcommand",
+    },
+    "edit": {"edit", "multiedit", "write", "create", "replace", "insert", "patch", "undo"},
+    "search": {"grep", "search"},
+    "listing": {"glob", "ls", "list", "find"},
+    "read": {"read", "view", "open", "cat", "file", "contents"},
+}  # fmt: skip
+_PROGRAMS: dict[Kind, set[str]] = {
+    "read": {"cat", "sed", "nl", "head", "tail", "less", "more", "bat", "awk", "open", "type", "get-content"},
+    "search": {"grep", "egrep", "rg", "ag", "ack"},
+    "listing": {"ls", "find", "fd", "tree", "cd", "echo", "printf", "pwd"},
+    "diff": {"diff"},
+}
+_PATH_KEYS = ("file_path", "filePath", "path", "target_file", "absolute_path", "notebook_path", "filename", "file")
+_COMMAND_KEYS = ("command", "cmd", "commands", "input")
+
+_NAME_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_RULE_FILE = re.compile(
+    r"(?:^|/)(?:(?:SKILL|AGENTS?|CLAUDE|GEMINI|PLANS?|copilot-instructions)(?:\.\w+)?\.md$|\.\w+rules\b"
+    r"|\.\w+/(?:rules|skills|plans|commands|instructions)/)",
+    re.IGNORECASE,
+)
+_LOG_FILE = re.compile(r"\.(?:log|out|err|output)$")
+_PATCHED_FILE = re.compile(r"^(?:\*\*\* (?:Update|Add) File: |\+\+\+ b/)(\S+)", re.MULTILINE)
+_RECALL = re.compile(r"attncompress['\"]? expand\b|__expand\b")
+_SCRIPTED_COMMAND = re.compile(r"""\b(?:cmd|command)["']?\s*:\s*(["'`])((?:(?!\1)[^\\]|\\.)*+)\1""")
+_SHELL_WORD = re.compile(r"""'[^']*+'|"(?:[^"\\]++|\\.)*+"|&&|\|\||<<|\d?>+&?|[;|\n]|[^\s;|&<>'"()]++""")
+_FILE_NAME = re.compile(r"[\w.~/@+-]*[./][\w.~/@+-]*[A-Za-z]\d?|[A-Z][a-z]+file")
+_PREFIX = re.compile(r"\w+=.*|sudo|env|time|timeout|do|then|\{|\d+[smh]?")
+_PARSED_CHARS = 4000
+
+
+@dataclass(frozen=True)
+class Purpose:
+    kind: Kind
+    reads: tuple[str, ...] = ()
+    writes: tuple[str, ...] = ()
+
+
+def purpose_of(call: Call) -> Purpose:
+    command = _first(call.arguments, _COMMAND_KEYS)
+    path = _first(call.arguments, _PATH_KEYS)
+    # An editor tool names its operation in `command`.
+    kind = _named_kind(command) if path and command.isidentifier() else _named_kind(call.name)
+    if kind in ("recall", "instruction"):
+        return Purpose(kind)
+    if patched := _PATCHED_FILE.findall(command or _first(call.arguments, ("patch", "patchText"))):
+        return Purpose("edit", writes=tuple(patched))
+    if kind == "edit" and path:
+        return Purpose(kind, writes=(path,))
+    if kind == "read" or (path and not kind):
+        return _reading((path,) if path else ())
+    if command and not path:
+        return _script_purpose(command[:_PARSED_CHARS])
+    return Purpose(kind if kind in ("search", "listing") else "run")
+
+
+def same_file(one: str, other: str) -> bool:
+    """Agents name one file by absolute and by relative paths."""
+    shorter, longer = sorted((one.removeprefix("./"), other.removeprefix("./")), key=len)
+    return longer == shorter or longer.endswith(f"/{shorter}")
+
+
+def _first(arguments: dict[str, Any], keys: tuple[str, ...]) -> str:
+    for key in keys:
+        if isinstance(value := arguments.get(key), list):
+            words = [str(word) for word in value]
+            # As in ["bash", "-lc", "cat a.py"].
+            return words[-1] if words[1:2] in (["-c"], ["-lc"]) else ("\n" if key == "commands" else " ").join(words)
+        if isinstance(value, str) and value:
+            return value
+    return ""
+
+
+@lru_cache(maxsize=1024)
+def _named_kind(name: str) -> Kind | None:
+    found = [word.lower() for word in _NAME_WORD.findall(name.rpartition("__")[2])]
+    words = {*found, "".join(found)}
+    return next((kind for kind, known in _NAME_WORDS.items() if words & known), None)
+
+
+def _reading(paths: tuple[str, ...]) -> Purpose:
+    if any(map(_RULE_FILE.search, paths)):
+        return Purpose("instruction", paths)
+    return Purpose("run" if paths and all(map(_LOG_FILE.search, paths)) else "read", paths)
+
+
+@lru_cache(maxsize=4096)
+def _script_purpose(script: str) -> Purpose:
+    if _RECALL.search(script):
+        return Purpose("recall")
+    # Some agents call their shell from JavaScript.
+    inner = [match[2].replace('\\"', '"').replace("\\n", "\n") for match in _SCRIPTED_COMMAND.finditer(script)]
+    found = [_command_purpose(words) for line in [script, *inner] for words in _commands(line)]
+    kind = min((purpose.kind for purpose in found), key=_BY_CARE.index, default="run")
+    return Purpose(kind, tuple(p for one in found for p in one.reads), tuple(p for one in found for p in one.writes))
+
+
+def _commands(script: str) -> list[list[str]]:
+    """The words of each pipeline, up to any here-document. shlex refuses much of what shells accept."""
+    commands: list[list[str]] = [[]]
+    for word in _SHELL_WORD.findall(script):
+        if word in ("&&", "||", ";", "\n"):
+            if "<<" in commands[-1]:
+                break
+            commands.append([])
+        elif commands[-1] or not _PREFIX.fullmatch(word):
+            commands[-1].append(word.strip("'\""))
+    return [words for words in commands if words]
+
+
+def _command_purpose(words: list[str]) -> Purpose:
+    program = words[0].rpartition("/")[2].lower()
+    files = tuple(
+        word for word in words[1:] if len(word) < 300 and not word.startswith("-") and _FILE_NAME.fullmatch(word)
+    )
+    written = tuple(after for before, after in zip(words, words[1:]) if before in (">", ">>") and after in files)  # noqa: B905, RUF007
+    if program == "sed" and any(word.startswith("-i") for word in words):
+        return Purpose("edit", writes=files[-1:])
+    if written and program in ("cat", "echo", "printf"):
+        return Purpose("edit", writes=written)
+    if program == "git":
+        shows_file = "show" in words and any(":" in word and not word.startswith("-") for word in words)
+        program = (
+            "cat" if shows_file else "diff" if {"diff", "show"} & set(words) else "grep" if "grep" in words else ""
+        )
+    kind = next((kind for kind, known in _PROGRAMS.items() if program in known), "run")
+    return _reading(files) if kind == "read" else Purpose(kind)

@@ -1,0 +1,88 @@
+"""What can be known of a text's lines from that text alone. Worked out once, because every request repeats it."""
+
+import re
+from dataclasses import dataclass
+from itertools import chain
+from threading import Lock
+
+import numpy as np
+from cachetools import LRUCache, cached
+from numpy.typing import NDArray
+
+from attncompress.segment import line_units
+from attncompress.text import Span
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Flags = NDArray[np.bool_]
+
+CACHED_CHARS = 16_000_000
+
+# What viewers and search tools put before a line of a file: its number, and perhaps the path.
+_GUTTER = re.compile(r"[ \t]*(?:[^\s:]{1,200}\.\w{1,8}[:-])?(\d{1,7})(?:[\t:|→-]| (?!\d)|\s*$)")
+_WORD = re.compile(r"[^\W\d]\w{2,}")
+_IDENTIFIER = re.compile(r"[^_]_|_[^_]|[a-z][A-Z]|[A-Za-z]\d")
+_DEFINITION = re.compile(
+    r"(?:(?:export|default|pub(?:\(\w+\))?|public|private|protected|static|async|abstract|final|unsafe) )*"
+    r"(?:def|class|fn|fun|func|function|impl|trait|struct|enum|interface|module|namespace|actor|type)\b[ <]\S"
+    r"|(?:public|private|protected|static) [^=;]*\(|diff --git |@@ "
+)
+_COMMENT = re.compile(r"#|//|/?\*|\"\"\"|>>> |--|[A-Z]?[a-z]+(?: [a-z]+,?){3}")
+_IMPORT = re.compile(r"(?:import|from|use|using|#include) ")
+
+
+@dataclass(frozen=True)
+class Lines:
+    """Arrays have one entry for each unit, but for the three that have one for each word."""
+
+    units: list[Span]
+    content: list[str]
+    """Without gutter and spacing, so that two views of a line compare equal."""
+    sizes: Ints
+    keys: Ints
+    """Hashes of `content`; 0 for a blank line."""
+    numbers: Ints
+    """From the gutter; 0 where there is none."""
+    indents: Ints
+    definition: Flags
+    comment: Flags
+    imports: Flags
+    words: Ints
+    """Hashes."""
+    word_units: Ints
+    word_is_identifier: Flags
+
+
+@cached(
+    LRUCache(CACHED_CHARS, getsizeof=lambda lines: 500 + int(lines.sizes.sum()) + 30 * len(lines.units)), lock=Lock()
+)
+def lines_of(text: str) -> Lines:
+    units = line_units(text)
+    content, numbers, indents, words = [], [], [], []
+    for start, end in units:
+        gutter = _GUTTER.match(text, start, end)
+        body = text[gutter.end() if gutter else start : end]
+        content.append(" ".join(body.split()))
+        numbers.append(int(gutter[1]) if gutter else 0)
+        indents.append(len(body) - len(body.lstrip()))
+        words.append(dict.fromkeys(_WORD.findall(text, start, end)))
+    flat = list(chain.from_iterable(words))
+    identifiers = {word for word in set(flat) if len(word) > 4 and _IDENTIFIER.search(word)}
+    return Lines(
+        units=units,
+        content=content,
+        sizes=np.array([end - start for start, end in units], dtype=np.int64),
+        keys=np.array([hash(line) for line in content], dtype=np.int64),
+        numbers=np.array(numbers, dtype=np.int64),
+        indents=np.array(indents, dtype=np.int64),
+        definition=_matches(_DEFINITION, content),
+        comment=_matches(_COMMENT, content),
+        imports=_matches(_IMPORT, content),
+        words=np.array([hash(word) for word in flat], dtype=np.int64),
+        word_units=np.repeat(np.arange(len(units)), [len(found) for found in words]),
+        word_is_identifier=np.array([word in identifiers for word in flat], dtype=bool),
+    )
+
+
+def _matches(pattern: re.Pattern[str], content: list[str]) -> Flags:
+    return np.array([bool(pattern.match(line)) for line in content], dtype=bool)
