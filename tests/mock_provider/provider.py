@@ -1,0 +1,170 @@
+"""The server: check a request, bill it, ask the script, and answer in the API's own format."""
+
+import inspect
+import json
+import socket
+import threading
+import time
+from dataclasses import asdict
+
+import uvicorn
+from starlette.applications import Starlette
+from starlette.responses import JSONResponse, Response, StreamingResponse
+from starlette.routing import Route
+
+from tests.mock_provider import anthropic_wire, chat_wire, prompt, responses_wire, rules
+from tests.mock_provider.cache import PromptCache, breakpoints
+from tests.mock_provider.script import Rejected, Reply, Seen, Usage
+
+ROUTES = {
+    "/chat/completions": ("chat", False),
+    "/responses": ("responses", False),
+    "/responses/compact": ("responses", False),
+    "/responses/input_tokens": ("responses", True),
+    "/messages": ("anthropic", False),
+    "/messages/count_tokens": ("anthropic", True),
+}
+WIRES = {"chat": chat_wire, "responses": responses_wire, "anthropic": anthropic_wire}
+METHODS = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"]
+
+
+class MockProvider:
+    """Use it as a context manager, which serves from a thread. Any path prefix is accepted.
+
+    `script(seen)` may be async. It returns a Reply, a string, or a Starlette response to send as it is.
+    `other(seen)` does the same for unknown routes, with a Starlette response. Prices are multiples of the
+    input price; `miss` is what OpenAI charges for input that it had not cached.
+    """
+
+    def __init__(
+        self, script=None, *, other=None, bound=True, context=None, read=0.1, write=1.25, miss=1.0, record=True, port=0
+    ):
+        self.script = script or (lambda seen: "ok")
+        self.other = other or (lambda seen: JSONResponse(chat_wire.error("Not found", "not_found_error"), 404))
+        self.bound, self.context, self.record = bound, context, record
+        self.read, self.write, self.miss = read, write, miss
+        self.reset()
+        self._socket = socket.socket(proto=socket.IPPROTO_TCP)  # asyncio sets TCP_NODELAY only if this is explicit
+        self._socket.bind(("127.0.0.1", port))
+        self._socket.listen(2048)
+        self.url = f"http://127.0.0.1:{self._socket.getsockname()[1]}"
+        routes = [
+            Route("/mock/{action}", self._control, methods=["GET", "POST"]),
+            Route("/{path:path}", self._serve, methods=METHODS),
+        ]
+        config = uvicorn.Config(
+            Starlette(routes=routes), log_config=None, lifespan="off", ws="none", timeout_graceful_shutdown=1
+        )
+        self._server = uvicorn.Server(config)
+        self._thread = threading.Thread(target=self.run, daemon=True)
+
+    def reset(self):
+        """Forget the requests, the bill and the cache."""
+        self.requests, self.bill, self._skipped = [], 0.0, 0.0
+        self._cache = PromptCache(lambda: time.monotonic() + self._skipped)
+
+    def advance(self, seconds):
+        self._skipped += seconds
+
+    @property
+    def rejected(self):
+        """The message of every 400 that a broken rule caused."""
+        return [seen.error for seen in self.requests if seen.error]
+
+    def run(self):
+        self._server.run([self._socket])
+
+    def __enter__(self):
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_):
+        self._server.should_exit = True
+        self._thread.join()
+        self._socket.close()
+
+    async def _control(self, request):
+        """For a mock in another process: /mock/state, /mock/reset and /mock/advance?seconds=N."""
+        if request.path_params["action"] == "reset":
+            self.reset()
+        self.advance(float(request.query_params.get("seconds", 0)))
+        requests = [{**asdict(seen), "raw": None} for seen in self.requests]
+        return _json({"bill": self.bill, "rejected": self.rejected, "requests": requests})
+
+    async def _serve(self, request):
+        path = request.scope["raw_path"].decode()
+        seen = Seen(request.method, path, request.url.query, dict(request.headers), await request.body())
+        if self.record:
+            self.requests.append(seen)
+        if request.method == "POST":
+            seen.api, seen.counting = next((ROUTES[end] for end in ROUTES if path.endswith(end)), (None, False))
+        try:
+            response = await (self._answer(seen) if seen.api else _called(self.other, seen))
+        except Rejected as error:
+            seen.error = str(error)
+            response = _json(WIRES[seen.api].error(seen.error), 400)
+        seen.status = response.status_code
+        return response
+
+    async def _answer(self, seen):
+        try:
+            seen.body = json.loads(seen.raw)
+        except ValueError as error:
+            raise Rejected(f"The request body is not valid JSON: {error}") from None
+        rules.check(seen)
+        blocks = self._read_messages(seen) if seen.api == "anthropic" else self._read_openai(seen)
+        if seen.counting:
+            return _json({"object": "response.input_tokens", "input_tokens": seen.usage.total})
+        usage, fresh_price = seen.usage, 1.0 if seen.api == "anthropic" else self.miss
+        seen.cost = (
+            usage.fresh * fresh_price + usage.read * self.read + usage.written * self.write + usage.written_1h * 2
+        )
+        self.bill += seen.cost
+        reply = await _called(self.script, seen)
+        if isinstance(reply, Response):
+            return reply
+        reply, wire = Reply(reply) if isinstance(reply, str) else reply, WIRES[seen.api]
+        whole = wire.whole(seen, reply, _sign(blocks, reply.thinking or "") if blocks else None)
+        if seen.body.get("stream"):
+            return StreamingResponse(_server_sent(wire.events(seen, whole)), media_type="text/event-stream")
+        return _json(whole)
+
+    def _read_messages(self, seen):
+        blocks = prompt.blocks(seen.body)
+        if self.bound and (voided := rules.voided_thinking(seen, blocks)):
+            seen.dropped, blocks = voided, prompt.blocks(seen.body, without=voided)
+        marks = breakpoints(seen.body, blocks)
+        self._check_size(blocks[-1].tokens)
+        seen.usage = Usage(blocks[-1].tokens) if seen.counting else self._cache.at_breakpoints(blocks, marks)
+        return blocks
+
+    def _read_openai(self, seen):
+        parts = [seen.body.get("tools"), seen.body.get("instructions"), seen.messages]
+        self._check_size(tokens := prompt.count_tokens(parts))
+        seen.usage = Usage(tokens) if seen.counting else self._cache.by_prefix(seen.body["model"], parts)
+
+    def _check_size(self, tokens):
+        if self.context and tokens > self.context:
+            raise Rejected(f"prompt is too long: {tokens} tokens > {self.context} maximum")
+
+
+def _sign(blocks, thinking):
+    earlier = (block.value.get("signature", "") for block in reversed(blocks) if block.value.get("type") == "thinking")
+    return rules.signature(blocks[-1].bound_to, thinking, next(earlier, ""))
+
+
+async def _called(function, seen):
+    answer = function(seen)
+    return await answer if inspect.isawaitable(answer) else answer
+
+
+def _json(value, status=200):
+    return Response(json.dumps(value), status, media_type="application/json")
+
+
+async def _server_sent(events):
+    for event in events:
+        if isinstance(event, str):
+            yield f"data: {event}\n\n"
+        else:
+            yield (f"event: {event['type']}\n" if "type" in event else "") + f"data: {json.dumps(event)}\n\n"
