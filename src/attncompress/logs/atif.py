@@ -1,0 +1,43 @@
+"""The Agent Trajectory Interchange Format, which Harbor writes for many agents."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from attncompress.history import Message
+from attncompress.logs.log import Log, assistant, dig, tool_call, tool_result
+
+NAME = "ATIF"
+
+
+def matches(value: Any) -> bool:
+    return str(dig(value, "schema_version")).startswith("ATIF")
+
+
+def read(value: Any) -> Iterator[Log]:
+    model = dig(value, "agent", "model_name")
+    messages: list[Message] = []
+    for step in value["steps"]:
+        model = step.get("model_name") or model
+        if dig(step, "extra", "context_management", "boundary") == "replace":
+            yield Log(messages, "chat", model)
+            messages = list(_results(step))
+        else:
+            messages += [_spoken(step), *_results(step)]
+    yield Log(messages, "chat", model)
+
+
+def _spoken(step: Message) -> Message:
+    if step["source"] != "agent":
+        return {"role": step["source"], "content": step["message"]}
+    calls = step.get("tool_calls") or ()
+    return assistant(step["message"], [tool_call(c["tool_call_id"], c["function_name"], c["arguments"]) for c in calls])
+
+
+def _results(step: Message) -> Iterator[Message]:
+    calls = step.get("tool_calls")
+    for result in dig(step, "observation", "results") or ():
+        # A result need not name its call: one screen may answer several.
+        if call_id := result.get("source_call_id") or (calls and calls[-1]["tool_call_id"]):
+            yield tool_result(call_id, result.get("content"))
+        elif result.get("content"):
+            yield {"role": "user", "content": result["content"]}

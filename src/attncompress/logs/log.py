@@ -1,0 +1,51 @@
+"""One conversation out of a log, and the pieces that readers build it from."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from attncompress.history import Message
+
+_CHAT_FIELDS = ("role", "content", "tool_calls", "tool_call_id", "thinking_blocks", "reasoning_details")
+
+
+@dataclass(frozen=True)
+class Log:
+    payload: Any
+    """A message list or a request body, ready for `Compressor.compress`."""
+    format: str | None = None
+    """None leaves it to detection."""
+    model: str | None = None
+    first_input_tokens: int = 0
+    """The provider's count for the first request. It covers prompts and tools that the log leaves out."""
+    name: str = ""
+
+
+def objects(value: Any) -> list[dict[str, Any]]:
+    """The objects in a list. Nothing, for any other value."""
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
+def dig(value: Any, *keys: str) -> Any:
+    """The value under these nested keys, or None."""
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def chat_fields(entry: Message) -> Message:
+    """A Chat Completions message without the agent's own bookkeeping."""
+    return {key: entry[key] for key in _CHAT_FIELDS if entry.get(key) is not None}
+
+
+def assistant(text: Any, calls: list[Message]) -> Message:
+    return {"role": "assistant", "content": text or "", **({"tool_calls": calls} if calls else {})}
+
+
+def tool_call(call_id: str, name: str, arguments: Any) -> Message:
+    text = arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
+    return {"id": call_id, "type": "function", "function": {"name": name, "arguments": text}}
+
+
+def tool_result(call_id: str, content: Any) -> Message:
+    return {"role": "tool", "tool_call_id": call_id, "content": content or ""}
