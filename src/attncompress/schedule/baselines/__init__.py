@@ -1,0 +1,1 @@
+"""The methods that the paper compares with. They exist to be measured, and break invariants that `auto` keeps."""

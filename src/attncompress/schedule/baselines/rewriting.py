@@ -1,0 +1,31 @@
+"""The schedule of the baselines that rewrite each output once, when it leaves the tail."""
+
+from collections.abc import Callable
+
+from attncompress.history import Output
+from attncompress.render import Cut
+from attncompress.schedule.base import Decision, Schedule, Situation, Work
+from attncompress.settings import Settings
+from attncompress.text import estimate_tokens
+
+KEPT_SHARE = 0.25
+
+Rewrite = Callable[[Output, Situation, Work], str]
+"""Returns the text to send, and adds its cost to the work."""
+
+
+def rewriting(settings: Settings, rewrite: Rewrite) -> Schedule:
+    progress = f"{settings.method}.until"
+
+    def decide(situation: Situation) -> Decision:
+        done = situation.memo.get(progress, 0)
+        due = max(len(situation.history.turns) - settings.tail, done)
+        decision = Decision(dict(situation.cuts) if done else {}, {progress: due})
+        for output in situation.cuttable(done, due):
+            text = rewrite(output, situation, decision.work)
+            # Providers refuse an empty result.
+            if text.strip() and estimate_tokens(text) < output.tokens:
+                decision.cuts[output.slot] = Cut(output.id, output.slot, text)
+        return decision
+
+    return decide
