@@ -1,0 +1,97 @@
+"""The attention function that the model runs with.
+
+It keeps keys and values itself, so transformers needs neither a cache nor a mask, and it computes
+attention weights for the query tokens only. Nothing here waits for the device.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.attention.bias import causal_lower_right
+from torch.nn.functional import scaled_dot_product_attention
+from transformers import AttentionInterface
+
+IMPLEMENTATION = "attncompress"
+ROWS_AT_ONCE = 128
+
+
+class DeepEnough(Exception):
+    """Leaves the forward pass once no later layer is needed."""
+
+
+@dataclass(frozen=True)
+class Probe:
+    """The attention rows to collect during one reading."""
+
+    layers: tuple[int, ...]
+    queries: list[range]
+    """Token positions."""
+    rows: Tensor
+    """[queries, layers, heads or 1, tokens], filled as the chunks go by."""
+
+
+@dataclass(frozen=True)
+class Chunk:
+    start: int
+    """Position of its first token."""
+    kv: Tensor
+    """[layers, 2, kv heads, capacity, head size], valid before `start`."""
+    probe: Probe
+    exit_layer: int | None
+
+
+def attend(
+    module: Any, query: Tensor, key: Tensor, value: Tensor, _mask: None, *, scaling: float, chunk: Chunk, **options: Any
+) -> tuple[Tensor, None]:
+    """query is [1, heads, n, head size]; key and value are [1, kv heads, n, head size], for the chunk alone."""
+    layer, window, end = module.layer_idx, options.get("sliding_window"), chunk.start + query.shape[2]
+    keys, values = chunk.kv[layer, :, None, :, :end]
+    keys[:, :, chunk.start :] = key
+    values[:, :, chunk.start :] = value
+    if layer in chunk.probe.layers:
+        _collect(chunk, layer, query[0], keys[0], scaling, window)
+    if layer == chunk.exit_layer:
+        raise DeepEnough
+    if window and end > window:
+        first = max(chunk.start - window + 1, 0)
+        keys, values = keys[:, :, first:], values[:, :, first:]
+        mask = _visible(range(chunk.start, end), range(first, end), window, query.device)
+    else:
+        # Unlike a mask tensor, this lets CUDA use its flash kernel.
+        mask = causal_lower_right(query.shape[2], end)
+    mixed = scaled_dot_product_attention(query, keys, values, attn_mask=mask, scale=scaling, enable_gqa=True)
+    return mixed.transpose(1, 2), None
+
+
+def _collect(chunk: Chunk, layer: int, query: Tensor, keys: Tensor, scaling: float, window: int | None) -> None:
+    """query is [heads, n, head size] and keys [kv heads, tokens so far, head size]."""
+    probe, (groups, end, size), heads = chunk.probe, keys.shape, len(query)
+    wanted = [
+        (index, range(first, min(first + ROWS_AT_ONCE, positions.stop, end)))
+        for index, positions in enumerate(probe.queries)
+        for first in range(max(positions.start, chunk.start), min(positions.stop, end), ROWS_AT_ONCE)
+    ]
+    if not wanted:
+        return
+    keys = keys.float()  # in bf16, logits would tie
+    for index, rows in wanted:
+        asking = query[:, rows.start - chunk.start : rows.stop - chunk.start].float() * scaling
+        logits = (asking.reshape(groups, -1, size) @ keys.mT).view(heads, len(rows), end)
+        logits.masked_fill_(~_visible(rows, range(end), window, keys.device), -torch.inf)
+        weights = logits.softmax(-1).sum(1) / len(probe.queries[index])
+        if probe.rows.shape[2] == 1:
+            weights = weights.mean(0)
+        for slot in (slot for slot, number in enumerate(probe.layers) if number == layer):
+            probe.rows[index, slot, :, :end] += weights
+
+
+def _visible(queries: range, keys: range, window: int | None, device: torch.device) -> Tensor:
+    """[queries, keys]: which keys each query may see."""
+    diagonal = queries.start - keys.start
+    mask = torch.ones(len(queries), len(keys), dtype=torch.bool, device=device).tril_(diagonal)
+    return mask.triu_(diagonal - window + 1) if window else mask
+
+
+AttentionInterface.register(IMPLEMENTATION, attend)

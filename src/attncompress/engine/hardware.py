@@ -1,0 +1,69 @@
+"""Choose the device, number format, model and memory limits."""
+
+from dataclasses import dataclass
+
+import torch
+
+from attncompress.errors import ModelError
+
+GIB = 2**30
+
+CPU_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+# Each with the free memory that its weights and a useful KV cache need.
+GPU_MODELS = ((16 * GIB, "Qwen/Qwen3-4B-Instruct-2507"), (8 * GIB, "Qwen/Qwen3-1.7B"), (3 * GIB, "Qwen/Qwen3-0.6B"))
+
+
+@dataclass(frozen=True)
+class Limits:
+    context: int
+    chunk: int
+    """Tokens in one forward pass."""
+    kv_bytes: int
+
+
+def choose_device(wanted: str) -> torch.device:
+    if wanted == "auto":
+        wanted = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+    device = torch.device(wanted)
+    count = {"cpu": 1, "mps": int(torch.backends.mps.is_available()), "cuda": torch.cuda.device_count()}[device.type]
+    if (device.index or 0) >= count:
+        raise ModelError(f"torch finds no device {wanted} here; set device to auto or cpu")
+    return device
+
+
+def choose_dtype(device: torch.device) -> torch.dtype:
+    """bf16 where the hardware has it. Emulated, it is slower than fp32."""
+    if device.type == "cuda":
+        native = torch.cuda.get_device_capability(device)[0] >= 8
+    elif device.type == "mps":
+        native = torch.backends.mps.is_macos_or_newer(14, 0)
+    else:
+        native = torch.cpu._is_avx512_bf16_supported()
+    return torch.bfloat16 if native else torch.float32
+
+
+def free_bytes(device: torch.device) -> int:
+    """Of an accelerator."""
+    if device.type == "mps":
+        return torch.mps.recommended_max_memory() - torch.mps.driver_allocated_memory()
+    return torch.cuda.mem_get_info(device)[0]
+
+
+def default_model(device: torch.device) -> str:
+    if device.type == "cpu":
+        return CPU_MODEL
+    # An Apple GPU shares its memory with everything else that its owner is running.
+    room = free_bytes(device) // (4 if device.type == "mps" else 1) * 2 // choose_dtype(device).itemsize
+    return next((name for needed, name in GPU_MODELS if room >= needed), CPU_MODEL)
+
+
+def default_limits(device: torch.device, kv_bytes_per_token: int) -> Limits:
+    """Call this once the weights are on the device."""
+    if device.type == "cpu":
+        return Limits(context=4096, chunk=512, kv_bytes=GIB)
+    free = free_bytes(device)
+    if device.type == "mps":
+        return Limits(context=8192, chunk=512, kv_bytes=free // 4)
+    # A quarter for the prompt being read, most of the rest for cached prefixes, what remains for activations.
+    context = max(2048, min(131_072, free // 4 // kv_bytes_per_token))
+    return Limits(context, chunk=4096, kv_bytes=free * 6 // 10)

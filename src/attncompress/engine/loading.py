@@ -1,0 +1,102 @@
+"""Fetch a model, check that the engine can read with it, and build the engine."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from pathlib import Path
+from threading import Lock
+from typing import Any
+
+import torch
+from safetensors import SafetensorError
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
+from transformers.utils import logging as transformers_logging
+
+from attncompress.engine.attention import IMPLEMENTATION
+from attncompress.engine.core import Engine
+from attncompress.engine.encoding import Encoder
+from attncompress.engine.hardware import choose_device, choose_dtype, default_model
+from attncompress.errors import ModelError
+from attncompress.settings import Settings
+
+ARCHITECTURES = ("llama", "qwen3", "gemma3", "gemma3_text")
+
+log = logging.getLogger(__name__)
+_one_at_a_time = Lock()
+
+
+def load_engine(settings: Settings) -> Engine:
+    device = choose_device(settings.device)
+    with _one_at_a_time:
+        name, model, encoder = _load(settings.scoring_model, device)
+    return Engine(name, model, encoder, settings)
+
+
+@lru_cache(maxsize=1)
+def _load(wanted: str, device: torch.device) -> tuple[str, Any, Encoder]:
+    """Engines in one process share their weights."""
+    name = default_model(device) if wanted == "auto" else wanted
+    source = str(folder) if (folder := Path(name).expanduser()).is_dir() else name
+    try:
+        with _quietly():
+            model, tokenizer = _fetch(source, choose_dtype(device))
+        return name, model.to(device).eval(), Encoder(tokenizer)
+    except (OSError, ValueError, RuntimeError, SafetensorError) as error:
+        reason = str(error).strip().partition("\n")[0].rstrip(".")
+        raise ModelError(
+            f"cannot load the scoring model {name} ({reason}); check its name, or set scoring_model to a model's folder"
+        ) from error
+
+
+def _fetch(source: str, dtype: torch.dtype) -> tuple[Any, Any]:
+    try:
+        return _from_pretrained(source, dtype, download=False)
+    except (OSError, ValueError):
+        if Path(source).is_dir():
+            raise
+    return _from_pretrained(source, dtype, download=True)
+
+
+def _from_pretrained(source: str, dtype: torch.dtype, *, download: bool) -> tuple[Any, Any]:
+    options: dict[str, Any] = {"local_files_only": not download, "trust_remote_code": False}
+    config = AutoConfig.from_pretrained(source, **options)
+    _check(source, config)
+    if download:
+        log.warning("downloading the scoring model %s, once", source)
+    tokenizer = AutoTokenizer.from_pretrained(source, **options)
+    model, report = AutoModelForCausalLM.from_pretrained(
+        source, dtype=dtype, attn_implementation=IMPLEMENTATION, output_loading_info=True, **options
+    )
+    if report["missing_keys"]:
+        raise ValueError(f"its files lack the weight {min(report['missing_keys'])}")
+    return model, tokenizer
+
+
+def _check(name: str, config: Any) -> None:
+    text = config.get_text_config()
+    if config.model_type not in ARCHITECTURES:
+        kind = config.model_type
+    elif getattr(text, "attn_logit_softcapping", None) or getattr(text, "use_bidirectional_attention", False):
+        kind = "soft-capped or bidirectional"
+    elif "full_attention" not in (getattr(text, "layer_types", None) or ["full_attention"]):
+        kind = "sliding-window"
+    else:
+        return
+    raise ModelError(f"{name} is a {kind} model; set scoring_model to a causal Llama, Qwen3 or Gemma3 model")
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    hub = logging.getLogger("huggingface_hub")
+    levels, bars = (transformers_logging.get_verbosity(), hub.level), transformers_logging.is_progress_bar_enabled()
+    transformers_logging.set_verbosity(logging.CRITICAL)
+    hub.setLevel(logging.CRITICAL)
+    transformers_logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        transformers_logging.set_verbosity(levels[0])
+        hub.setLevel(levels[1])
+        if bars:
+            transformers_logging.enable_progress_bar()
