@@ -1,0 +1,46 @@
+import json
+from collections.abc import Mapping
+from itertools import islice
+from typing import Annotated, Any
+
+import typer
+from rich import box
+from rich.console import Console
+from rich.table import Column, Table
+
+from attncompress.cli.options import STORE_SETTINGS, with_settings
+from attncompress.proxy.counts import COLUMNS, Counts, Summary
+from attncompress.settings import load_settings
+from attncompress.store import open_store
+
+
+@with_settings(*STORE_SETTINGS)
+def command(
+    rows: Annotated[int, typer.Option(min=1, metavar="N", help="The most days and conversations to list.")] = 10,
+    as_json: Annotated[bool, typer.Option("--json", help="Print every count as JSON.")] = False,
+    *,
+    settings: dict[str, Any],
+) -> None:
+    """Show what the proxy sent and saved, by day and by conversation."""
+    summary = Summary(open_store(load_settings(**settings)).tallies(None))
+    if as_json:
+        print(json.dumps(vars(summary), indent=2))
+        return
+    if not summary.days:
+        print("No request has come through yet. Start an agent with `attncompress wrap` or `attncompress serve`.")
+        return
+    console = Console(highlight=False, markup=False)
+    console.print(_table("Day", {**dict(islice(summary.days.items(), rows)), "All": summary.total}), "")
+    if summary.conversations:
+        console.print(_table("Conversation", dict(islice(summary.conversations.items(), rows))), "")
+    note = "Saved: an estimated share of the input bill, net of cache rewrites."
+    console.print("\n".join([note, *summary.total.remarks()]))
+
+
+def _table(label: str, rows: Mapping[str, Counts]) -> Table:
+    # Figures wrap in a narrow terminal, and are never cut short.
+    columns = (Column(name, justify="right", overflow="fold") for name in COLUMNS)
+    table = Table(Column(label, no_wrap=True), *columns, box=box.SIMPLE_HEAD, show_edge=False, padding=0)
+    for name, counts in rows.items():
+        table.add_row(name, *(cell(counts) for cell in COLUMNS.values()))
+    return table

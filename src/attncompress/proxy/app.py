@@ -1,0 +1,60 @@
+"""The routes."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from anyio.to_thread import run_sync
+from prometheus_client import CONTENT_TYPE_LATEST
+from starlette.applications import Starlette
+from starlette.middleware import Middleware
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
+
+from attncompress.compressor import Compressor
+from attncompress.errors import StoreError
+from attncompress.proxy.access import Gate
+from attncompress.proxy.apis import Refusal
+from attncompress.proxy.config import ProxyConfig
+from attncompress.proxy.ledger import Ledger
+from attncompress.proxy.relay import Relay
+from attncompress.proxy.rewrite import Rewriter
+from attncompress.proxy.service import Service
+from attncompress.proxy.upstream import Upstream
+
+
+def create_app(compressor: Compressor, config: ProxyConfig | None = None) -> Starlette:
+    """The proxy as an ASGI app. Build the compressor from `proxy_settings`; closing it stays the caller's job."""
+    config = config or ProxyConfig()
+    rewriter, upstream, ledger = Rewriter(compressor, config), Upstream(config), Ledger(compressor)
+    service = Service(compressor, rewriter)
+
+    @asynccontextmanager
+    async def lifespan(_: Starlette) -> AsyncIterator[None]:
+        yield
+        await upstream.close()
+        await run_sync(ledger.flush)
+
+    routes = [
+        Route("/health", _health),
+        Route("/metrics", lambda _: Response(ledger.metrics(), media_type=CONTENT_TYPE_LATEST)),
+        Route("/v1/compress", service.compress, methods=["POST"]),
+        Route("/v1/expand/{id}", service.expand),
+    ]
+    app = Starlette(
+        routes=routes,
+        middleware=[Middleware(Gate, config=config)],
+        exception_handlers=dict.fromkeys((Refusal, StoreError, ClientDisconnect), _refuse),
+        lifespan=lifespan,
+    )
+    app.router.default = Relay(rewriter, upstream, ledger)
+    app.state.ledger = ledger
+    return app
+
+
+async def _health(_: Request) -> Response:
+    return JSONResponse({"status": "ok"})
+
+
+async def _refuse(request: Request, error: Exception) -> Response:
+    return (error if isinstance(error, Refusal) else Refusal(503, str(error))).response(request)

@@ -1,0 +1,112 @@
+"""Count each request once it is over: in the store for `stats`, and in this process for /metrics."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from datetime import date
+from threading import Lock
+
+from cachetools import LRUCache
+from prometheus_client import CollectorRegistry, Histogram, generate_latest
+from prometheus_client.core import CounterMetricFamily
+from prometheus_client.registry import Collector
+
+from attncompress import formats
+from attncompress.compressor import Compressor
+from attncompress.errors import StoreError
+from attncompress.prices import prices_for
+from attncompress.proxy.counts import MEANINGS, Counts
+from attncompress.proxy.replies import ReplyReader
+from attncompress.proxy.rewrite import Job
+from attncompress.proxy.savings import bills
+from attncompress.render import GAP
+from attncompress.result import Result
+from attncompress.store.base import Tally
+
+RECENT_CONVERSATIONS = 1024
+
+log = logging.getLogger(__name__)
+
+
+class Ledger(Collector):
+    def __init__(self, compressor: Compressor) -> None:
+        self._compressor = compressor
+        self._totals = Counts()
+        self._recent: LRUCache[str, None] = LRUCache(RECENT_CONVERSATIONS)
+        self._unsaved: dict[tuple[str, str, str], Counts] = defaultdict(Counts)
+        self._lock = Lock()
+        # Apart, so that a slow store holds back neither the totals nor the bodies that wait to be counted.
+        self._counter, self._saver = ThreadPoolExecutor(1, "count"), ThreadPoolExecutor(1, "tally")
+        self._registry = CollectorRegistry()
+        self._registry.register(self)
+        self.delay = Histogram(
+            "attncompress_rewrite_seconds", "Time from a request's last byte to sending it on", registry=self._registry
+        )
+
+    def record(self, job: Job, reply: ReplyReader | None) -> None:
+        """Returns at once. `reply` is None unless the provider accepted the request."""
+        if job.result:
+            with self._lock:
+                self._recent[job.result.conversation] = None
+        self._counter.submit(self._count, job, reply).add_done_callback(lambda done: done.result())
+
+    def totals(self) -> Counts:
+        """Of the requests that have ended in this process."""
+        return self._counter.submit(Counts, self._totals).result()
+
+    def conversations(self) -> list[str]:
+        with self._lock:
+            return list(self._recent)
+
+    def flush(self) -> None:
+        self.totals()
+        self._saver.submit(self._save).result()
+
+    def metrics(self) -> bytes:
+        return generate_latest(self._registry)
+
+    def collect(self) -> Iterator[CounterMetricFamily]:
+        totals = self.totals()
+        for name, meaning in MEANINGS.items():
+            yield CounterMetricFamily(f"attncompress_{name}", meaning, totals[name])
+
+    def _count(self, job: Job, reply: ReplyReader | None) -> None:
+        counts, conversation = Counts(job.events, requests=1, unanswered=int(reply is None)), ""
+        if reply:
+            counts["reasoning_lost"] = int(reply.lost_reasoning > 0)
+        if reply and (usage := reply.usage):
+            counts.update(input_tokens=usage.total, cache_read_tokens=usage.read or 0, cache_write_tokens=usage.written)
+        if job.result:
+            request = formats.parse(job.body, job.result.format)
+            counts.update(self._compression(request, job.result, reply))
+            # A request with no turn yet cannot be told from the opening of another conversation.
+            conversation = job.result.conversation if request.history.turns else ""
+        self._totals.add(counts)
+        with self._lock:
+            self._unsaved[job.owner, date.today().isoformat(), conversation].add(counts)
+        self._saver.submit(self._save)
+
+    def _compression(self, request: formats.Request, result: Result, reply: ReplyReader | None) -> dict[str, float]:
+        stats = result.stats
+        names = ("raw_tokens", "sent_tokens", "rewritten_tokens", "scored_tokens", "unread_tokens")
+        counts: dict[str, float] = {"edits": int(stats.edited), **{name: getattr(stats, name) for name in names}}
+        if reply is None:
+            return counts
+        calls = [call for turn in request.history.turns[-1:] for call in turn.calls]
+        counts["markers_written"] = sum(bool(GAP.search(call.text)) for call in calls)
+        prices = prices_for(request.model, self._compressor.settings)
+        raw, sent = bills(request, result, reply.usage, prices)
+        price = prices.input_per_token or 0
+        money = {"raw_usd": raw * price, "sent_usd": sent * price, "unpriced": int(not price)}
+        return {**counts, "raw_bill": raw, "sent_bill": sent, **money}
+
+    def _save(self) -> None:
+        with self._lock:
+            unsaved, self._unsaved = self._unsaved, defaultdict(Counts)
+        try:
+            for (owner, day, conversation), counts in unsaved.items():
+                kept = {name: value for name, value in counts.items() if value}
+                self._compressor.store.add_to_tally(owner, Tally(day, conversation, kept))
+        except StoreError as error:
+            log.warning("some requests will be missing from `stats`: %s", error)

@@ -1,0 +1,169 @@
+"""From the body that a client sent to the one that goes upstream. This is the one place that falls back."""
+
+import logging
+import math
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from threading import BoundedSemaphore
+from typing import Any
+
+import anyio
+from anyio.to_thread import run_sync
+
+from attncompress import formats
+from attncompress.binding import first_editable_turn
+from attncompress.compressor import Compressor, Options
+from attncompress.errors import AttnCompressError, FormatError
+from attncompress.formats.events import parts
+from attncompress.proxy import bodies
+from attncompress.proxy.apis import Endpoint
+from attncompress.proxy.config import ProxyConfig
+from attncompress.proxy.notes import Notes
+from attncompress.recall.offer import offered
+from attncompress.result import Result
+
+TIMEOUT_SECONDS = 10.0
+MOST_AT_ONCE = 32
+MOST_THREADS = 64
+"""A compression that timed out cannot be stopped. It leaves the queue, but keeps its thread."""
+
+_LOSES_REASONING = "a model loses reasoning after an edit"
+_VOIDED = "a conversation holds voided reasoning"
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Job:
+    """One request on its way through."""
+
+    endpoint: Endpoint
+    data: bytes
+    """The client's body, decoded."""
+    options: Options
+    body: Any = None
+    result: Result | None = None
+    """None if the history goes as it came."""
+    drops_blocks: bool = False
+    events: Counter[str] = field(default_factory=Counter)
+    """Named as in `counts.MEANINGS`."""
+
+    @property
+    def owner(self) -> str:
+        return self.options["owner"]
+
+    @property
+    def model(self) -> str:
+        model = self.body.get("model") if isinstance(self.body, dict) else None
+        return model if isinstance(model, str) else ""
+
+
+class Rewriter:
+    """`auto` gets TIMEOUT_SECONDS beyond its deadline. The other methods wait for their models by design."""
+
+    def __init__(self, compressor: Compressor, config: ProxyConfig) -> None:
+        self._compressor, self._settings, self._config = compressor, compressor.settings, config
+        self._notes = Notes(compressor.store)
+        deadline = self._settings.deadline if self._settings.method == "auto" else None
+        self._timeout = config.timeout or (math.inf if deadline is None else deadline + TIMEOUT_SECONDS)
+        self._queue = anyio.CapacityLimiter(MOST_AT_ONCE)
+        self._threads = BoundedSemaphore(MOST_THREADS)
+
+    async def decide(self, job: Job) -> None:
+        """Set `job.result`: compressed, or failing that with the earlier cuts, or failing that None."""
+        if _is_held_by_server(job.body):
+            job.events["server_held"] += 1
+            return
+        # Compaction replaces the history, so a new cut would only spoil its cache hit.
+        steps = [self._compress, self._hold] if job.endpoint.purpose != "compact" else [self._hold]
+        for step in steps:
+            try:
+                job.result = await step(job)
+            except FormatError as error:
+                log.warning("a request goes as it came: %s", error)
+                job.events["unreadable"] = 1
+                return
+            except Exception as error:  # Whatever went wrong, the request must go on.
+                outcome = "the request goes as it came" if step == self._hold else "only the earlier cuts are made"
+                expected = isinstance(error, AttnCompressError | TimeoutError)
+                log.warning("compression failed, so %s: %s", outcome, error, exc_info=not expected)
+                job.events["failures"] = 1
+            else:
+                return
+
+    def encode(self, job: Job) -> bytes:
+        if job.result is None:
+            return job.data
+        body = job.result.body
+        if self._must_drop_blocks(job, job.result):
+            job.drops_blocks = True
+            binding = body["thinking"].get("block_binding")
+            binding = {**(binding if isinstance(binding, dict) else {}), "prefix_mismatch_behavior": "drop_block"}
+            body = {**body, "thinking": {**body["thinking"], "block_binding": binding}}
+        return job.data if body == job.body else bodies.dump(body)
+
+    def keep_uncut(self, job: Job) -> None:
+        """The provider has shown that it was sent these outputs whole before, so they must stay whole."""
+        job.result = self._compressor.hold(job.body, uncut=True, **self._options(job))
+
+    def note_lost_reasoning(self, job: Job) -> None:
+        if self._settings.edits == "auto" and not self._notes.has(job.owner, _LOSES_REASONING, job.model):
+            log.warning("%r lost reasoning after its history changed; its old outputs are no longer edited", job.model)
+            self._notes.add(job.owner, _LOSES_REASONING, job.model)
+
+    async def _compress(self, job: Job) -> Result:
+        work = partial(self._within_capacity, lambda: self._compressor.compress(job.body, **self._options(job)))
+        with anyio.move_on_after(self._timeout):
+            return await run_sync(work, abandon_on_cancel=True, limiter=self._queue)
+        raise TimeoutError(f"it took more than {self._timeout:g} s")
+
+    async def _hold(self, job: Job) -> Result:
+        return await run_sync(lambda: self._compressor.hold(job.body, **self._options(job)))
+
+    def _within_capacity(self, work: Callable[[], Result]) -> Result:
+        if not self._threads.acquire(blocking=False):
+            raise TimeoutError(f"{MOST_THREADS} compressions are still running")
+        try:
+            return work()
+        finally:
+            self._threads.release()
+
+    def _options(self, job: Job) -> Options:
+        """What the request and our notes imply, under what the caller has chosen."""
+        options: Options = {"recall": "none"}
+        if isinstance(job.body, dict):
+            recall = offered(job.body, self._settings.recall, self._config.recall_name)
+            options = {"recall": recall.kind, "recall_name": recall.name}
+        if "recall" in job.options:
+            options.pop("recall_name", None)
+        if self._settings.edits == "auto" and self._notes.has(job.owner, _LOSES_REASONING, job.model):
+            options["edits"] = "never"
+        return options | job.options
+
+    def _must_drop_blocks(self, job: Job, result: Result) -> bool:
+        """Once an edit has voided bound thinking, every later request is a 400 unless it asks to drop that thinking."""
+        thinking = job.body.get("thinking") if result.format == "anthropic" else None
+        if not (isinstance(thinking, dict) and thinking.get("type") in ("enabled", "adaptive")):
+            return False
+        if result.stats.voids_reasoning:
+            log.warning("an edit voids the model's earlier reasoning, which the provider is asked to drop")
+            if not job.options.get("dry_run"):
+                self._notes.add(job.owner, _VOIDED, result.conversation)
+            return True
+        if self._notes.has(job.owner, _VOIDED, result.conversation):
+            return True
+        # The note is lost with the store, and this setting is consent enough.
+        if self._settings.edits == "always":
+            return first_editable_turn(formats.parse(job.body, result.format).history, job.model) > 0
+        return False
+
+
+def _is_held_by_server(body: Any) -> bool:
+    if not isinstance(body, dict):
+        return False
+    named = any(body.get(key) for key in ("previous_response_id", "conversation", "thread"))
+    # A reference may leave out its type.
+    items = (item for _, item in parts(body.get("input")))
+    return named or any(item.get("type") == "item_reference" or item.keys() == {"id"} for item in items)

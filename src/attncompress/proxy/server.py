@@ -1,0 +1,67 @@
+"""Run the proxy inside a program."""
+
+import socket
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import uvicorn
+
+from attncompress.compressor import Compressor
+from attncompress.errors import SettingsError
+from attncompress.proxy.app import create_app
+from attncompress.proxy.config import ProxyConfig
+from attncompress.proxy.ledger import Ledger
+
+SHUTDOWN_SECONDS = 5
+KEEP_ALIVE_SECONDS = 620
+"""Longer than clients and load balancers keep an idle connection, so that we never close one as they reuse it."""
+
+
+@dataclass(frozen=True)
+class RunningProxy:
+    url: str
+    """The origin, such as http://127.0.0.1:8484."""
+    ledger: Ledger
+
+
+@contextmanager
+def running(compressor: Compressor, config: ProxyConfig | None = None, port: int = 0) -> Iterator[RunningProxy]:
+    """Serve from a thread, by default on a free port. Signals and logging are left to the caller."""
+    config = config or ProxyConfig()
+    app = create_app(compressor, config)
+    server = uvicorn.Server(
+        uvicorn.Config(
+            app,
+            ws="none",
+            log_config=None,
+            log_level="error",
+            access_log=False,  # Paths may hold a token.
+            proxy_headers=False,
+            server_header=False,
+            date_header=False,
+            timeout_keep_alive=KEEP_ALIVE_SECONDS,
+            timeout_graceful_shutdown=SHUTDOWN_SECONDS,
+        )
+    )
+    with _listen(config.host, port) as listener:
+        host, port = listener.getsockname()[:2]
+        # Its workers are daemons too, so a compression that hangs cannot keep the program from ending.
+        thread = threading.Thread(target=server.run, args=([listener],), name="proxy", daemon=True)
+        thread.start()
+        try:
+            yield RunningProxy(f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}", app.state.ledger)
+        finally:
+            server.should_exit = True
+            thread.join()
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        raise SettingsError(f"cannot listen on {host} port {port}: {error.strerror}") from None
+    # Connections inherit this. Without it, small writes wait 40 ms for an acknowledgement.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener

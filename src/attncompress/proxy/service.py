@@ -1,0 +1,82 @@
+"""The library over HTTP, for agents in other languages."""
+
+from dataclasses import asdict
+from typing import Any, Literal, cast
+
+from anyio.to_thread import run_sync
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from starlette.requests import Request
+from starlette.responses import Response
+
+from attncompress import formats
+from attncompress.compressor import Compressor, Options
+from attncompress.errors import FormatError, RecallError, UnknownIdError
+from attncompress.excerpt import parse_lines
+from attncompress.proxy import bodies
+from attncompress.proxy.access import viewer
+from attncompress.proxy.apis import Endpoint, Refusal
+from attncompress.proxy.rewrite import Job, Rewriter
+from attncompress.settings import Edits, RecallKind
+from attncompress.text import to_bytes
+
+PRIVATE = {"cache-control": "no-store", "referrer-policy": "no-referrer", "x-content-type-options": "nosniff"}
+
+
+class _Query(BaseModel):
+    """`compressor.Options`, but for the owner, which is not the caller's to choose."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    model: str | None = None
+    format: Literal["chat", "responses", "anthropic"] | None = None
+    recall: RecallKind | None = None
+    recall_name: str | None = Field(None, max_length=200)
+    edits: Edits | None = None
+    dry_run: bool = False
+
+
+class Service:
+    def __init__(self, compressor: Compressor, rewriter: Rewriter) -> None:
+        self._compressor, self._rewriter = compressor, rewriter
+
+    async def compress(self, request: Request) -> Response:
+        job = await run_sync(_open, request, await bodies.read(request))
+        await self._rewriter.decide(job)
+        if job.events["server_held"]:
+            raise Refusal(400, "the provider holds this history, so it cannot be compressed")
+        if (result := job.result) is None:
+            raise Refusal(503, "compression failed; send the request as it is")
+        answer = {
+            "messages": result.messages,
+            "cuts": [{"id": cut.id, "turn": cut.slot[0], "kept": cut.kept} for cut in result.cuts],
+            "stats": {**asdict(result.stats), "failed": bool(job.events["failures"])},
+            "format": result.format,
+            "conversation": result.conversation,
+        }
+        return Response(await run_sync(bodies.dump, answer), media_type="application/json")
+
+    def expand(self, request: Request) -> Response:
+        owner, query = viewer(request), request.query_params
+        try:
+            start, end = parse_lines(query.get("lines") or None)
+            pattern = query.get("pattern")
+            text = self._compressor.expand(request.path_params["id"], start, end, pattern=pattern, owner=owner)
+        except RecallError as error:
+            raise Refusal(404 if isinstance(error, UnknownIdError) else 400, str(error)) from None
+        return Response(to_bytes(text), headers=PRIVATE, media_type="text/plain")
+
+
+def _open(request: Request, data: bytes) -> Job:
+    try:
+        query = _Query.model_validate(dict(request.query_params))
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise Refusal(400, f"query parameter {problem['loc'][0]!r}: {problem['msg']}") from None
+    data = bodies.decode(data, request.headers.get("content-encoding", ""))
+    body: Any = bodies.load(data)
+    try:
+        format = formats.parse(body, query.format).format
+    except FormatError as error:
+        raise Refusal(400, "the request body is not JSON" if body is None else str(error)) from None
+    options = cast(Options, {**query.model_dump(exclude_none=True), "owner": request.state.owner})
+    return Job(Endpoint(format, "reply"), data, options, body)

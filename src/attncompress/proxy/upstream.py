@@ -1,0 +1,89 @@
+"""Where a request goes. Only its path and query come from the client."""
+
+from collections.abc import AsyncIterator, Iterable
+
+import httpx
+from starlette.requests import Request
+
+from attncompress.proxy.apis import Maker, Refusal, maker_of
+from attncompress.proxy.config import ProxyConfig
+
+MAKERS: dict[Maker, str] = {"anthropic": "https://api.anthropic.com", "openai": "https://api.openai.com/v1"}
+CONNECT_SECONDS = 30.0
+KEEP_ALIVE_SECONDS = 30.0
+
+_HOP_BY_HOP = {
+    b"connection", b"keep-alive", b"proxy-authenticate", b"proxy-authorization", b"proxy-connection", b"te",
+    b"trailer", b"transfer-encoding", b"upgrade", b"host", b"expect",
+}  # fmt: skip
+
+
+class Upstream:
+    def __init__(self, config: ProxyConfig) -> None:
+        self._config = config
+        self._client = httpx.AsyncClient(
+            # A model may think for an hour. The client decides how long to wait, and hanging up cancels the call.
+            timeout=httpx.Timeout(None, connect=CONNECT_SECONDS),
+            limits=httpx.Limits(
+                max_connections=None, max_keepalive_connections=64, keepalive_expiry=KEEP_ALIVE_SECONDS
+            ),
+        )
+
+    async def send(
+        self, request: Request, headers: httpx.Headers, content: bytes | AsyncIterator[bytes]
+    ) -> httpx.Response:
+        """The reply, with its body unread."""
+        url = self.url_for(request)
+        # Built apart from the client, which would add its own headers and other users' cookies.
+        outgoing = httpx.Request(request.method, url, headers=headers, content=content)
+        try:
+            return await self._client.send(outgoing, stream=True)
+        except httpx.TransportError as error:
+            raise Refusal(502, f"no answer from {url.netloc.decode()}: {_reason(error)}") from error
+
+    def url_for(self, request: Request) -> httpx.URL:
+        path = request.scope["raw_path"]
+        if not path.startswith(b"/") or ".." in request.scope["path"].replace("\\", "/").split("/"):
+            raise Refusal(400, "the path must start with / and hold no ..")
+        maker = maker_of(request) or self._likely_maker(request)
+        base = httpx.URL(upstream_of(self._config, maker))
+        prefix = base.raw_path.partition(b"?")[0].rstrip(b"/")
+        # An OpenAI base URL ends with the API's version, however that is spelled. Anthropic's usually does not.
+        if path.startswith(b"/v1/") and prefix and (maker == "openai" or prefix.endswith(b"/v1")):
+            path = path.removeprefix(b"/v1")
+        query = b"&".join(dict.fromkeys(filter(None, (base.query, request.scope["query_string"]))))
+        try:
+            return base.copy_with(raw_path=prefix + path + (b"?" + query if query else b""))
+        except (httpx.InvalidURL, UnicodeDecodeError):
+            raise Refusal(400, "the URL is not valid") from None
+
+    async def close(self) -> None:
+        await self._client.aclose()
+
+    def _likely_maker(self, request: Request) -> Maker:
+        config = self._config
+        if config.anthropic_upstream and not (config.openai_upstream or config.upstream):
+            return "anthropic"
+        has_key = request.headers.get("authorization", "").startswith("Bearer sk-")
+        if config.upstream or config.openai_upstream or has_key:
+            return "openai"
+        raise Refusal(404, "cannot tell whose API this route belongs to; name one with --upstream")
+
+
+def upstream_of(config: ProxyConfig, maker: Maker) -> str:
+    own = config.anthropic_upstream if maker == "anthropic" else config.openai_upstream
+    return own or config.upstream or MAKERS[maker]
+
+
+def end_to_end(headers: Iterable[tuple[bytes, bytes]]) -> list[tuple[bytes, bytes]]:
+    """Without the headers that describe one connection."""
+    pairs = [(name.lower(), value) for name, value in headers]
+    named = {word.strip().lower() for name, value in pairs if name == b"connection" for word in value.split(b",")}
+    return [(name, value) for name, value in pairs if name not in _HOP_BY_HOP and name not in named]
+
+
+def _reason(error: httpx.TransportError) -> str:
+    # This one quotes the header that it rejects, which may be a key.
+    return (
+        "a header is not valid" if isinstance(error, httpx.LocalProtocolError) else str(error) or type(error).__name__
+    )

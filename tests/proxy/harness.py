@@ -1,0 +1,56 @@
+"""Request bodies as agents send them, and a client for a running proxy."""
+
+import json
+import time
+
+import httpx
+
+from attncompress.recall import tool
+from tests import histories
+from tests.histories import log, run
+
+PATHS = {"chat": "/v1/chat/completions", "responses": "/v1/responses", "anthropic": "/v1/messages"}
+MODELS = {"chat": "gpt-5", "responses": "gpt-5", "anthropic": "claude-sonnet-4-5"}
+BOUND_MODEL = "claude-opus-5-5"
+EXPAND = "mcp__attncompress__expand"
+LOG = log(400)
+ONE_LOG = [run("make check", LOG)]
+
+
+def tools(format, names=("bash", EXPAND)):
+    described = [{"name": name, "description": tool.DESCRIPTION if name == EXPAND else "Run it."} for name in names]
+    if format == "anthropic":
+        return [{**one, "input_schema": {"type": "object"}} for one in described]
+    if format == "chat":
+        return [{"type": "function", "function": one} for one in described]
+    return [{"type": "function", **one} for one in described]
+
+
+def body(steps=ONE_LOG, format="chat", task=histories.TASK, **more):
+    field = "input" if format == "responses" else "messages"
+    request = {"model": MODELS[format], field: histories.build(steps, format, task), "tools": tools(format)}
+    if format == "anthropic":
+        request |= {"max_tokens": 1024, "cache_control": {"type": "ephemeral"}}
+    return request | more
+
+
+class Proxy(httpx.Client):
+    def __init__(self, url, ledger=None, compressor=None):
+        super().__init__(base_url=url, timeout=60, trust_env=False, verify=False)
+        self.url, self.ledger, self.compressor = url, ledger, compressor
+
+    def ask(self, steps=ONE_LOG, format="chat", prefix="", headers=None, **more):
+        return self.post(prefix + PATHS[format], content=json.dumps(body(steps, format, **more)), headers=headers)
+
+    def totals(self, requests):
+        """A request is counted once its reply has gone, which the client may notice first."""
+        wait_until(lambda: self.ledger.totals()["requests"] >= requests)
+        self.ledger.flush()
+        return self.ledger.totals()
+
+
+def wait_until(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "it did not happen in time"
+        time.sleep(0.01)
