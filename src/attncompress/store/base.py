@@ -6,8 +6,15 @@ from typing import Protocol
 
 FORMAT_VERSION = 1
 
+DAY = 86400
+
 IDLE_SECONDS = 3600
 """A conversation used more recently than this is never evicted to make room."""
+
+TALLY_DETAIL_SECONDS = 7 * DAY
+"""After this, a day's tallies are summed into one, whose conversation is the empty string."""
+
+TALLY_SECONDS = 366 * DAY
 
 
 @dataclass(frozen=True)
@@ -32,6 +39,9 @@ class Tally:
 class Store(Protocol):
     """Safe for several threads and processes. Any failure is a StoreError. No owner sees another's data."""
 
+    location: str
+    """The path or URL, without any password: for showing to people."""
+
     def records(self, owner: str, spines: Sequence[str]) -> list[Record]:
         """Every record with one of these spines, in any order."""
         ...
@@ -45,7 +55,7 @@ class Store(Protocol):
         ...
 
     def blobs(self, owner: str, keys: Sequence[str]) -> dict[str, bytes]:
-        """Those of the blobs that exist."""
+        """Those of the blobs that exist. For each, the conversation that held it last counts as used."""
         ...
 
     def latest(self, owner: str, conversation: str) -> Record | None:
@@ -61,7 +71,7 @@ class Store(Protocol):
         ...
 
     def purge(self) -> int:
-        """Delete everything, and return how many conversations there were."""
+        """Delete all that is ours, even if damaged, and return how many conversations could be counted."""
         ...
 
     def size(self) -> int:
