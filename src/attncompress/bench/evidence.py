@@ -66,12 +66,12 @@ def items_in(text: str) -> Items:
     )
 
 
-def needed(history: History, tail: int = 0) -> list[Items]:
+def needed(history: History, tail: int = 0, horizon: int = HORIZON) -> list[Items]:
     """Entry t is what the request `history.until(t)`, which turn t answered, had to show.
 
     Only what lies in no output of its newest `tail` turns counts: 0 gives all evidence, 2 that in old outputs.
     """
-    lines, spans, names = (_needed_of_kind(history, tail, kind) for kind in ("lines", "spans", "names"))
+    lines, spans, names = (_needed_of_kind(history, tail, horizon, kind) for kind in ("lines", "spans", "names"))
     return [Items(*sets) for sets in zip(lines, spans, names, strict=True)]
 
 
@@ -105,7 +105,7 @@ def _received(turn: Turn) -> list[str]:
     return [*(output.text for output in turn.outputs), *turn.notes]
 
 
-def _needed_of_kind(history: History, tail: int, kind: str) -> list[frozenset[Any]]:
+def _needed_of_kind(history: History, tail: int, horizon: int, kind: str) -> list[frozenset[Any]]:
     def found(*texts: str) -> frozenset[Any]:
         return frozenset().union(*(getattr(items_in(text), kind) for text in texts))
 
@@ -122,7 +122,7 @@ def _needed_of_kind(history: History, tail: int, kind: str) -> list[frozenset[An
             in_old_outputs |= received[oldest_fresh - 1]
         quoted = (
             ((used[later] & in_old_outputs) - never_cut).difference(*received[oldest_fresh:later])
-            for later in range(now, min(now + HORIZON, len(turns)))
+            for later in range(now, min(now + horizon, len(turns)))
         )
         result.append(frozenset().union(*quoted))
         never_cut |= found(turn.action)

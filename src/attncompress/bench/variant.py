@@ -1,0 +1,26 @@
+"""One row of the table: a method with its own settings."""
+
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from attncompress.errors import SettingsError
+from attncompress.settings import Settings, load_settings
+
+
+@dataclass(frozen=True)
+class Variant:
+    label: str
+    settings: Settings
+
+    @classmethod
+    def parse(cls, text: str, shared: Mapping[str, Any] | None = None) -> "Variant":
+        """Read a method and its settings, as in "auto recall=tool edits=never". They win over the shared ones."""
+        try:
+            method, *pairs = shlex.split(text)
+            own = dict(pair.split("=", 1) for pair in pairs)
+        except ValueError:
+            raise SettingsError(f'cannot read the method {text!r}; write it as "auto recall=tool"') from None
+        given = {**(shared or {}), **{name.replace("-", "_"): value for name, value in own.items()}, "method": method}
+        return cls(" ".join(text.split()), load_settings(**given))

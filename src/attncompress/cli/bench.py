@@ -1,0 +1,47 @@
+import os
+from typing import Annotated, Any
+
+import typer
+
+from attncompress.bench.corpus import load_runs
+from attncompress.bench.shelf import Shelf, default_folder
+from attncompress.bench.suite import Suite
+from attncompress.bench.variant import Variant
+from attncompress.cli import benching
+from attncompress.cli.options import with_settings
+from attncompress.cli.terminal import note
+from attncompress.report.plot import check_plot
+from attncompress.settings import load_settings
+
+DEFAULT_METHODS = ("auto recall=tool", "auto", "obsmask", "slidingwindow", "random")
+MOST_PROCESSES = 8
+
+_METHOD = typer.Option(
+    "--method", "-m", metavar="METHOD", help='A row of the table, such as "auto recall=tool". Repeat it for more.'
+)
+
+
+@with_settings(without=benching.UNUSED_SETTINGS)
+def command(
+    paths: benching.Paths,
+    methods: Annotated[list[str] | None, _METHOD] = None,
+    model: benching.Model = None,
+    as_json: benching.AsJson = False,
+    markdown: benching.Markdown = False,
+    plot: benching.Plot = None,
+    cache: benching.Cache = None,
+    fresh: benching.Fresh = False,
+    jobs: Annotated[int | None, typer.Option(min=1, metavar="N", help="Processes. Default: one a core.")] = None,
+    *,
+    settings: dict[str, Any],
+) -> None:
+    """Replay recorded runs, and show what each method would have saved and lost. Your store is not touched."""
+    if not methods and "scoring_model" not in settings and load_settings(**settings).scoring_model == "auto":
+        settings["scoring_model"] = "none"
+        note("Scoring by text signals alone, which is quick. Add --scoring-model auto for attention too.")
+    variants = [Variant.parse(method, settings) for method in dict.fromkeys(methods or DEFAULT_METHODS)]
+    if plot:
+        check_plot(plot)
+    suite = Suite(Shelf(cache or default_folder(), fresh), processes=jobs or min(os.cpu_count() or 1, MOST_PROCESSES))
+    logs = load_runs(paths, model, benching.skipped)
+    benching.compare(suite, logs, variants, as_json=as_json, markdown=markdown, plot=plot)

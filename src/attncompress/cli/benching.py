@@ -1,0 +1,70 @@
+"""What `bench` and `study` share: their options, and running and printing a table of methods."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from attncompress.bench.suite import Suite
+from attncompress.bench.summary import summarise
+from attncompress.bench.variant import Variant
+from attncompress.cli.terminal import note, progress_bar, writing
+from attncompress.logs import Log
+from attncompress.prices import Prices, prices_for
+from attncompress.report.plot import save_plot
+from attncompress.report.table import DETAIL, HEADLINE, print_table, remarks
+
+UNUSED_SETTINGS = ("method", "store", "store_limit_mb", "store_days", "deadline")
+
+Paths = Annotated[list[Path], typer.Argument(metavar="PATH...", help="Logs, or folders to search for logs.")]
+Model = Annotated[str | None, typer.Option(metavar="NAME", help="Price every run as this model. Default: its own.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print every figure, run by run too, as JSON.")]
+Markdown = Annotated[bool, typer.Option("--markdown", help="Print the tables as Markdown.")]
+Plot = Annotated[Path | None, typer.Option(metavar="FILE", help="Plot bill against evidence: .png, .svg or .pdf.")]
+Cache = Annotated[Path | None, typer.Option(metavar="FOLDER", help="Where finished work is kept, to resume from.")]
+Fresh = Annotated[bool, typer.Option("--fresh", help="Use no finished work.")]
+
+
+def skipped(reason: str) -> None:
+    note(f"Skipped: {reason}")
+
+
+def compare(
+    suite: Suite, logs: Sequence[Log], variants: Sequence[Variant], *, as_json: bool, markdown: bool, plot: Path | None
+) -> None:
+    with progress_bar() as bar:
+        task = bar.add_task("Replaying", total=len(logs) * len(variants))
+        measured = suite.measure(logs, variants, lambda step: bar.advance(task, step))
+    rows = [summarise(variant.label, runs) for variant, runs in zip(variants, measured, strict=True)]
+    models = sorted({log.model or "an unnamed model" for log in logs})
+    scope = (
+        f"{len(logs):,} {'run' if len(logs) == 1 else 'runs'}, {sum(len(run.seconds) for run in measured[0]):,} "
+        f"requests, priced as {models[0] if len(models) == 1 else f'their {len(models)} models'}"
+    )
+    if as_json:
+        methods = [
+            asdict(row)
+            | {"settings": variant.settings.model_dump(exclude={*UNUSED_SETTINGS[1:], "llm_url"})}
+            | {
+                "runs": [
+                    {"name": log.name, "model": log.model} | asdict(run) for log, run in zip(logs, runs, strict=True)
+                ]
+            }
+            for row, variant, runs in zip(rows, variants, measured, strict=True)
+        ]
+        print(json.dumps({"methods": methods}, indent=2))
+    else:
+        print(scope, end="\n\n")
+        for columns in (HEADLINE, DETAIL):
+            print_table("Method", {row.method: row for row in rows}, columns, markdown=markdown)
+        print(*remarks(rows, len(logs)), sep="\n")
+    if unknown := [model for model in models if prices_for(model).input_per_token is None]:
+        note(
+            f"No prices are listed for {', '.join(unknown)}: reads default to {Prices.read}, writes to {Prices.write}."
+        )
+    if plot:
+        with writing(plot):
+            save_plot(rows, f"{scope}. Bars are 95% intervals over runs." if len(logs) > 1 else scope, plot)

@@ -1,0 +1,1 @@
+"""Tables, the plot, and the page that shows one run."""
