@@ -28,7 +28,6 @@ _DEFINITION = re.compile(
     r"|(?:public|private|protected|static) [^=;]*\(|diff --git |@@ "
 )
 _COMMENT = re.compile(r"#|//|/?\*|\"\"\"|>>> |--|[A-Z]?[a-z]+(?: [a-z]+,?){3}")
-_IMPORT = re.compile(r"(?:import|from|use|using|#include) ")
 
 
 @dataclass(frozen=True)
@@ -39,6 +38,8 @@ class Lines:
     content: list[str]
     """Without gutter and spacing, so that two views of a line compare equal."""
     sizes: Ints
+    lengths: Ints
+    """Of `content`; `sizes` are those of the units."""
     keys: Ints
     """Hashes of `content`; 0 for a blank line."""
     numbers: Ints
@@ -46,7 +47,6 @@ class Lines:
     indents: Ints
     definition: Flags
     comment: Flags
-    imports: Flags
     words: Ints
     """Hashes."""
     word_units: Ints
@@ -72,12 +72,12 @@ def lines_of(text: str) -> Lines:
         units=units,
         content=content,
         sizes=np.array([end - start for start, end in units], dtype=np.int64),
+        lengths=np.array([len(line) for line in content], dtype=np.int64),
         keys=np.array([hash(line) for line in content], dtype=np.int64),
         numbers=np.array(numbers, dtype=np.int64),
         indents=np.array(indents, dtype=np.int64),
         definition=_matches(_DEFINITION, content),
         comment=_matches(_COMMENT, content),
-        imports=_matches(_IMPORT, content),
         words=np.array([hash(word) for word in flat], dtype=np.int64),
         word_units=np.repeat(np.arange(len(units)), [len(found) for found in words]),
         word_is_identifier=np.array([word in identifiers for word in flat], dtype=bool),

@@ -1,0 +1,85 @@
+"""Score lines by text signals: how much of what the agent goes on to use each one is expected to hold.
+
+An agent uses old output in two ways, so there are two log-linear models. It quotes lines, mostly to edit them.
+And it uses names, which need to be in view only once: each name's value goes to the best line that holds it.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from attncompress.history import History, Output, Slot
+from attncompress.scoring.lines import Floats, Ints
+from attncompress.scoring.signals import Signals, read_signals
+
+
+@dataclass(frozen=True)
+class Weights:
+    quoting: Mapping[str, float]
+    naming: Mapping[str, float]
+    """Applied to a name's best line. The signal "quoting" is that line's score by the other model."""
+
+
+# Printed by benchmarks/fit_text_scorer.py. Cuts on arrival depend on these: see schedule/auto/arrival.py.
+FITTED = Weights(
+    quoting={
+        "bias": -9.35,
+        "file_read": 2.94,
+        "edit_result": 1.73,
+        "age": -0.41,
+        "file_revisited": -0.97,
+        "file_named_lately": 0.66,
+        "length": 0.42,
+        "numbered": 1.36,
+        "among_comments": -1.6,
+        "agent_words_close": 2.56,
+        "task_names_around": 4.36,
+        "in_named_definition": 1.65,
+        "already_quoted": -1.96,
+        "superseded": -2.11,
+    },
+    naming={
+        "bias": -1.04,
+        "quoting": 0.7,
+        "near_start": 0.36,
+        "near_end": 0.47,
+        "agent_words_around": 1.1,
+        "search_result": -1.04,
+        "size": -0.07,
+    },
+)
+
+
+def score_lines(
+    history: History, outputs: Sequence[Output], shown: Mapping[Slot, str] | None = None, weights: Weights = FITTED
+) -> list[Floats]:
+    """For each output, the log of the value of each of its `line_units`. `shown` gives the cuts that stay."""
+    if not outputs:
+        return []
+    signals = read_signals(history, {output.slot for output in outputs}, shown or {})
+    quoting = weigh(signals.values, weights.quoting)
+    _, homes = best_lines(signals, quoting)
+    naming = weigh({**signals.values, "quoting": quoting}, weights.naming)
+    values = np.exp(quoting) + np.bincount(homes, np.exp(naming[homes]), len(quoting))
+    # Rounding keeps the last bits, which vary with the processor, out of the decision.
+    scores = signals.sheet.split(np.log(values).round(4))
+    by_slot = {output.slot: score for output, score in zip(history.outputs, scores, strict=True)}
+    return [by_slot[output.slot] for output in outputs]
+
+
+def weigh(values: Mapping[str, Floats], weights: Mapping[str, float]) -> Floats:
+    total = np.full(len(values["age"]), weights["bias"], dtype=np.float64)
+    for name, weight in weights.items():
+        if name != "bias":
+            total += weight * values[name]
+    return total
+
+
+def best_lines(signals: Signals, quoting: Floats) -> tuple[Ints, Ints]:
+    """Each name at risk, and the line holding it that is cheapest to keep."""
+    lines = signals.name_lines
+    merit = (quoting[lines] - np.log(signals.sheet.column("sizes")[lines] + 10)).round(4)
+    order = np.argsort(-merit, kind="stable")
+    names, first = np.unique(signals.names[order], return_index=True)
+    return names, lines[order][first]
