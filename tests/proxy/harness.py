@@ -8,6 +8,7 @@ import httpx
 from attncompress.recall import tool
 from tests import histories
 from tests.histories import log, run
+from tests.mock_provider import Reply, ToolCall
 
 PATHS = {"chat": "/v1/chat/completions", "responses": "/v1/responses", "anthropic": "/v1/messages"}
 MODELS = {"chat": "gpt-5", "responses": "gpt-5", "anthropic": "claude-sonnet-4-5"}
@@ -54,3 +55,31 @@ def wait_until(condition, seconds=30):
     while not condition():
         assert time.monotonic() < deadline, "it did not happen in time"
         time.sleep(0.01)
+
+
+class Agent:
+    """A Messages client that keeps the model's signed thinking, as Claude Code does."""
+
+    def __init__(self, mock, model=BOUND_MODEL):
+        mock.script = lambda seen: Reply(calls=[ToolCall("bash", {"command": "make check"})], thinking="Hm.")
+        self.model, self.messages = model, [{"role": "user", "content": histories.TASK}]
+
+    def request(self):
+        return body([], "anthropic", model=self.model, messages=self.messages, thinking={"type": "adaptive"})
+
+    def work(self, client, outputs):
+        """For each output: ask the model, and answer its call with that output."""
+        for output in outputs:
+            reply = client.post(PATHS["anthropic"], json=self.request(), headers={"anthropic-beta": "clients-own"})
+            assert reply.status_code == 200, reply.text
+            content = reply.json()["content"]
+            result = {"type": "tool_result", "tool_use_id": content[-1]["id"], "content": output}
+            self.messages += [{"role": "assistant", "content": content}, {"role": "user", "content": [result]}]
+
+
+def logs(count, lines=400, name="job"):
+    return [log(lines, f"{name}{n}") for n in range(count)]
+
+
+def extends(later, earlier):
+    return later.results[: len(earlier.results)] == earlier.results

@@ -17,13 +17,16 @@ from attncompress.proxy.access import Gate
 from attncompress.proxy.apis import Refusal
 from attncompress.proxy.config import ProxyConfig
 from attncompress.proxy.ledger import Ledger
-from attncompress.proxy.relay import Relay
+from attncompress.proxy.page import page
+from attncompress.proxy.relay import Observer, Relay
 from attncompress.proxy.rewrite import Rewriter
 from attncompress.proxy.service import Service
 from attncompress.proxy.upstream import Upstream
 
 
-def create_app(compressor: Compressor, config: ProxyConfig | None = None) -> Starlette:
+def create_app(
+    compressor: Compressor, config: ProxyConfig | None = None, *, observe: Observer | None = None
+) -> Starlette:
     """The proxy as an ASGI app. Build the compressor from `proxy_settings`; closing it stays the caller's job."""
     config = config or ProxyConfig()
     rewriter, upstream, ledger = Rewriter(compressor, config), Upstream(config), Ledger(compressor)
@@ -36,6 +39,7 @@ def create_app(compressor: Compressor, config: ProxyConfig | None = None) -> Sta
         await run_sync(ledger.flush)
 
     routes = [
+        Route("/", lambda request: page(request, compressor)),
         Route("/health", _health),
         Route("/metrics", lambda _: Response(ledger.metrics(), media_type=CONTENT_TYPE_LATEST)),
         Route("/v1/compress", service.compress, methods=["POST"]),
@@ -47,7 +51,7 @@ def create_app(compressor: Compressor, config: ProxyConfig | None = None) -> Sta
         exception_handlers=dict.fromkeys((Refusal, StoreError, ClientDisconnect), _refuse),
         lifespan=lifespan,
     )
-    app.router.default = Relay(rewriter, upstream, ledger)
+    app.router.default = Relay(rewriter, upstream, ledger, observe)
     app.state.ledger = ledger
     return app
 

@@ -7,7 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import date
 from threading import Lock
 
-from cachetools import LRUCache
 from prometheus_client import CollectorRegistry, Histogram, generate_latest
 from prometheus_client.core import CounterMetricFamily
 from prometheus_client.registry import Collector
@@ -24,8 +23,6 @@ from attncompress.render import GAP
 from attncompress.result import Result
 from attncompress.store.base import Tally
 
-RECENT_CONVERSATIONS = 1024
-
 log = logging.getLogger(__name__)
 
 
@@ -33,7 +30,6 @@ class Ledger(Collector):
     def __init__(self, compressor: Compressor) -> None:
         self._compressor = compressor
         self._totals = Counts()
-        self._recent: LRUCache[str, None] = LRUCache(RECENT_CONVERSATIONS)
         self._unsaved: dict[tuple[str, str, str], Counts] = defaultdict(Counts)
         self._lock = Lock()
         # Apart, so that a slow store holds back neither the totals nor the bodies that wait to be counted.
@@ -46,18 +42,11 @@ class Ledger(Collector):
 
     def record(self, job: Job, reply: ReplyReader | None) -> None:
         """Returns at once. `reply` is None unless the provider accepted the request."""
-        if job.result:
-            with self._lock:
-                self._recent[job.result.conversation] = None
         self._counter.submit(self._count, job, reply).add_done_callback(lambda done: done.result())
 
     def totals(self) -> Counts:
         """Of the requests that have ended in this process."""
         return self._counter.submit(Counts, self._totals).result()
-
-    def conversations(self) -> list[str]:
-        with self._lock:
-            return list(self._recent)
 
     def flush(self) -> None:
         self.totals()

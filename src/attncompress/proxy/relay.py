@@ -2,9 +2,10 @@
 
 import logging
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import aclosing
 from dataclasses import replace
+from typing import Any
 
 import anyio
 import httpx
@@ -18,6 +19,10 @@ from attncompress.proxy.ledger import Ledger
 from attncompress.proxy.replies import ReplyReader
 from attncompress.proxy.rewrite import Job, Rewriter
 from attncompress.proxy.upstream import Upstream, end_to_end
+from attncompress.result import Result
+
+Observer = Callable[[Mapping[str, str], dict[str, Any], Result], None]
+"""Given a request's headers, its body as it came and what was sent, just before the client gets the reply."""
 
 BINDING_BETA = "thinking-binding-controls-2026-08-01"
 _BINDING_ERROR = b"bound to a different conversation"
@@ -28,8 +33,9 @@ log = logging.getLogger(__name__)
 class Relay:
     """The ASGI app for every route that is not the proxy's own."""
 
-    def __init__(self, rewriter: Rewriter, upstream: Upstream, ledger: Ledger) -> None:
+    def __init__(self, rewriter: Rewriter, upstream: Upstream, ledger: Ledger, observe: Observer | None) -> None:
         self._rewriter, self._upstream, self._ledger = rewriter, upstream, ledger
+        self._observe = observe
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request, body_read = Request(scope, receive), anyio.Event()
@@ -76,6 +82,8 @@ class Relay:
             reply = await self._upstream.send(request, _headers(request, job.drops_blocks), content)
             if reply.status_code == 400 and job.result and job.result.cuts:
                 reply = await self._resend_if_bound(request, job, reply)
+            if self._observe and job.result and endpoint.purpose == "reply":
+                await run_sync(self._observe, request.headers, job.body, job.result)
             reader = ReplyReader(reply.headers) if reply.is_success else None
             await _send_back(reply, send, reader and self._watcher(job, reader))
         finally:

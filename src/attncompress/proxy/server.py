@@ -13,6 +13,7 @@ from attncompress.errors import SettingsError
 from attncompress.proxy.app import create_app
 from attncompress.proxy.config import ProxyConfig
 from attncompress.proxy.ledger import Ledger
+from attncompress.proxy.relay import Observer
 
 SHUTDOWN_SECONDS = 5
 KEEP_ALIVE_SECONDS = 620
@@ -27,10 +28,12 @@ class RunningProxy:
 
 
 @contextmanager
-def running(compressor: Compressor, config: ProxyConfig | None = None, port: int = 0) -> Iterator[RunningProxy]:
+def running(
+    compressor: Compressor, config: ProxyConfig | None = None, port: int = 0, *, observe: Observer | None = None
+) -> Iterator[RunningProxy]:
     """Serve from a thread, by default on a free port. Signals and logging are left to the caller."""
     config = config or ProxyConfig()
-    app = create_app(compressor, config)
+    app = create_app(compressor, config, observe=observe)
     server = uvicorn.Server(
         uvicorn.Config(
             app,
