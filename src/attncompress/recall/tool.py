@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Protocol
 from attncompress.errors import RecallError, StoreError
 from attncompress.excerpt import parse_lines
 
+SERVER = "attncompress"
 NAME = "expand"
 DESCRIPTION = (
     "Get back lines that were cut from an earlier tool output, exactly as they were. "

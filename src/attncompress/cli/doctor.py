@@ -1,0 +1,71 @@
+import shutil
+from collections.abc import Iterator
+from functools import partial
+from importlib.metadata import version
+from platform import python_version
+from typing import Any
+
+import typer
+
+from attncompress.cli.options import with_settings
+from attncompress.engine import LocalReader
+from attncompress.errors import AttnCompressError
+from attncompress.settings import Settings, config_path, load_settings
+from attncompress.store import REDIS_SCHEMES, open_store
+from attncompress.wrap.clients import CLIENTS
+
+Finding = tuple[str, str]
+
+
+@with_settings()
+def command(*, settings: dict[str, Any]) -> None:
+    """Check the store, the clients and the scoring model. The model is downloaded if it is not here yet."""
+    chosen = load_settings(**settings)
+    checks = {"settings": partial(_settings, chosen), "store": partial(_store, chosen), "clients": _clients}
+    failed = False
+    for name, check in (checks | {"model": partial(_model, chosen)}).items():
+        try:
+            for finding in check():
+                _show(*finding)
+        except AttnCompressError as error:
+            _show(name, f"FAILED: {' '.join(str(error).split())}")
+            failed = True
+    raise typer.Exit(int(failed))
+
+
+def _show(name: str, text: str) -> None:
+    print(f"{name:<10}{text}", flush=True)
+
+
+def _settings(settings: Settings) -> Iterator[Finding]:
+    yield "version", f"attncompress {version('attncompress')} on Python {python_version()}"
+    yield "settings", f"{config_path()}{'' if config_path().exists() else ' (absent)'}; method {settings.method}"
+
+
+def _store(settings: Settings) -> Iterator[Finding]:
+    store = open_store(settings)
+    try:
+        size = store.size()
+    finally:
+        store.close()
+    # A URL may hold a password.
+    place = "Redis" if settings.store.startswith(REDIS_SCHEMES) else settings.store
+    yield "store", f"{place}; {size / 2**20:,.1f} of {settings.store_limit_mb:,g} MB used"
+
+
+def _clients() -> Iterator[Finding]:
+    paths = {name: shutil.which(name) for name in CLIENTS}
+    found = [f"{name}: {path}" for name, path in paths.items() if path]
+    for line in found or [f"none of {', '.join(CLIENTS)} is on PATH"]:
+        yield "client", line
+
+
+def _model(settings: Settings) -> Iterator[Finding]:
+    if settings.scoring_model == "none" and settings.method != "paper":
+        yield "model", "none; text signals alone score the output"
+        return
+    reader = LocalReader(settings)
+    info = reader.info()
+    yield "model", f"{info.name}; reads {info.context:,} tokens at once"
+    yield "device", f"{info.device}, {info.dtype}; {info.kv_budget_bytes / 2**20:,.0f} MB for cached prefixes"
+    yield "speed", f"{reader.tokens_per_second():,.0f} tokens a second through all layers"

@@ -1,0 +1,27 @@
+"""Recall from a running `attncompress serve`, whose store this machine cannot open."""
+
+from urllib.parse import quote
+
+import httpx
+
+from attncompress.errors import RecallError, StoreError
+from attncompress.text import from_bytes
+
+TIMEOUT_SECONDS = 30
+
+
+def expand_from(url: str, id: str, start: int | None, end: int | None, /, *, pattern: str | None) -> str:
+    """`url` is the server's, with the token: http://host:8484/t/TOKEN."""
+    if not (id := id.strip()).isalnum():
+        raise RecallError(f"{id!r} is not an id; take it from the first line of the partial output")
+    lines = "" if start is None and end is None else f"{1 if start is None else start}-{'' if end is None else end}"
+    query = {"lines": lines, "pattern": pattern or ""}
+    try:
+        reply = httpx.get(f"{url.rstrip('/')}/v1/expand/{quote(id)}", params=query, timeout=TIMEOUT_SECONDS)
+        if reply.is_success:
+            return from_bytes(reply.content)
+        message = str(reply.json()["error"]["message"]).removeprefix("attncompress: ")
+    except (httpx.HTTPError, httpx.InvalidURL, ValueError, LookupError, TypeError) as error:
+        # The error's own text may quote the URL, and so the token.
+        raise StoreError(f"no answer from the attncompress server ({type(error).__name__})") from None
+    raise RecallError(message) if reply.status_code in (400, 404) else StoreError(message)

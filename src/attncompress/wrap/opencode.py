@@ -1,0 +1,110 @@
+"""OpenCode: OPENCODE_CONFIG_CONTENT for each connected provider's base URL, and for recall over MCP."""
+
+import json
+import re
+import secrets
+import subprocess
+from itertools import pairwise
+from pathlib import Path
+from threading import Timer
+from typing import Any
+
+import httpx
+import json5
+
+from attncompress.recall import tool
+from attncompress.wrap.launch import MCP_COMMAND, CannotWrap, Launch, Services, merged, parse_config, table
+
+CONTENT = "OPENCODE_CONFIG_CONTENT"
+ASKING_SECONDS = 60
+
+# The SDK packages that speak a supported API, each with the variable and the default that it falls back on.
+PACKAGES = {
+    "@ai-sdk/anthropic": ("ANTHROPIC_BASE_URL", "https://api.anthropic.com/v1"),
+    "@ai-sdk/openai": ("OPENAI_BASE_URL", "https://api.openai.com/v1"),
+    "@ai-sdk/openai-compatible": ("", ""),
+    "@ai-sdk/github-copilot": ("", ""),
+    "@openrouter/ai-sdk-provider": ("", ""),
+}
+_SWITCHES = {"-c", "--continue", "--fork", "--auto", "--mini", "--pure", "--print-logs", "--mdns", "--no-replay"}
+_OTHER_COMMANDS = {
+    "acp", "agent", "attach", "auth", "completion", "db", "debug", "export", "github", "import", "mcp", "models",
+    "plug", "plugin", "pr", "providers", "serve", "session", "stats", "uninstall", "upgrade", "web",
+}  # fmt: skip
+
+
+def prepare(launch: Launch, services: Services) -> None:
+    own = parse_config(launch.env.get(CONTENT, ""), json5.loads, CONTENT)
+    overrides = {provider["id"]: _redirect(provider, launch, services) for provider in connected_providers(launch)}
+    ours: dict[str, Any] = {"provider": {name: override for name, override in overrides.items() if override}}
+    if not ours["provider"]:
+        raise CannotWrap("none of its connected providers speaks a supported API")
+    if launch.recall:
+        ours["mcp"] = {tool.SERVER: {"type": "local", "command": MCP_COMMAND, "timeout": 60_000}}
+        everything = {"*": own["permission"]} if isinstance(own.get("permission"), str) else {}
+        ours["permission"] = {**everything, f"{tool.SERVER}_{tool.NAME}": "allow"}
+    launch.env[CONTENT] = json.dumps(merged(own, ours), ensure_ascii=False)
+
+
+def connected_providers(launch: Launch) -> list[dict[str, Any]]:
+    """Its catalogue, files, logins and plugins all set base URLs, so OpenCode's own server is asked for the outcome."""
+    directory, password = _project(launch), secrets.token_urlsafe()
+    command = [launch.program, "serve", "--hostname=127.0.0.1", "--port=0", "--mdns=false"]
+    with subprocess.Popen(
+        command + (["--pure"] if launch.has("--pure") else []),
+        cwd=directory,
+        env=launch.env | {"OPENCODE_SERVER_USERNAME": "opencode", "OPENCODE_SERVER_PASSWORD": password},
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        text=True,
+    ) as server:
+        (patience := Timer(ASKING_SECONDS, server.kill)).start()
+        try:
+            addresses = (re.search(r"listening on (http://127\.0\.0\.1:\d+)", line) for line in server.stdout or ())
+            url = f"{next(filter(None, addresses))[1]}/config/providers"
+            reply = httpx.get(url, auth=("opencode", password), timeout=ASKING_SECONDS, trust_env=False)
+            return list(reply.raise_for_status().json()["providers"])
+        except (StopIteration, httpx.HTTPError, ValueError, KeyError):
+            raise CannotWrap("`opencode serve` did not list its providers; try `opencode debug config`") from None
+        finally:
+            server.terminate()
+            server.wait()
+            patience.cancel()
+
+
+def _project(launch: Launch) -> Path:
+    """The folder whose configuration applies. A server would have many, each with its own providers."""
+    operands = (
+        word
+        for before, word in pairwise(["", *launch.flags])
+        if not word.startswith("-") and (not before.startswith("-") or before in _SWITCHES or "=" in before)
+    )
+    first = next(operands, ".")
+    if first in _OTHER_COMMANDS or launch.has("--attach"):
+        raise CannotWrap("only its terminal interface and `run` can be wrapped")
+    folder = Path(launch.value("--dir") or "." if first == "run" else first)
+    if not folder.is_dir():
+        raise CannotWrap(f"{folder} is not a folder")
+    return folder
+
+
+def _redirect(provider: dict[str, Any], launch: Launch, services: Services) -> dict[str, Any]:
+    urls = {name: _base_url(provider, model, launch) for name, model in table(provider, "models").items()}
+    if len(set(urls.values())) == 1 and all(urls.values()):
+        return {"options": {"baseURL": services.relay(next(iter(urls.values())))}}
+    if table(provider, "options").get("baseURL"):
+        return {}
+    # A gateway such as OpenCode Zen has an address for each family of models.
+    models = {name: {"provider": {"api": services.relay(url)}} for name, url in urls.items() if url}
+    return {"models": models} if models else {}
+
+
+def _base_url(provider: dict[str, Any], model: dict[str, Any], launch: Launch) -> str:
+    """Empty for a model that we leave alone."""
+    api = table(model, "api")
+    if api.get("npm") not in PACKAGES:
+        return ""
+    variable, default = PACKAGES[api["npm"]]
+    url = str(table(provider, "options").get("baseURL") or api.get("url") or launch.env.get(variable) or default)
+    return "" if "${" in url else url
