@@ -1,0 +1,93 @@
+"""A Ray of our own, on this machine alone. Import this through `serve_replicas`, which sets Ray's variables."""
+
+import logging
+import os
+import re
+import signal
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+from unittest.mock import patch
+
+import ray
+from ray import serve
+from ray.job_config import JobConfig
+
+from attncompress.compressor import Compressor
+from attncompress.errors import AttnCompressError
+from attncompress.fleet.app import APP_NAME, application
+from attncompress.proxy import ProxyConfig
+from attncompress.proxy.server import KEEP_ALIVE_SECONDS, SHUTDOWN_SECONDS, _listen
+
+OBJECT_STORE_BYTES = 2**30
+
+_QUIET = {"log_level": "WARNING", "enable_access_log": False}
+
+
+def run(
+    replicas: int, host: str, port: int, settings: dict[str, Any], proxy: dict[str, Any], ready: Callable[[str], None]
+) -> None:
+    # A mistake gets its one line here, at once, and not a traceback from a replica half a minute later.
+    config = ProxyConfig(**proxy)
+    with Compressor(**settings) as compressor, _listen(host, port) as listener:
+        device, port = compressor.settings.device, listener.getsockname()[1]
+    logging.getLogger("ray.serve").setLevel(logging.WARNING)
+    with suppress(KeyboardInterrupt), _private_ray():
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        app = application(
+            settings,
+            config,
+            proxy_options={"num_replicas": replicas, "graceful_shutdown_timeout_s": SHUTDOWN_SECONDS},
+            scorer_options=_scorer_options(replicas, device),
+        )
+        try:
+            http = {"host": host, "port": port, "keep_alive_timeout_s": KEEP_ALIVE_SECONDS}
+            serve.start(http_options=http, logging_config=_QUIET)
+            serve.run(app, name=APP_NAME, logging_config=_QUIET)
+        except RuntimeError as error:
+            raise AttnCompressError(f"the replicas did not start: {_last_error(str(error))}") from None
+        ready(f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}")
+        try:
+            while True:
+                time.sleep(3600)
+        finally:
+            serve.shutdown()
+
+
+def _scorer_options(replicas: int, device: str) -> dict[str, Any]:
+    resources = ray.cluster_resources()
+    if device != "cpu" and (gpus := int(resources.get("GPU", 0))):
+        return {"num_replicas": min(replicas, gpus), "ray_actor_options": {"num_gpus": 1, "num_cpus": 0}}
+    # Ray gives a replica as many threads as it has CPUs, and at least one.
+    return {"num_replicas": replicas, "ray_actor_options": {"num_cpus": int(resources["CPU"]) // replicas}}
+
+
+@contextmanager
+def _private_ray() -> Iterator[None]:
+    # Ray may spill request bodies into this folder. Its sockets are there too, so the path must be short.
+    parent = "/tmp" if os.name == "posix" else None
+    with tempfile.TemporaryDirectory(prefix="attncompress-", dir=parent, ignore_cleanup_errors=True) as folder:
+        try:
+            # With the dashboard and usage statistics both off, Ray still starts the dashboard's process, which
+            # asks three clouds' metadata addresses where it is running. No option prevents that.
+            with patch("ray._private.node.Node.start_api_server"):
+                ray.init(
+                    address="local",
+                    include_dashboard=False,
+                    object_store_memory=OBJECT_STORE_BYTES,
+                    logging_level=logging.ERROR,
+                    # Otherwise replicas import from the current folder, which may be anyone's repository.
+                    job_config=JobConfig(_client_job=True),
+                    _temp_dir=folder,
+                )
+            yield
+        finally:
+            ray.shutdown()
+
+
+def _last_error(report: str) -> str:
+    """Serve reports a replica's failure as the text of its traceback."""
+    errors = re.findall(r"^[\w.]*Error: (.+)", report, re.MULTILINE)
+    return str(errors[-1]) if errors else report
