@@ -1,7 +1,11 @@
 """Request bodies as agents send them, and a client for a running proxy."""
 
 import json
+import socket
+import subprocess
+import sys
 import time
+from contextlib import contextmanager
 
 import httpx
 
@@ -83,3 +87,20 @@ def logs(count, lines=400, name="job"):
 
 def extends(later, earlier):
     return later.results[: len(earlier.results)] == earlier.results
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+@contextmanager
+def serve(*flags):
+    """`attncompress serve` as a process: yields it, and a client."""
+    command = [sys.executable, "-m", "attncompress", "serve", "--port", "0", "--scoring-model", "none", *flags]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            with Proxy(process.stdout.readline().split()[-1]) as client:
+                yield process, client
+        finally:
+            process.kill()

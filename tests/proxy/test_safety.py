@@ -4,11 +4,11 @@ import zlib
 
 import pytest
 
-from attncompress import SettingsError
-from attncompress.proxy import ProxyConfig, bodies
+from attncompress import Compressor, SettingsError
+from attncompress.proxy import ProxyConfig, bodies, running
 from attncompress.proxy.bodies import zstd
 from attncompress.render import NOTICE
-from tests.proxy.harness import LOG, PATHS, body
+from tests.proxy.harness import LOG, PATHS, body, free_port
 
 ANN, BOB = "ann-0123456789abcdef", "bob-0123456789abcdef"
 PACKERS = {"gzip": gzip.compress, "deflate": zlib.compress, "zstd": zstd.compress}
@@ -123,3 +123,9 @@ def test_nesting_past_the_limit_is_refused(proxy, mock):
     assert nested(bodies.MOST_NESTING).status_code == 200 and mock.requests[0].results != [LOG]
     for levels in (bodies.MOST_NESTING + 1, 1_000_000):
         assert "nested more than 256" in nested(levels).json()["error"]["message"]
+
+
+def test_the_proxy_cannot_be_its_own_upstream():
+    port = free_port()
+    with pytest.raises(SettingsError, match="itself"):
+        running(Compressor(scoring_model="none"), ProxyConfig(f"http://localhost:{port}/v1"), port).__enter__()

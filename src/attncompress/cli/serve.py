@@ -3,6 +3,7 @@ import secrets
 import signal
 import threading
 from dataclasses import asdict
+from functools import partial
 from typing import Annotated, Any
 
 import httpx
@@ -61,8 +62,8 @@ def command(
     if replicas:
         from attncompress.fleet import serve_replicas
 
-        _announce(f"http://{host}:{port}", config)
-        serve_replicas(replicas, host=host, port=port, settings=settings, proxy=asdict(config))
+        ready = partial(_announce, config=config)
+        serve_replicas(replicas, host=host, port=port, settings=settings, proxy=asdict(config), ready=ready)
         return
     stop = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):

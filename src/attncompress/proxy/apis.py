@@ -21,8 +21,8 @@ _ENDPOINTS = {
     "/responses": Endpoint("responses", "reply"),
     "/responses/input_tokens": Endpoint("responses", "count"),
     "/responses/compact": Endpoint("responses", "compact"),
-    "/v1/messages": Endpoint("anthropic", "reply"),
-    "/v1/messages/count_tokens": Endpoint("anthropic", "count"),
+    "/messages": Endpoint("anthropic", "reply"),
+    "/messages/count_tokens": Endpoint("anthropic", "count"),
 }
 _ANTHROPIC_ERRORS = {
     401: "authentication_error",
@@ -49,8 +49,10 @@ class Refusal(Exception):
 
 
 def endpoint_of(request: HTTPConnection) -> Endpoint | None:
-    # Gateways put their own prefix first, and some clients leave /v1 to the base URL.
-    path = "/v1" + request.scope["path"].rstrip("/")
+    # Gateways put their own prefix first, so only the end counts. OpenAI's threads have messages too.
+    path = request.scope["path"].rstrip("/")
+    if "/threads/" in path:
+        return None
     return next((endpoint for ending, endpoint in _ENDPOINTS.items() if path.endswith(ending)), None)
 
 

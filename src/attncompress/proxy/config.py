@@ -36,9 +36,9 @@ class ProxyConfig:
     """Seconds after which a request goes on with no new cut. Default: see `rewrite.Rewriter`."""
 
     def __post_init__(self) -> None:
-        for url in filter(None, (self.upstream, self.anthropic_upstream, self.openai_upstream)):
+        for url in self.upstreams:
             _check_upstream(url)
-        if not all(map(_TOKEN.fullmatch, self.all_tokens)):
+        if not all(map(_TOKEN.fullmatch, [*self.tokens, *filter(None, [self.view_token])])):
             raise SettingsError("a token must have 16 to 256 letters, digits or ._~-; try `openssl rand -hex 16`")
         if not (self.tokens or is_loopback(self.host)):
             raise SettingsError(
@@ -48,8 +48,8 @@ class ProxyConfig:
             raise SettingsError("the timeout must be more than 0 seconds")
 
     @property
-    def all_tokens(self) -> list[str]:
-        return [*self.tokens, *([self.view_token] if self.view_token else [])]
+    def upstreams(self) -> list[str]:
+        return [url for url in (self.upstream, self.anthropic_upstream, self.openai_upstream) if url]
 
 
 def proxy_settings(**given: Any) -> dict[str, Any]:

@@ -40,9 +40,9 @@ class Ledger(Collector):
             "attncompress_rewrite_seconds", "Time from a request's last byte to sending it on", registry=self._registry
         )
 
-    def record(self, job: Job, reply: ReplyReader | None) -> None:
-        """Returns at once. `reply` is None unless the provider accepted the request."""
-        self._counter.submit(self._count, job, reply).add_done_callback(lambda done: done.result())
+    def record(self, job: Job) -> None:
+        """Returns at once."""
+        self._counter.submit(self._count, job).add_done_callback(lambda done: done.result())
 
     def totals(self) -> Counts:
         """Of the requests that have ended in this process."""
@@ -60,7 +60,8 @@ class Ledger(Collector):
         for name, meaning in MEANINGS.items():
             yield CounterMetricFamily(f"attncompress_{name}", meaning, totals[name])
 
-    def _count(self, job: Job, reply: ReplyReader | None) -> None:
+    def _count(self, job: Job) -> None:
+        reply = job.reply
         counts, conversation = Counts(job.events, requests=1, unanswered=int(reply is None)), ""
         if reply:
             counts["reasoning_lost"] = int(reply.lost_reasoning > 0)

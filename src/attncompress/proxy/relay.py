@@ -1,10 +1,7 @@
 """Send a request upstream and its reply back, byte for byte, for as long as the client stays."""
 
 import logging
-import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
-from contextlib import aclosing
-from dataclasses import replace
+from collections.abc import AsyncIterator, Callable, Mapping
 from typing import Any
 
 import anyio
@@ -13,6 +10,7 @@ from anyio.to_thread import run_sync
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import Receive, Scope, Send
 
+from attncompress.compressor import Options
 from attncompress.proxy import bodies
 from attncompress.proxy.apis import Endpoint, Refusal, endpoint_of
 from attncompress.proxy.ledger import Ledger
@@ -67,66 +65,70 @@ class Relay:
         if not has_body:
             body_read.set()
         headers = httpx.Headers(end_to_end(request.headers.raw))
-        await _send_back(await self._upstream.send(request, headers, stream() if has_body else b""), send)
+        async with self._upstream.call(request, headers, stream() if has_body else b"") as reply:
+            await _send_back(reply, reply.aiter_raw(), send)
 
     async def _rewrite(self, request: Request, endpoint: Endpoint, body_read: anyio.Event, send: Send) -> None:
         data = await bodies.read(request)
         body_read.set()
-        started = time.perf_counter()
-        job = await run_sync(_open, request, endpoint, data)
-        await self._rewriter.decide(job)
-        content = await run_sync(self._rewriter.encode, job)
-        self._ledger.delay.observe(time.perf_counter() - started)
-        reader = None
+        with self._ledger.delay.time():
+            job = await run_sync(_open, request, endpoint, data)
+            content = await self._rewriter.rewrite(job)
         try:
-            reply = await self._upstream.send(request, _headers(request, job.drops_blocks), content)
-            if reply.status_code == 400 and job.result and job.result.cuts:
-                reply = await self._resend_if_bound(request, job, reply)
-            if self._observe and job.result and endpoint.purpose == "reply":
-                await run_sync(self._observe, request.headers, job.body, job.result)
-            reader = ReplyReader(reply.headers) if reply.is_success else None
-            await _send_back(reply, send, reader and self._watcher(job, reader))
+            async with self._upstream.call(request, _headers(request, job.drops_blocks), content) as reply:
+                if reply.status_code == 400 and job.result and job.result.cuts:
+                    await self._recover(request, job, reply, send)
+                else:
+                    await self._answer(request, job, reply, send)
         finally:
             if endpoint.purpose != "count":
-                self._ledger.record(job, reader)
+                self._ledger.record(job)
 
-    async def _resend_if_bound(self, request: Request, job: Job, refused: httpx.Response) -> httpx.Response:
-        """Cuts that were recomputed for a conversation new to us are a guess: its outputs may have gone whole.
+    async def _recover(self, request: Request, job: Job, refused: httpx.Response, send: Send) -> None:
+        """If our cuts do not match the model's bound reasoning, send the request once more without those in doubt.
 
-        The guess is given up only if the whole request is accepted, because the client may have caused the mismatch.
+        That is this request's edit, if it made one. Otherwise it is all of them: the cuts of a conversation that is
+        new to us are a guess at what it sent before. They are given up only if the provider then accepts the
+        request, because the client may have caused the mismatch itself.
         """
-        async with aclosing(refused):
-            stream = httpx.ByteStream(b"".join([chunk async for chunk in refused.aiter_raw()]))
-        first = httpx.Response(refused.status_code, headers=refused.headers, stream=stream)
-        if _BINDING_ERROR not in _text_of(httpx.Response(400, headers=refused.headers, stream=stream)):
-            return first
-        second = await self._upstream.send(request, _headers(request), job.data)
-        if second.status_code == 400:
-            await second.aclose()
-            return first
-        if second.is_success:
-            log.warning("the provider knows this conversation without its cuts, so it was sent again whole")
-            job.events["resent"] += 1
-            with anyio.CancelScope(shield=True):
-                await run_sync(self._rewriter.keep_uncut, job)
-        return second
+        raw = b"".join([chunk async for chunk in refused.aiter_raw()])
+        refused = httpx.Response(400, headers=refused.headers, stream=httpx.ByteStream(raw))
+        if _is_about_binding(refused.headers, raw):
+            undoes_edit = bool(job.result and job.result.stats.edited) and self._rewriter.may_stop_editing
+            if undoes_edit:
+                await run_sync(self._rewriter.stop_editing, job)
+            content = await self._rewriter.rewrite(job) if undoes_edit else job.data
+            async with self._upstream.call(request, _headers(request), content) as reply:
+                if reply.is_success:
+                    log.warning("a request did not match the model's bound reasoning, and went again with fewer cuts")
+                    job.events["resent"] += 1
+                    if not undoes_edit:
+                        await run_sync(self._rewriter.keep_uncut, job)
+                if reply.status_code != 400:
+                    return await self._answer(request, job, reply, send)
+        return await self._answer(request, job, refused, send)
 
-    def _watcher(self, job: Job, reader: ReplyReader) -> Callable[[bytes], Awaitable[None]]:
-        async def watch(chunk: bytes) -> None:
-            before = reader.lost_reasoning
+    async def _answer(self, request: Request, job: Job, reply: httpx.Response, send: Send) -> None:
+        if self._observe and job.result and job.endpoint.purpose == "reply":
+            await run_sync(self._observe, request.headers, job.body, job.result)
+        job.reply = ReplyReader(reply.headers) if reply.is_success else None
+        await _send_back(reply, self._read_along(job, job.reply, reply) if job.reply else reply.aiter_raw(), send)
+
+    async def _read_along(self, job: Job, reader: ReplyReader, reply: httpx.Response) -> AsyncIterator[bytes]:
+        async for chunk in reply.aiter_raw():
+            known = reader.lost_reasoning
             reader.feed(chunk)
-            if reader.lost_reasoning and not before:
-                await run_sync(self._rewriter.note_lost_reasoning, job)
-
-        return watch
+            # Before the chunk goes on, so that the client's next request cannot overtake the note.
+            if reader.lost_reasoning and not known and self._rewriter.may_stop_editing:
+                await run_sync(self._rewriter.stop_editing, job)
+            yield chunk
 
 
 def _open(request: Request, endpoint: Endpoint, data: bytes) -> Job:
     data = bodies.decode(data, request.headers.get("content-encoding", ""))
-    job = Job(endpoint, data, {"owner": request.state.owner, "format": endpoint.format})
-    job.options["dry_run"] = endpoint.purpose != "reply"
+    options = Options(owner=request.state.owner, format=endpoint.format, dry_run=endpoint.purpose != "reply")
     body = bodies.load(data)
-    return replace(job, body=body if isinstance(body, dict) else None)
+    return Job(endpoint, data, options, body if isinstance(body, dict) else None)
 
 
 def _headers(request: Request, drops_blocks: bool = False) -> httpx.Headers:
@@ -140,28 +142,18 @@ def _headers(request: Request, drops_blocks: bool = False) -> httpx.Headers:
     return headers
 
 
-def _text_of(reply: httpx.Response) -> bytes:
+def _is_about_binding(headers: httpx.Headers, raw: bytes) -> bool:
     try:
-        return reply.read()
+        return _BINDING_ERROR in httpx.Response(400, headers=headers, content=raw).content
     except httpx.DecodingError:
-        return b""
+        return False
 
 
-async def _send_back(
-    reply: httpx.Response, send: Send, watch: Callable[[bytes], Awaitable[None]] | None = None
-) -> None:
-    try:
-        headers = end_to_end(reply.headers.raw)
-        await send({"type": "http.response.start", "status": reply.status_code, "headers": headers})
-        async for chunk in reply.aiter_raw():
-            # First, so that the client's next request cannot overtake what this reply teaches us.
-            if watch:
-                await watch(chunk)
-            await send({"type": "http.response.body", "body": chunk, "more_body": True})
-        await send({"type": "http.response.body"})
-    finally:
-        with anyio.CancelScope(shield=True):
-            await reply.aclose()
+async def _send_back(reply: httpx.Response, chunks: AsyncIterator[bytes], send: Send) -> None:
+    await send({"type": "http.response.start", "status": reply.status_code, "headers": end_to_end(reply.headers.raw)})
+    async for chunk in chunks:
+        await send({"type": "http.response.body", "body": chunk, "more_body": True})
+    await send({"type": "http.response.body"})
 
 
 async def _cancel_on_hang_up(receive: Receive, body_read: anyio.Event, work: anyio.CancelScope) -> None:

@@ -55,8 +55,8 @@ class ReplyReader:
         found = self._usage
         if (total := found.get("prompt_tokens", found.get("input_tokens"))) is None:
             return None
-        if "cache_read_input_tokens" in found and "prompt_tokens" not in found:
-            total += found["cache_read_input_tokens"] + found.get("cache_creation_input_tokens", 0)
+        if "prompt_tokens" not in found:
+            total += found.get("cache_read_input_tokens", 0) + found.get("cache_creation_input_tokens", 0)
         reads = (found.get(name) for name in ("cache_read_input_tokens", "cached_tokens", "prompt_cache_hit_tokens"))
         written = found.get("cache_creation_input_tokens", found.get("cache_write_tokens", 0))
         return Usage(total, next((read for read in reads if read is not None), None), written)
@@ -71,7 +71,10 @@ class ReplyReader:
         for holder in (_object(event), _object(event, "message"), _object(event, "response")):
             usage = _object(holder, "usage")
             for counts in (usage, _object(usage, "prompt_tokens_details"), _object(usage, "input_tokens_details")):
-                self._usage |= {name: n for name, n in counts.items() if isinstance(n, int) and 0 <= n < 2**40}
+                # Counts are cumulative, but some gateways end a stream with zeros.
+                for name, count in counts.items():
+                    if isinstance(count, int) and count < 2**40:
+                        self._usage[name] = max(count, self._usage.get(name, 0))
             if changes := holder.get("input_transformations"):
                 self.lost_reasoning = sum(_is_loss(change) for _, change in parts(changes))
         return True

@@ -21,6 +21,7 @@ from attncompress.proxy import bodies
 from attncompress.proxy.apis import Endpoint
 from attncompress.proxy.config import ProxyConfig
 from attncompress.proxy.notes import Notes
+from attncompress.proxy.replies import ReplyReader
 from attncompress.recall.offer import offered
 from attncompress.result import Result
 
@@ -47,6 +48,8 @@ class Job:
     result: Result | None = None
     """None if the history goes as it came."""
     drops_blocks: bool = False
+    reply: ReplyReader | None = None
+    """Set once the provider has accepted the request."""
     events: Counter[str] = field(default_factory=Counter)
     """Named as in `counts.MEANINGS`."""
 
@@ -66,16 +69,23 @@ class Rewriter:
     def __init__(self, compressor: Compressor, config: ProxyConfig) -> None:
         self._compressor, self._settings, self._config = compressor, compressor.settings, config
         self._notes = Notes(compressor.store)
+        self.may_stop_editing = self._settings.method == "auto" and self._settings.edits == "auto"
         deadline = self._settings.deadline if self._settings.method == "auto" else None
         self._timeout = config.timeout or (math.inf if deadline is None else deadline + TIMEOUT_SECONDS)
         self._queue = anyio.CapacityLimiter(MOST_AT_ONCE)
         self._threads = BoundedSemaphore(MOST_THREADS)
+
+    async def rewrite(self, job: Job) -> bytes:
+        """The body to send."""
+        await self.decide(job)
+        return await run_sync(self._encode, job)
 
     async def decide(self, job: Job) -> None:
         """Set `job.result`: compressed, or failing that with the earlier cuts, or failing that None."""
         if _is_held_by_server(job.body):
             job.events["server_held"] += 1
             return
+        job.result = None
         # Compaction replaces the history, so a new cut would only spoil its cache hit.
         steps = [self._compress, self._hold] if job.endpoint.purpose != "compact" else [self._hold]
         for step in steps:
@@ -93,24 +103,13 @@ class Rewriter:
             else:
                 return
 
-    def encode(self, job: Job) -> bytes:
-        if job.result is None:
-            return job.data
-        body = job.result.body
-        if self._must_drop_blocks(job, job.result):
-            job.drops_blocks = True
-            binding = body["thinking"].get("block_binding")
-            binding = {**(binding if isinstance(binding, dict) else {}), "prefix_mismatch_behavior": "drop_block"}
-            body = {**body, "thinking": {**body["thinking"], "block_binding": binding}}
-        return job.data if body == job.body else bodies.dump(body)
-
     def keep_uncut(self, job: Job) -> None:
         """The provider has shown that it was sent these outputs whole before, so they must stay whole."""
         job.result = self._compressor.hold(job.body, uncut=True, **self._options(job))
 
-    def note_lost_reasoning(self, job: Job) -> None:
-        if self._settings.edits == "auto" and not self._notes.has(job.owner, _LOSES_REASONING, job.model):
-            log.warning("%r lost reasoning after its history changed; its old outputs are no longer edited", job.model)
+    def stop_editing(self, job: Job) -> None:
+        if not self._notes.has(job.owner, _LOSES_REASONING, job.model):
+            log.warning("%r binds its reasoning to the history, so its old outputs are no longer edited", job.model)
             self._notes.add(job.owner, _LOSES_REASONING, job.model)
 
     async def _compress(self, job: Job) -> Result:
@@ -138,9 +137,20 @@ class Rewriter:
             options = {"recall": recall.kind, "recall_name": recall.name}
         if "recall" in job.options:
             options.pop("recall_name", None)
-        if self._settings.edits == "auto" and self._notes.has(job.owner, _LOSES_REASONING, job.model):
+        if self.may_stop_editing and self._notes.has(job.owner, _LOSES_REASONING, job.model):
             options["edits"] = "never"
         return options | job.options
+
+    def _encode(self, job: Job) -> bytes:
+        if job.result is None:
+            return job.data
+        body = job.result.body
+        if self._must_drop_blocks(job, job.result):
+            job.drops_blocks = True
+            binding = body["thinking"].get("block_binding")
+            binding = {**(binding if isinstance(binding, dict) else {}), "prefix_mismatch_behavior": "drop_block"}
+            body = {**body, "thinking": {**body["thinking"], "block_binding": binding}}
+        return job.data if body == job.body else bodies.dump(body)
 
     def _must_drop_blocks(self, job: Job, result: Result) -> bool:
         """Once an edit has voided bound thinking, every later request is a 400 unless it asks to drop that thinking."""

@@ -6,12 +6,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+import httpx
 import uvicorn
 
 from attncompress.compressor import Compressor
 from attncompress.errors import SettingsError
 from attncompress.proxy.app import create_app
-from attncompress.proxy.config import ProxyConfig
+from attncompress.proxy.config import ProxyConfig, is_loopback
 from attncompress.proxy.ledger import Ledger
 from attncompress.proxy.relay import Observer
 
@@ -48,8 +49,9 @@ def running(
             timeout_graceful_shutdown=SHUTDOWN_SECONDS,
         )
     )
-    with _listen(config.host, port) as listener:
+    with listen(config.host, port) as listener:
         host, port = listener.getsockname()[:2]
+        _refuse_loop(config, port)
         # Its workers are daemons too, so a compression that hangs cannot keep the program from ending.
         thread = threading.Thread(target=server.run, args=([listener],), name="proxy", daemon=True)
         thread.start()
@@ -60,7 +62,7 @@ def running(
             thread.join()
 
 
-def _listen(host: str, port: int) -> socket.socket:
+def listen(host: str, port: int) -> socket.socket:
     try:
         listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
@@ -68,3 +70,9 @@ def _listen(host: str, port: int) -> socket.socket:
     # Connections inherit this. Without it, small writes wait 40 ms for an acknowledgement.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
+
+
+def _refuse_loop(config: ProxyConfig, port: int) -> None:
+    urls = map(httpx.URL, config.upstreams)
+    if any((url.host == config.host or is_loopback(url.host)) and url.port == port for url in urls):
+        raise SettingsError(f"the upstream is this proxy itself, on port {port}; give the provider's URL")

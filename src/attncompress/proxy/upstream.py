@@ -1,7 +1,9 @@
 """Where a request goes. Only its path and query come from the client."""
 
 from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager
 
+import anyio
 import httpx
 from starlette.requests import Request
 
@@ -29,17 +31,23 @@ class Upstream:
             ),
         )
 
-    async def send(
+    @asynccontextmanager
+    async def call(
         self, request: Request, headers: httpx.Headers, content: bytes | AsyncIterator[bytes]
-    ) -> httpx.Response:
-        """The reply, with its body unread."""
+    ) -> AsyncIterator[httpx.Response]:
+        """The reply, with its body unread. Leaving before its end closes the connection, which cancels the call."""
         url = self.url_for(request)
         # Built apart from the client, which would add its own headers and other users' cookies.
         outgoing = httpx.Request(request.method, url, headers=headers, content=content)
         try:
-            return await self._client.send(outgoing, stream=True)
+            reply = await self._client.send(outgoing, stream=True)
         except httpx.TransportError as error:
             raise Refusal(502, f"no answer from {url.netloc.decode()}: {_reason(error)}") from error
+        try:
+            yield reply
+        finally:
+            with anyio.CancelScope(shield=True):
+                await reply.aclose()
 
     def url_for(self, request: Request) -> httpx.URL:
         path = request.scope["raw_path"]

@@ -1,0 +1,163 @@
+"""The delay that the proxy adds to a request with a history of about 100k tokens, with the scoring model reading.
+
+Each conversation is played from its first turn. Requests of 80k to 120k tokens are timed, each beside a direct call
+with the same body. The mock answers without reading the body, so that a smaller request gains nothing there.
+
+    python -m benchmarks.proxy_delay [--format chat] [--headroom PATH_TO_ITS_PROGRAM]
+
+headroom-ai is run only where nothing but loopback can be reached. With the scoring model downloaded:
+
+    HF_HUB_OFFLINE=1 unshare -rn sh -c 'ip link set lo up && python -m benchmarks.proxy_delay --headroom ...'
+"""
+
+import argparse
+import itertools
+import json
+import os
+import random
+import statistics
+import subprocess
+import sys
+import sysconfig
+import tempfile
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import httpx
+import psutil
+from prometheus_client.parser import text_string_to_metric_families
+from starlette.responses import JSONResponse
+
+from attncompress import formats
+from tests.histories import Step, Use, log, run
+from tests.mock_provider import MockProvider, Reply
+from tests.mock_provider.provider import WIRES
+from tests.proxy.harness import MODELS, PATHS, body, free_port, wait_until
+
+TIMED_TOKENS = range(80_000, 120_000)
+PAUSE_SECONDS = 0.2
+"""Between turns. A real model and its tools take far longer, which only helps the proxy."""
+HEADERS = {"content-type": "application/json", "x-api-key": "dummy", "authorization": "Bearer dummy"}
+
+
+class InstantMock(MockProvider):
+    async def _answer(self, seen):
+        self.received_bytes = len(seen.raw)
+        seen.body = {"model": MODELS[seen.api]}
+        return JSONResponse(WIRES[seen.api].whole(seen, Reply("ok"), ""))
+
+
+def steps(seed):
+    """Reads of Python's own library, searches, edits and test logs."""
+    pick = random.Random(seed)
+    files = sorted(path for path in Path(sysconfig.get_path("stdlib")).glob("*.py") if path.stat().st_size > 20_000)
+    for turn in itertools.count():
+        file = pick.choice(files)
+        lines = file.read_text(encoding="utf-8").splitlines(keepends=True)
+        start, said = pick.randrange(len(lines) - 300), f"Next I will look at {file.stem}."
+        shown = lines[start : start + pick.randrange(40, 300)]
+        found = [f"{file.name}:{n}:{line}" for n, line in enumerate(lines, 1) if "def " in line][:60]
+        edit = {"path": file.name, "old_str": "".join(shown[:6]), "new_str": "".join(shown[:5])}
+        yield pick.choice(
+            [
+                *[run(f"sed -n {start + 1},{start + len(shown)}p {file.name}", "".join(shown), said=said)] * 2,
+                run(f"grep -Hn 'def ' {file.name} | head -60", "".join(found), said=said),
+                run(f"make check-{turn}", log(pick.choice([20, 60, 400]), f"job{seed}-{turn}"), said="Run the tests."),
+                Step([Use("The file was edited.", edit, "edit")], said=f"Now change {file.stem}."),
+            ]
+        )
+
+
+def conversation(seed, format):
+    """Each request's body, and whether it is timed."""
+    so_far = []
+    for step in steps(seed):
+        so_far.append(step)
+        request = body(so_far, format, task=f"Find why job {seed} fails, and fix it.")
+        if (tokens := formats.parse(request).history.tokens) >= TIMED_TOKENS.stop:
+            return
+        yield json.dumps(request).encode(), tokens in TIMED_TOKENS
+
+
+@contextmanager
+def serving(command, environment):
+    port = free_port()
+    with subprocess.Popen([*command, "--port", str(port)], env=environment, stdout=subprocess.DEVNULL) as process:
+        try:
+            with httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=120, trust_env=False) as client:
+                wait_until(lambda: is_up(client), 120)
+                yield client, psutil.Process(process.pid)
+        finally:
+            process.terminate()
+
+
+def is_up(client):
+    with suppress(httpx.TransportError):
+        return client.get("/health").is_success
+
+
+def milliseconds(client, url, data):
+    started = time.perf_counter()
+    client.post(url, content=data, headers=HEADERS).raise_for_status()
+    return 1000 * (time.perf_counter() - started)
+
+
+def time_requests(name, client, process, mock, requests, path):
+    direct, added, shares, busy = [], [], [], []
+    for data, timed in requests:
+        through = milliseconds(client, path, data)
+        if timed:
+            shares.append(mock.received_bytes / len(data))
+            direct.append(milliseconds(client, mock.url + path, data))
+            added.append(through - direct[-1])
+            busy.append(process.cpu_percent(PAUSE_SECONDS) > 20)
+    p95 = statistics.quantiles(added, n=20, method="inclusive")[-1]
+    print(
+        f"{name}: added median {statistics.median(added):.1f} ms, p95 {p95:.1f} ms, worst {max(added):.0f} ms; "
+        f"direct {statistics.median(direct):.1f} ms; {len(added)} requests, {statistics.mean(shares):.0%} of their "
+        f"bytes sent; busy in {statistics.mean(busy):.0%} of the pauses",
+        flush=True,
+    )
+
+
+def time_ours(mock, folder, requests, path, scoring_model, load_seconds):
+    command = [sys.executable, "-m", "attncompress", "serve", "--upstream", mock.url, "--store", f"{folder}/store.db"]
+    with serving([*command, "--scoring-model", scoring_model], os.environ) as (client, process):
+        for data, _ in requests[:20]:
+            milliseconds(client, path, data)
+        time.sleep(load_seconds)
+        time_requests("attncompress", client, process, mock, requests[20:], path)
+        families = text_string_to_metric_families(client.get("/metrics").text)
+        counts = {family.name.removeprefix("attncompress_"): family.samples[0].value for family in families}
+        names = ("edits", "failures", "scored_tokens", "unread_tokens")
+        print("  " + ", ".join(f"{name} {counts[name]:.0f}" for name in names), flush=True)
+
+
+def time_headroom(mock, folder, requests, path, program):
+    environment = {"HOME": folder, "HEADROOM_OFFLINE": "1", "HEADROOM_BEACON": "off", "DO_NOT_TRACK": "1"}
+    upstreams = ["--anthropic-api-url", mock.url, "--openai-api-url", mock.url]
+    flags = ["--no-telemetry", "--no-subscription-tracking", "--no-rate-limit", "--disable-kompress"]
+    with serving([program, "proxy", *upstreams, *flags], environment) as (client, process):
+        time_requests("headroom", client, process, mock, requests, path)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--format", choices=PATHS, default="anthropic")
+    parser.add_argument("--conversations", type=int, default=3)
+    parser.add_argument("--scoring-model", default="auto")
+    parser.add_argument("--load-seconds", type=float, default=20, help="time for the scoring model to load")
+    parser.add_argument("--headroom", help="the program, from an environment with headroom-ai[proxy]")
+    given = parser.parse_args()
+    if given.headroom and any(name != "lo" and link.isup for name, link in psutil.net_if_stats().items()):
+        parser.error("--headroom needs a network namespace with only loopback; see --help")
+    requests = [request for seed in range(given.conversations) for request in conversation(seed, given.format)]
+    with InstantMock(record=False) as mock, tempfile.TemporaryDirectory() as folder:
+        time_ours(mock, folder, requests, PATHS[given.format], given.scoring_model, given.load_seconds)
+        if given.headroom:
+            time_headroom(mock, folder, requests, PATHS[given.format], given.headroom)
+
+
+if __name__ == "__main__":
+    main()

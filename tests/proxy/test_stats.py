@@ -1,0 +1,103 @@
+"""The counts, and the ways to see them."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+from typer.testing import CliRunner
+
+from attncompress.bench.run import Run
+from attncompress.cli import build_app
+from attncompress.logs import read_log
+from attncompress.prices import prices_for
+from attncompress.proxy.counts import Counts
+from benchmarks.proxy_bill import compare
+from tests.histories import build, run, small_steps, source
+from tests.proxy.harness import LOG, MODELS, ONE_LOG, PATHS, body, logs
+
+VIEW = "view-0123456789abcdef"
+WORK = [
+    step
+    for n, text in enumerate(logs(8, 200))
+    for step in (run(f"cat m{n}.py", source(25, f"m{n}")), run(f"make {n}", text), *small_steps(1, f"s{n}"))
+]
+
+
+def stats(*flags):
+    return CliRunner().invoke(build_app(("stats",)), ["stats", *flags], catch_exceptions=False).output
+
+
+def check_bills(bills):
+    charged, predicted, estimated = bills.shares()
+    assert charged < 0.97
+    assert predicted == pytest.approx(charged, abs=0.02) and estimated == pytest.approx(charged, abs=0.02)
+
+
+def test_the_mocks_bill_falls_as_bench_predicts_and_stats_estimates(mock):
+    check_bills(compare(Run(build(WORK), "chat"), mock))
+
+
+def test_so_it_does_over_a_recorded_run(mock, recorded):
+    check_bills(compare(Run.of(read_log(recorded / "runs/dev/trae-sonnet45-vllm-9ed82e70.json")), mock))
+
+
+@pytest.mark.parametrize(
+    ("format", "more"), [("chat", {}), ("responses", {"stream": True}), ("anthropic", {"cache_control": None})]
+)
+def test_the_saving_in_dollars_is_what_the_provider_charged_less(proxy, mock, format, more):
+    charged = []
+    for url in (mock.url, proxy.url):
+        mock.reset()
+        for count in range(len(WORK)):
+            proxy.post(url + PATHS[format], json=body(WORK[:count], format, **more))
+        charged.append(mock.bill * prices_for(MODELS[format]).input_per_token)
+    totals = proxy.totals(len(WORK))
+    assert totals["edits"] and totals["sent_usd"] == pytest.approx(charged[1])
+    assert totals.saved_usd == pytest.approx(charged[0] - charged[1], abs=0.02 * charged[0])
+
+
+def test_a_loss_and_an_unknown_price_are_shown_as_such(proxy):
+    assert Counts(raw_bill=100, sent_bill=125, raw_usd=4, sent_usd=5).saving == "-$1.00 (-25%)"
+    proxy.ask(model="my-own-model")
+    proxy.totals(1)
+    assert "$" not in stats() and "no listed price, left out of the dollars: 1" in stats()
+
+
+def test_stats_and_metrics_agree_by_day_and_conversation(proxy):
+    assert "No request has come through yet" in stats()
+    for task, turns in (("First.", 3), ("Second.", 2)):
+        for count in range(turns):
+            proxy.ask([*ONE_LOG, *small_steps(1)][:count], task=task)
+    totals, found = proxy.totals(5), json.loads(stats("--json"))
+    assert [day["requests"] for day in found["days"].values()] == [5]
+    assert [counts["requests"] for counts in found["conversations"].values()] == [2, 1]
+    metrics = {one.name: one.samples[0].value for one in text_string_to_metric_families(proxy.get("/metrics").text)}
+    assert metrics["attncompress_sent_tokens"] == found["total"]["sent_tokens"] < found["total"]["raw_tokens"]
+    assert all(text in stats() for text in (f"{totals['raw_tokens']:,.0f}", totals.saving, *found["conversations"]))
+
+
+def test_the_share_that_the_model_had_not_read_is_shown():
+    [remark] = Counts(scored_tokens=400, unread_tokens=100).remarks()
+    assert "unread" in remark and remark.endswith("25%")
+
+
+def test_the_page_leads_to_the_cut_text_which_stays_text(start):
+    playwright = pytest.importorskip("playwright.sync_api")
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("chromium is not on PATH")
+    original = LOG.replace("step 200:", "</pre><img src=x><script>document.title = 'ran'</script>")
+    proxy = start(view_token=VIEW)
+    proxy.ask([run("make check", original)])
+    totals = proxy.totals(1)
+    with playwright.sync_playwright() as driver, driver.chromium.launch(executable_path=Path(chromium)) as browser:
+        page = browser.new_page()
+        page.goto(f"{proxy.url}/t/{VIEW}/")
+        assert page.locator("dd").first.inner_text() == totals.saving
+        page.locator("td a").click()
+        assert page.locator(".gap pre").first.is_hidden()
+        page.locator(".gap summary").first.click()
+        assert page.locator(".gap pre").first.is_visible()
+        assert "".join(page.locator("pre").all_text_contents()) == original
+        assert page.locator("img, script").count() == 0
