@@ -22,6 +22,10 @@ class Usage(NamedTuple):
         return self.read * prices.read + self.written * prices.write + self.uncached
 
 
+def shared_start(first: list[Piece], second: list[Piece]) -> list[Piece]:
+    return [piece for piece, _ in takewhile(lambda pair: pair[0] == pair[1], zip(first, second, strict=False))]
+
+
 class PrefixCache:
     """The best case: whatever a request shares with the one before it is read, and the rest is written."""
 
@@ -29,8 +33,7 @@ class PrefixCache:
         self._previous: list[Piece] = []
 
     def __call__(self, prompt: Prompt) -> Usage:
-        shared = takewhile(lambda pair: pair[0] == pair[1], zip(self._previous, prompt.pieces, strict=False))
-        read = sum(piece.tokens for piece, _ in shared)
+        read = sum(piece.tokens for piece in shared_start(self._previous, prompt.pieces))
         self._previous = prompt.pieces
         return Usage(read, prompt.tokens - read)
 

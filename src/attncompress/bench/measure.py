@@ -84,7 +84,7 @@ def measure(
         found.raw.breakpoints = _bill(_uncompressed(marked), prices).breakpoints
         found.sent.breakpoints = _bill(marked_prompts, prices).breakpoints
         found.breakpoint_evidence = _evidence(marked, marked_prompts)
-    found.recall_turns, found.recall_cost = _recalls(run, prompts, stats, prices)
+    found.recall_turns, found.recall_cost = _recalls(run, prompts, prices)
     _add_work(found, stats, prices, prices_for(settings.llm_model or model))
     return found
 
@@ -122,10 +122,10 @@ def _evidence(run: Run, prompts: list[Prompt], tail: int = 0) -> float | None:
     return share_kept(wanted, list(map(_lacking, wanted, prompts)))
 
 
-def _recalls(run: Run, prompts: list[Prompt], stats: list[Stats], prices: Prices) -> tuple[int, float]:
+def _recalls(run: Run, prompts: list[Prompt], prices: Prices) -> tuple[int, float]:
     recalls = Recalls(prices)
-    for turn, (quoted, prompt, stat) in enumerate(zip(needed(run.history, horizon=1), prompts, stats, strict=True)):
-        recalls.charge(_lacking(quoted, prompt), run.history.outputs_in(0, turn), prompt.tokens, stat.edited)
+    for turn, (quoted, prompt) in enumerate(zip(needed(run.history, horizon=1), prompts, strict=True)):
+        recalls.charge(_lacking(quoted, prompt), run.history.outputs_in(0, turn), prompt)
     return recalls.turns, recalls.cost
 
 

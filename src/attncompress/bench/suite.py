@@ -52,14 +52,13 @@ class Suite:
         advance(sum(job.name in found for job in jobs))
         waiting = [job for job in jobs if job.name not in found]
         found |= self._in_parallel(logs, [job for job in waiting if not _loads_model(job.settings)], advance)
-        # Method by method, so that whole rows are finished early.
-        for job in sorted((job for job in waiting if _loads_model(job.settings)), key=lambda job: job.variant):
+        # Model by model, then run by run, while each is in memory.
+        slow = (job for job in waiting if _loads_model(job.settings))
+        for job in sorted(slow, key=lambda job: job.settings.scoring_model):
             found[job.name] = self._with_model(logs[job.run], job, advance)
         return [[found[job.name] for job in jobs if job.variant == index] for index in range(len(variants))]
 
-    def reader(self, settings: Settings) -> CachedReader | None:
-        if not _reads(settings):
-            return None
+    def reader(self, settings: Settings) -> CachedReader:
         # Methods that share a reader share its KV cache, which is quicker but blurs what each costs.
         key = settings.model_dump_json(include=None if self._shelf.fresh else _READER_SETTINGS)
         if key not in self._readers:
@@ -81,7 +80,8 @@ class Suite:
     def _with_model(self, log: Log, job: _Job, advance: Callable[[float], None]) -> Measurement:
         run = Run.of(log)
         step = 1 / len(run.history.turns)
-        found = measure(run, log.model, job.settings, self.reader(job.settings), lambda: advance(step))
+        reader = self.reader(job.settings) if _reads(job.settings) else None
+        found = measure(run, log.model, job.settings, reader, lambda: advance(step))
         self._shelf.put(job.name, _MEASUREMENT.dump_json(found))
         return found
 

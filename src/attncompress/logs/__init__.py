@@ -34,7 +34,7 @@ def read_logs(path: str | Path, format: str | None = None) -> list[Log]:
     try:
         with nullcontext(sys.stdin.buffer) if piped else Path(path).open("rb") as stream:
             documents = read_documents(stream)
-        logs = [_checked(log, format) for log in _conversations(documents[0] if len(documents) == 1 else documents)]
+        logs = [_checked(log, format) for log in _conversations(_value(documents))]
     except OSError as error:
         raise FormatError(f"cannot read {name}: {error.strerror}") from None
     except FormatError as error:
@@ -47,6 +47,12 @@ def read_logs(path: str | Path, format: str | None = None) -> list[Log]:
 def read_log(path: str | Path, format: str | None = None) -> Log:
     """The latest conversation in a file."""
     return read_logs(path, format)[-1]
+
+
+def _value(documents: list[Any]) -> Any:
+    """A log of events may have only one line so far."""
+    lines = len(documents) > 1 or any(reader.matches(documents) for reader in _READERS)
+    return documents if lines else documents[0]
 
 
 def _conversations(value: Any) -> Iterator[Log]:

@@ -10,7 +10,7 @@ from rich.text import Text
 
 from attncompress.bench.summary import Estimate, Row
 
-Columns = Mapping[str, Callable[[Any], Estimate | str | None]]
+Columns = Mapping[str, Callable[[Any], Estimate | float | str | None]]
 
 HEADLINE: Columns = {
     "Tokens": lambda row: row.tokens,
@@ -27,6 +27,12 @@ DETAIL: Columns = {
     "Evid., break-points": lambda row: row.breakpoint_evidence and f"{row.breakpoint_evidence.value:.3f}",
     "Model tokens a run": lambda row: f"{row.model_tokens_per_run + row.llm_tokens_per_run:,.0f}",
     "Added ms, p95": lambda row: f"{row.p95_seconds * 1000:,.0f}",
+}
+AGREEMENT: Columns = {
+    "Blocks": lambda row: f"{row['blocks']:,}",
+    "Spearman": lambda row: row["spearman"],
+    "Top 10% overlap": lambda row: row["top_10"],
+    "Top 20% overlap": lambda row: row["top_20"],
 }
 
 
@@ -64,7 +70,9 @@ def remarks(rows: Sequence[Row], runs: int) -> Iterator[str]:
         yield f"These edit before signed thinking, which this model may refuse or discard: {', '.join(voiding)}."
 
 
-def _cell(value: Estimate | str | None, separator: str) -> Text:
+def _cell(value: Estimate | float | str | None, separator: str) -> Text:
+    if isinstance(value, float | int):
+        value = Estimate(value)
     if not isinstance(value, Estimate):
         return Text(value or "n/a")
     figure = f"{value.value:.3f}"

@@ -1,0 +1,80 @@
+import json
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from rich.progress import ProgressColumn, Task
+from rich.text import Text
+
+from attncompress.cli.options import with_settings
+from attncompress.cli.terminal import note, progress_bar, writing
+from attncompress.compressor import Compressor
+from attncompress.engine import LocalReader
+from attncompress.logs import read_logs
+from attncompress.report.page import run_page
+from attncompress.result import Result
+from attncompress.settings import load_settings
+
+_FILE = typer.Argument(metavar="FILE", help="A message list, a request body or an agent's log; - for standard input.")
+_MODEL = typer.Option(metavar="NAME", help="The agent's model, which sets prices and rules. Default: the file's.")
+_FORMAT = typer.Option("--format", metavar="NAME", help="chat, responses or anthropic. Default: detected.")
+_HTML = typer.Option(metavar="FILE", help="Also replay the run turn by turn, and write a page that shows it.")
+
+
+@with_settings(without=("deadline",))
+def command(
+    file: Annotated[str, _FILE],
+    model: Annotated[str | None, _MODEL] = None,
+    format: Annotated[str | None, _FORMAT] = None,
+    html: Annotated[Path | None, _HTML] = None,
+    *,
+    settings: dict[str, Any],
+) -> None:
+    """Print a history as it would be sent next, in the same JSON shape."""
+    chosen = load_settings(**settings)
+    *earlier, log = read_logs(file, format)
+    log = replace(log, model=model or log.model)
+    if earlier:
+        note(f"The file holds {len(earlier) + 1} conversations. This is the last.")
+    reader = None if chosen.scoring_model == "none" else LocalReader(chosen)
+    with Compressor(reader=reader, **settings, deadline=None) as compressor, progress_bar(_TokensRead(reader)) as bar:
+        task = bar.add_task("Compressing", total=None)
+        result = compressor.compress(log.payload, model=log.model, format=log.format)
+        if html:
+            bar.update(task, description="Replaying", total=1)
+            page = run_page(log, chosen, reader, lambda step: bar.advance(task, step))
+    if html:
+        with writing(html):
+            html.write_text(page, encoding="utf-8")
+    # Half a surrogate pair has no UTF-8 form, and goes out as the JSON escape that it came in as.
+    sys.stdout.buffer.write(
+        f"{json.dumps(result.body, ensure_ascii=False, indent=2)}\n".encode(errors="backslashreplace")
+    )
+    sys.stdout.flush()
+    note(_summary(result))
+
+
+class _TokensRead(ProgressColumn):
+    def __init__(self, reader: LocalReader | None) -> None:
+        super().__init__()
+        self._reader = reader
+
+    def render(self, task: Task) -> Text:
+        tokens = self._reader.counters().model_tokens if self._reader else 0
+        return Text(f"{tokens:,} tokens read" if tokens else "")
+
+
+def _summary(result: Result) -> str:
+    stats = result.stats
+    if stats.sent_tokens == stats.raw_tokens:
+        return f"About {stats.raw_tokens:,} tokens, and nothing was cut."
+    saving = f"{1 - stats.sent_tokens / stats.raw_tokens:.0%} fewer"
+    sizes = f"About {stats.raw_tokens:,} tokens cut to {stats.sent_tokens:,} ({saving})"
+    lines = [f"{sizes} in {stats.seconds:.1f} s. Outputs cut: {len(result.cuts)}."]
+    if stats.model_tokens:
+        lines.append(f"The scoring model read {stats.model_tokens:,} tokens{', in windows' * stats.windowed}.")
+    if result.cuts:
+        lines.append(f"To get an original back: attncompress expand {result.cuts[0].id}")
+    return "\n".join(lines)

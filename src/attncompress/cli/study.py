@@ -1,0 +1,82 @@
+import json
+from dataclasses import asdict
+from typing import Annotated, Any
+
+import typer
+
+from attncompress.bench.agreement import agreement
+from attncompress.bench.corpus import load_runs
+from attncompress.bench.run import Run
+from attncompress.bench.shelf import Shelf, default_folder
+from attncompress.bench.studies import STUDIES
+from attncompress.bench.suite import Suite
+from attncompress.bench.summary import mean
+from attncompress.bench.variant import Variant
+from attncompress.cli import benching
+from attncompress.cli.options import with_settings
+from attncompress.cli.terminal import progress_bar
+from attncompress.errors import FormatError, SettingsError
+from attncompress.logs import Log
+from attncompress.report.plot import check_plot
+from attncompress.report.table import AGREEMENT, print_table
+from attncompress.settings import Settings
+
+OTHER_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+
+_NAMES = (*STUDIES, "agreement")
+_SETTINGS = (
+    "ratio", "tail", "window", "threshold", "layers", "scoring_model", "device", "scoring_context", "kv_budget_mb",
+    "cache_read_price", "cache_write_price",
+)  # fmt: skip
+
+
+@with_settings(*_SETTINGS)
+def command(
+    study: Annotated[str, typer.Argument(metavar="STUDY", help=f"One of {', '.join(_NAMES)}.")],
+    paths: benching.Paths,
+    against: Annotated[str, typer.Option(metavar="NAME", help="agreement: the second scoring model.")] = OTHER_MODEL,
+    model: benching.Model = None,
+    as_json: benching.AsJson = False,
+    markdown: benching.Markdown = False,
+    plot: benching.Plot = None,
+    cache: benching.Cache = None,
+    fresh: benching.Fresh = False,
+    *,
+    settings: dict[str, Any],
+) -> None:
+    """Repeat one of the paper's ablations, sweeps or comparisons of scoring models on recorded runs."""
+    if study not in _NAMES:
+        raise SettingsError(f"unknown study {study!r}; the studies are {', '.join(_NAMES)}")
+    if plot and study == "agreement":
+        raise SettingsError("the agreement study has no plot")
+    if plot:
+        check_plot(plot)
+    variants = [Variant.parse(method, settings) for method in STUDIES.get(study, ["paper"])]
+    suite = Suite(Shelf(cache or default_folder(), fresh), wide=not fresh)
+    logs = load_runs(paths, model, benching.skipped)
+    if study == "agreement":
+        _agreement(suite, logs, variants[0].settings, against, as_json=as_json, markdown=markdown)
+    else:
+        benching.compare(suite, logs, variants, as_json=as_json, markdown=markdown, plot=plot)
+
+
+def _agreement(suite: Suite, logs: list[Log], first: Settings, against: str, *, as_json: bool, markdown: bool) -> None:
+    readers = suite.reader(first), suite.reader(first.model_copy(update={"scoring_model": against}))
+    rows = {}
+    with progress_bar() as bar:
+        for log in bar.track(logs, description="Reading"):
+            history = Run.of(log).history
+            if found := agreement(history.until(len(history.turns) - 1), *readers, first):
+                rows[log.name] = asdict(found)
+            else:
+                benching.skipped(f"{log.name} has too few blocks of old output")
+    if not rows:
+        raise FormatError("no run has enough old output to compare two scoring models on")
+    names = [reader.info().name for reader in readers]
+    means = {key: mean([row[key] for row in rows.values()]) for key in ("spearman", "top_10", "top_20")}
+    if as_json:
+        print(json.dumps({"models": names, "mean": means, "runs": rows}, indent=2, default=asdict))
+        return
+    print(" against ".join(names), end="\n\n")
+    total = {"blocks": sum(row["blocks"] for row in rows.values()), **means}
+    print_table("Run", {**rows, "All": total}, AGREEMENT, markdown=markdown)

@@ -1,0 +1,100 @@
+"""One self-contained page that shows a run turn by turn."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from jinja2 import Environment, PackageLoader
+
+from attncompress.bench.caches import PrefixCache
+from attncompress.bench.replay import replay
+from attncompress.bench.run import Run
+from attncompress.history import Call, Output, Slot, Turn
+from attncompress.logs import Log
+from attncompress.prices import prices_for
+from attncompress.reading import Reader
+from attncompress.render import Cut
+from attncompress.secrets import holds_secret
+from attncompress.settings import Settings
+
+SHADES = 10
+LABEL_CHARS = 300
+SAID_CHARS = 1500
+
+
+def run_page(
+    log: Log, settings: Settings, reader: Reader | None = None, advance: Callable[[float], None] = lambda _: None
+) -> str:
+    """Replay the run in a temporary store. `advance` is told each share of the work that is done."""
+    run, prices = Run.of(log), prices_for(log.model, settings)
+    turns = run.history.turns
+    # Entry t holds t turns. The last is the request that would come next.
+    bodies = [*run.requests(), run.body(len(run.messages))]
+    outputs = {output.slot: _output(output) for output in run.history.outputs}
+    raw_cache, sent_cache = PrefixCache(), PrefixCache()
+    frames, earlier = [], dict[Slot, Cut]()
+    for index, result in enumerate(replay(bodies, run.format, log.model, settings, reader)):
+        cuts = {cut.slot: cut for cut in result.cuts}
+        for slot, version in _changes(earlier, cuts).items():
+            outputs[slot]["versions"].append({"from": index, "cut": version})
+        earlier = cuts
+        sent = run.prompts(result.messages)
+        usages = raw_cache(run.prompts(bodies[index]["messages"])), sent_cache(sent)
+        frames.append(
+            {
+                "tokens": [sum(usage) for usage in usages],
+                "cost": [round(usage.cost(prices)) for usage in usages],
+                "edited": result.stats.edited,
+                "dropped": _dropped_turns(turns[:index], len(bodies[index]["messages"]), len(result.messages)),
+            }
+        )
+        advance(1 / len(bodies))
+    data = {
+        "name": log.name.replace("\\", "/").rpartition("/")[2],
+        "about": f"method {settings.method}, recall {settings.recall}, priced as {log.model or 'an unknown model'}",
+        "dollarsPerToken": prices.input_per_token,
+        "said": [_shown(turn.said)[:SAID_CHARS] for turn in turns],
+        "outputs": list(outputs.values()),
+        "frames": frames,
+    }
+    templates = Environment(loader=PackageLoader("attncompress.report"), autoescape=True)
+    return templates.get_template("page.html").render(data=data)
+
+
+def _shown(text: str) -> str:
+    """Pages get passed around."""
+    return "[not shown: it holds a secret]" if holds_secret(text) else text
+
+
+def _label(call: Call) -> str:
+    """The path or command comes before a file's text."""
+    values = sorted(map(str, call.arguments.values()), key=lambda value: len(value) > LABEL_CHARS)
+    return " ".join(_shown(" ".join(values)).split())[:LABEL_CHARS]
+
+
+def _output(output: Output) -> dict[str, Any]:
+    return {
+        "turn": output.turn,
+        "tool": output.call.name,
+        "label": _label(output.call),
+        "text": _shown(output.text),
+        "tokens": output.tokens,
+        "versions": [],
+    }
+
+
+def _changes(earlier: dict[Slot, Cut], cuts: dict[Slot, Cut]) -> dict[Slot, dict[str, Any] | None]:
+    """None stands for an output that is whole again. Lines are shaded by their rank among all scored together."""
+    changed = {slot: cut for slot, cut in cuts.items() if slot not in earlier or earlier[slot].text != cut.text}
+    ranking = np.sort([score for cut in cuts.values() for score in cut.scores])
+    versions: dict[Slot, dict[str, Any] | None] = dict.fromkeys(earlier.keys() - cuts.keys())
+    for slot, cut in changed.items():
+        ranks = np.searchsorted(ranking, cut.scores) * SHADES // max(len(ranking), 1)
+        versions[slot] = {"text": cut.text, "spans": cut.spans, "shades": "".join(map(str, ranks))}
+    return versions
+
+
+def _dropped_turns(turns: Sequence[Turn], raw_messages: int, sent_messages: int) -> int:
+    """The turns that lie wholly in the messages left out. A summary that takes their place counts as one sent."""
+    gone = raw_messages - sent_messages
+    return sum(turn.start - turns[0].start < gone for turn in turns)
