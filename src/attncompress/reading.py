@@ -34,6 +34,8 @@ class Query:
     passage: int | None = None
     span: Span | None = None
     """Only the passage's tokens that overlap these characters."""
+    peak: bool = False
+    """For each key, the highest weight among the rows instead of their mean."""
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,7 @@ class Reading:
     starts: Offsets
     """[tokens]: the character of its passage at which a token starts; -1 for the template's."""
     attention: Floats
-    """[queries, layers, heads or 1, tokens]. A row sums to 1, or to 0 if its query has no tokens."""
+    """[queries, layers, heads or 1, tokens]. A mean row sums to 1, or to 0 if its query has no tokens."""
     log_probs: Floats | None
     """[tokens]: of each token, given all before it; 0 for the first."""
     model_tokens: int

@@ -28,6 +28,7 @@ class Probe:
     layers: tuple[int, ...]
     queries: list[range]
     """Token positions."""
+    peaks: list[bool]
     rows: Tensor
     """[queries, layers, heads or 1, tokens], filled as the chunks go by."""
 
@@ -80,11 +81,15 @@ def _collect(chunk: Chunk, layer: int, query: Tensor, keys: Tensor, scaling: flo
         asking = query[:, rows.start - chunk.start : rows.stop - chunk.start].float() * scaling
         logits = (asking.reshape(groups, -1, size) @ keys.mT).view(heads, len(rows), end)
         logits.masked_fill_(~_visible(rows, range(end), window, keys.device), -torch.inf)
-        weights = logits.softmax(-1).sum(1) / len(probe.queries[index])
+        weights = logits.softmax(-1)
         if probe.rows.shape[2] == 1:
-            weights = weights.mean(0)
+            weights = weights.mean(0, keepdim=True)
         for slot in (slot for slot, number in enumerate(probe.layers) if number == layer):
-            probe.rows[index, slot, :, :end] += weights
+            pooled = probe.rows[index, slot, :, :end]
+            if probe.peaks[index]:
+                pooled.clamp_(min=weights.amax(1))
+            else:
+                pooled += weights.sum(1) / len(probe.queries[index])
 
 
 def _visible(queries: range, keys: range, window: int | None, device: torch.device) -> Tensor:

@@ -30,8 +30,9 @@ class _Job:
     probe: Probe
     depth: int
     pieces: list[tuple[int, int]]
-    """The token ranges that may be cached, with their keys."""
     keys: list[bytes]
+    lasting: int
+    """How many of the pieces are worth caching."""
     log_probs: Tensor | None
     states: dict[int, Tensor] = field(default_factory=dict)
     """Final states, each [1, hidden size], by the position of the token that they predict."""
@@ -108,15 +109,20 @@ class Engine:
         shape = (len(prompt.queries), len(layers), self.info.heads if prompt.per_head else 1, total)
         queries = [encoded.positions(query) for query in prompt.queries]
         lasting = next((encoded.bounds[i, 0] for i, passage in enumerate(prompt.passages) if passage.fleeting), total)
-        pieces = [(start, end) for start, end in encoded.pieces if end <= lasting]
         # Pieces of different depths never mix, and conversations cannot learn of each other from a hit.
         scope = repr((prompt.conversation, depth, prompt.log_probs))
         return _Job(
             ids=torch.from_numpy(encoded.ids).to(device, torch.long),
-            probe=Probe(layers, queries, torch.zeros(shape, dtype=torch.float32, device=device)),
+            probe=Probe(
+                layers,
+                queries,
+                [query.peak for query in prompt.queries],
+                torch.zeros(shape, dtype=torch.float32, device=device),
+            ),
             depth=depth,
-            pieces=pieces,
-            keys=chain_keys(scope, (encoded.ids[start:end] for start, end in pieces)),
+            pieces=encoded.pieces,
+            keys=chain_keys(scope, (encoded.ids[start:end] for start, end in encoded.pieces)),
+            lasting=sum(end <= lasting for _, end in encoded.pieces),
             log_probs=torch.zeros(total, dtype=torch.float32, device=device) if prompt.log_probs else None,
         )
 
@@ -155,7 +161,7 @@ class Engine:
             log_probs = None if job.log_probs is None else job.log_probs[start:end]
             return Piece(self._workspace[: job.depth, :, :, start:end], log_probs, job.states.get(end))
 
-        self._prefixes.keep(job.keys, view)
+        self._prefixes.keep(job.keys[: job.lasting], view)
         self._resident = job.keys
 
     def _make_room(self, chunk: int) -> int:
