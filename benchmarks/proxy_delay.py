@@ -31,7 +31,7 @@ from starlette.responses import JSONResponse
 
 from attncompress import formats
 from tests.histories import Step, Use, log, run
-from tests.mock_provider import MockProvider, Reply
+from tests.mock_provider import MockProvider, Reply, ToolCall
 from tests.mock_provider.provider import WIRES
 from tests.proxy.harness import MODELS, PATHS, body, free_port, wait_until
 
@@ -45,7 +45,7 @@ class InstantMock(MockProvider):
     async def _answer(self, seen):
         self.received_bytes = len(seen.raw)
         seen.body = {"model": MODELS[seen.api]}
-        return JSONResponse(WIRES[seen.api].whole(seen, Reply("ok"), ""))
+        return JSONResponse(WIRES[seen.api].whole(seen, self.reply, ""))
 
 
 def steps(seed):
@@ -70,20 +70,23 @@ def steps(seed):
 
 
 def conversation(seed, format):
-    """Each request's body, and whether it is timed."""
+    """Each request's body, the model's reply to it, and whether it is timed."""
     so_far = []
-    for step in steps(seed):
+    for step, following in itertools.pairwise(steps(seed)):
         so_far.append(step)
         request = body(so_far, format, task=f"Find why job {seed} fails, and fix it.")
         if (tokens := formats.parse(request).history.tokens) >= TIMED_TOKENS.stop:
             return
-        yield json.dumps(request).encode(), tokens in TIMED_TOKENS
+        calls = [ToolCall(use.tool, use.arguments, id="call_0") for use in following.uses]
+        yield json.dumps(request).encode(), Reply(following.said, calls), tokens in TIMED_TOKENS
 
 
 @contextmanager
-def serving(command, environment):
+def serving(command, environment, errors=None):
     port = free_port()
-    with subprocess.Popen([*command, "--port", str(port)], env=environment, stdout=subprocess.DEVNULL) as process:
+    with subprocess.Popen(
+        [*command, "--port", str(port)], env=environment, stdout=subprocess.DEVNULL, stderr=errors
+    ) as process:
         try:
             with httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=120, trust_env=False) as client:
                 wait_until(lambda: is_up(client), 120)
@@ -105,7 +108,8 @@ def milliseconds(client, url, data):
 
 def time_requests(name, client, process, mock, requests, path):
     direct, added, shares, busy = [], [], [], []
-    for data, timed in requests:
+    for data, reply, timed in requests:
+        mock.reply = reply
         through = milliseconds(client, path, data)
         if timed:
             shares.append(mock.received_bytes / len(data))
@@ -124,7 +128,8 @@ def time_requests(name, client, process, mock, requests, path):
 def time_ours(mock, folder, requests, path, scoring_model, load_seconds):
     command = [sys.executable, "-m", "attncompress", "serve", "--upstream", mock.url, "--store", f"{folder}/store.db"]
     with serving([*command, "--scoring-model", scoring_model], os.environ) as (client, process):
-        for data, _ in requests[:20]:
+        for data, reply, _ in requests[:20]:
+            mock.reply = reply
             milliseconds(client, path, data)
         time.sleep(load_seconds)
         time_requests("attncompress", client, process, mock, requests[20:], path)
@@ -138,7 +143,7 @@ def time_headroom(mock, folder, requests, path, program):
     environment = {"HOME": folder, "HEADROOM_OFFLINE": "1", "HEADROOM_BEACON": "off", "DO_NOT_TRACK": "1"}
     upstreams = ["--anthropic-api-url", mock.url, "--openai-api-url", mock.url]
     flags = ["--no-telemetry", "--no-subscription-tracking", "--no-rate-limit", "--disable-kompress"]
-    with serving([program, "proxy", *upstreams, *flags], environment) as (client, process):
+    with serving([program, "proxy", *upstreams, *flags], environment, subprocess.DEVNULL) as (client, process):
         time_requests("headroom", client, process, mock, requests, path)
 
 

@@ -39,8 +39,15 @@ def command(
 
 def _table(label: str, rows: Mapping[str, Counts]) -> Table:
     # Figures wrap in a narrow terminal, and are never cut short.
-    columns = (Column(name, justify="right", overflow="fold") for name in COLUMNS)
-    table = Table(Column(label, no_wrap=True), *columns, box=box.SIMPLE_HEAD, show_edge=False, padding=0)
+    columns = (Column(name.replace(" ", "\n"), justify="right", overflow="fold") for name in COLUMNS)
+    table = Table(
+        Column(label, no_wrap=True),
+        *columns,
+        box=box.SIMPLE_HEAD,
+        show_edge=False,
+        padding=(0, 0, 0, 1),
+        pad_edge=False,
+    )
     for name, counts in rows.items():
         table.add_row(name, *(cell(counts) for cell in COLUMNS.values()))
     return table
