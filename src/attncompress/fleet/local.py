@@ -19,7 +19,7 @@ from attncompress.compressor import Compressor
 from attncompress.errors import AttnCompressError
 from attncompress.fleet.app import APP_NAME, application
 from attncompress.proxy import ProxyConfig
-from attncompress.proxy.server import KEEP_ALIVE_SECONDS, SHUTDOWN_SECONDS, _listen
+from attncompress.proxy.server import KEEP_ALIVE_SECONDS, SHUTDOWN_SECONDS, listen
 
 OBJECT_STORE_BYTES = 2**30
 
@@ -31,7 +31,7 @@ def run(
 ) -> None:
     # A mistake gets its one line here, at once, and not a traceback from a replica half a minute later.
     config = ProxyConfig(**proxy)
-    with Compressor(**settings) as compressor, _listen(host, port) as listener:
+    with Compressor(**settings) as compressor, listen(host, port) as listener:
         device, port = compressor.settings.device, listener.getsockname()[1]
     logging.getLogger("ray.serve").setLevel(logging.WARNING)
     with suppress(KeyboardInterrupt), _private_ray():
