@@ -33,11 +33,23 @@ class MockProvider:
 
     `script(seen)` may be async. It returns a Reply, a string, or a Starlette response to send as it is.
     `other(seen)` does the same for unknown routes, with a Starlette response. Prices are multiples of the
-    input price; `miss` is what OpenAI charges for input that it had not cached.
+    input price; `miss` is what OpenAI charges for input that it had not cached. `tls` is a PEM file with a key and
+    its certificate.
     """
 
     def __init__(
-        self, script=None, *, other=None, bound=True, context=None, read=0.1, write=1.25, miss=1.0, record=True, port=0
+        self,
+        script=None,
+        *,
+        other=None,
+        bound=True,
+        context=None,
+        read=0.1,
+        write=1.25,
+        miss=1.0,
+        record=True,
+        port=0,
+        tls=None,
     ):
         self.script = script or (lambda seen: "ok")
         self.other = other or (lambda seen: JSONResponse(chat_wire.error("Not found", "not_found_error"), 404))
@@ -47,13 +59,18 @@ class MockProvider:
         self._socket = socket.socket(proto=socket.IPPROTO_TCP)  # asyncio sets TCP_NODELAY only if this is explicit
         self._socket.bind(("127.0.0.1", port))
         self._socket.listen(2048)
-        self.url = f"http://127.0.0.1:{self._socket.getsockname()[1]}"
+        self.url = f"http{'s' if tls else ''}://127.0.0.1:{self._socket.getsockname()[1]}"
         routes = [
             Route("/mock/{action}", self._control, methods=["GET", "POST"]),
             Route("/{path:path}", self._serve, methods=METHODS),
         ]
         config = uvicorn.Config(
-            Starlette(routes=routes), log_config=None, lifespan="off", ws="none", timeout_graceful_shutdown=1
+            Starlette(routes=routes),
+            log_config=None,
+            lifespan="off",
+            ws="none",
+            timeout_graceful_shutdown=1,
+            ssl_certfile=tls,
         )
         self._server = uvicorn.Server(config)
         self._thread = threading.Thread(target=self.run, daemon=True)

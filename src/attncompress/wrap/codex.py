@@ -1,13 +1,14 @@
 """Codex: `-c` overrides for the base URL of the user's own provider, and for recall over MCP."""
 
 import json
-import subprocess
 import tomllib
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from attncompress.recall import tool
 from attncompress.render import Recall
+from attncompress.wrap.asking import asking
 from attncompress.wrap.launch import (
     MCP_COMMAND,
     STORE_VARIABLE,
@@ -21,7 +22,7 @@ from attncompress.wrap.launch import (
 )
 
 API_URL = "https://api.openai.com/v1"
-CHATGPT_URL = "https://chatgpt.com/backend-api/codex"
+CHATGPT_ORIGIN, CHATGPT_PATH = "https://chatgpt.com", "/backend-api/codex"
 SYSTEM_CONFIG = Path("/etc/codex/config.toml")
 
 
@@ -39,6 +40,8 @@ def prepare(launch: Launch, services: Services) -> None:
         ours[f"{server}.command"], *ours[f"{server}.args"] = MCP_COMMAND
         ours[f"{server}.env_vars"] = [STORE_VARIABLE]
         ours[f"{server}.startup_timeout_sec"] = 60
+        # Codex would otherwise go on without a server that is slow to start, and markers would name a missing tool.
+        ours[f"{server}.required"] = True
         # The default models list no MCP tool, and call them all from a script.
         recall = Recall("tool", f"tools.mcp__{tool.SERVER}__{tool.NAME}")
     ours[key] = services.relay(url, recall)
@@ -79,26 +82,29 @@ def _base_url(launch: Launch, config: dict[str, Any], services: Services) -> tup
         key, url = f"model_providers.{name}.base_url", provider.get("base_url")
     else:
         raise CannotWrap(f"the provider {name} cannot be redirected")
-    return key, str(url or (API_URL if services.upstream else _url_of_login(launch, config)))
+    if url and url != CHATGPT_ORIGIN + CHATGPT_PATH:
+        return key, str(url)
+    has_key = launch.env.get("CODEX_API_KEY") and launch.has("exec", "e")
+    return key, API_URL if services.upstream or has_key else _url_of_login(read_login(launch))
 
 
-def _url_of_login(launch: Launch, config: dict[str, Any]) -> str:
-    if launch.env.get("CODEX_API_KEY") and launch.has("exec", "e"):
+def read_login(launch: Launch) -> dict[str, Any]:
+    """It may be in the system's keyring, and only OpenAI knows where a workspace is served, so Codex is asked."""
+    client = {"name": "attncompress", "version": version("attncompress")}
+    with asking(launch, "app-server") as (questions, answers):
+        for method, params in (("initialize", {"clientInfo": client}), ("account/read", {})):
+            print(json.dumps({"id": method, "method": method, "params": params}), file=questions, flush=True)
+            result = next(line for line in map(json.loads, answers) if line.get("id") == method)["result"]
+    return table(result)
+
+
+def _url_of_login(login: dict[str, Any]) -> str:
+    kind, routing = table(login, "account").get("type"), table(login, "workspaceRouting")
+    if kind == "apiKey":
         return API_URL
-    # The login may be in the system's keyring, so Codex itself is asked.
-    try:
-        status = subprocess.run(
-            [launch.program, "login", "status"],
-            env=launch.env,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            timeout=30,
-        )
-    except (OSError, subprocess.TimeoutExpired) as error:
-        raise CannotWrap(f"`codex login status` failed: {error}") from None
-    if "Logged in using an API key" in status.stderr:
-        return API_URL
-    if "Logged in using ChatGPT" in status.stderr and "chatgpt_base_url" not in config:
-        return CHATGPT_URL
-    raise CannotWrap("its login does not show which server it uses; run `codex login`, or set openai_base_url")
+    if kind != "chatgpt":
+        raise CannotWrap("its login decides which server it uses; run `codex login` first")
+    # Codex adds the header that keeps data in a region only when it calls ChatGPT directly.
+    if routing.get("accountRoutingOverride", "NO_CONSTRAINT") != "NO_CONSTRAINT":
+        raise CannotWrap("your ChatGPT workspace has a data residency rule, which Codex drops behind a proxy")
+    return str(routing.get("backendOrigin") or CHATGPT_ORIGIN) + CHATGPT_PATH

@@ -3,20 +3,18 @@
 import json
 import re
 import secrets
-import subprocess
 from itertools import pairwise
 from pathlib import Path
-from threading import Timer
 from typing import Any
 
 import httpx
 import json5
 
 from attncompress.recall import tool
+from attncompress.wrap.asking import asking
 from attncompress.wrap.launch import MCP_COMMAND, CannotWrap, Launch, Services, merged, parse_config, table
 
 CONTENT = "OPENCODE_CONFIG_CONTENT"
-ASKING_SECONDS = 60
 
 # The SDK packages that speak a supported API, each with the variable and the default that it falls back on.
 PACKAGES = {
@@ -26,6 +24,7 @@ PACKAGES = {
     "@ai-sdk/github-copilot": ("", ""),
     "@openrouter/ai-sdk-provider": ("", ""),
 }
+_LISTENING = re.compile(r"listening on (http://127\.0\.0\.1:\d+)")
 _SWITCHES = {"-c", "--continue", "--fork", "--auto", "--mini", "--pure", "--print-logs", "--mdns", "--no-replay"}
 _OTHER_COMMANDS = {
     "acp", "agent", "attach", "auth", "completion", "db", "debug", "export", "github", "import", "mcp", "models",
@@ -48,29 +47,13 @@ def prepare(launch: Launch, services: Services) -> None:
 
 def connected_providers(launch: Launch) -> list[dict[str, Any]]:
     """Its catalogue, files, logins and plugins all set base URLs, so OpenCode's own server is asked for the outcome."""
-    directory, password = _project(launch), secrets.token_urlsafe()
-    command = [launch.program, "serve", "--hostname=127.0.0.1", "--port=0", "--mdns=false"]
-    with subprocess.Popen(
-        command + (["--pure"] if launch.has("--pure") else []),
-        cwd=directory,
-        env=launch.env | {"OPENCODE_SERVER_USERNAME": "opencode", "OPENCODE_SERVER_PASSWORD": password},
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.DEVNULL,
-        text=True,
-    ) as server:
-        (patience := Timer(ASKING_SECONDS, server.kill)).start()
-        try:
-            addresses = (re.search(r"listening on (http://127\.0\.0\.1:\d+)", line) for line in server.stdout or ())
-            url = f"{next(filter(None, addresses))[1]}/config/providers"
-            reply = httpx.get(url, auth=("opencode", password), timeout=ASKING_SECONDS, trust_env=False)
-            return list(reply.raise_for_status().json()["providers"])
-        except (StopIteration, httpx.HTTPError, ValueError, KeyError):
-            raise CannotWrap("`opencode serve` did not list its providers; try `opencode debug config`") from None
-        finally:
-            server.terminate()
-            server.wait()
-            patience.cancel()
+    args = ["serve", "--hostname=127.0.0.1", "--port=0", "--mdns=false", *(["--pure"] if launch.has("--pure") else [])]
+    user, password = "attncompress", secrets.token_urlsafe()
+    login = {"OPENCODE_SERVER_USERNAME": user, "OPENCODE_SERVER_PASSWORD": password}
+    with asking(launch, *args, cwd=_project(launch), **login) as (_, output):
+        origin = next(found[1] for line in output if (found := _LISTENING.search(line)))
+        reply = httpx.get(f"{origin}/config/providers", auth=(user, password), timeout=None, trust_env=False)
+        return list(reply.json()["providers"])
 
 
 def _project(launch: Launch) -> Path:

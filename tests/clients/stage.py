@@ -1,0 +1,126 @@
+"""Run a real client through `wrap`, with a generator in the place of its model."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from attncompress.render import GAP, NOTICE
+from attncompress.text import split_lines
+from tests.histories import log
+from tests.mock_provider import Reply
+
+KEY = "dummy-key"
+LOG = log(170, "設定")
+"""Large enough to be cut on arrival, and small enough that no client truncates it."""
+MOST_FILLERS = 12
+
+
+class Stage:
+    def __init__(self, program, home, mock):
+        self.program, self.home, self.mock = program, home, mock
+        self.project = home / "project"
+        self.write("project/build.log", LOG)
+        # Neither attncompress nor its Python is on this PATH, as after `uvx` or `pipx run`.
+        path = os.pathsep.join([str(program.parent), str(Path(shutil.which("node") or "/bin/sh").parent), os.defpath])
+        self.env = {"HOME": str(home), "PATH": path, "LANG": "C.UTF-8"}
+        self.done = None
+
+    def write(self, name, content):
+        path = self.home / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(content if isinstance(content, str) else json.dumps(content))
+        return path
+
+    def command(self, *args, options=()):
+        ours = ["--scoring-model=none", "--store=../own store.db", *options]
+        return [sys.executable, "-m", "attncompress", "wrap", *ours, self.program.name, *args]
+
+    def play(self, model, *args, options=(), input=""):
+        """`model` yields replies, and is sent the request that follows each. Its last reply must end the run."""
+        script = self.mock.script = Script(model)
+        self.done = subprocess.run(
+            self.command(*args, options=options),
+            cwd=self.project,
+            env=self.env,
+            input=input,
+            capture_output=True,
+            text=True,
+            timeout=180,
+        )
+        print(self.done.stdout[-3000:], self.done.stderr[-3000:])
+        assert not self.mock.rejected
+        script.check()
+        assert self.done.returncode == 0
+        assert "saved about" in self.done.stderr
+
+    def assert_all_went_to(self, prefix):
+        calls = [seen for seen in self.mock.requests if seen.api]
+        assert calls
+        for seen in calls:
+            assert seen.path.startswith(prefix)
+            assert KEY in (seen.headers.get("x-api-key"), seen.headers.get("authorization", "").removeprefix("Bearer "))
+
+
+class Script:
+    def __init__(self, model):
+        self._model, self._started, self._failure = model, False, None
+
+    def __call__(self, seen):
+        if not (seen.tools or any(item.get("type") == "additional_tools" for item in seen.messages)):
+            return "A title"
+        try:
+            reply, self._started = self._model.send(seen if self._started else None), True
+        except Exception as error:  # noqa: BLE001 (raised again in the test's thread)
+            self._failure = self._failure or error
+            return "Stopping."
+        return reply
+
+    def check(self):
+        if self._failure:
+            raise self._failure
+        assert self._started
+        assert next(self._model, None) is None, "the client stopped before the script's end"
+
+
+def text_of(result):
+    """A tool result, out of the JSON that mini-swe-agent wraps it in."""
+    return json.loads(result)["output"] if result.lstrip().startswith('{\n  "returncode"') else result
+
+
+def until_cut(call, shell, **reply):
+    """Make a call, then small talk until its output is cut. Returns the output as the model sees it."""
+    seen = yield Reply(calls=[call], **reply)
+    position = len(seen.results) - 1
+    for count in range(MOST_FILLERS):
+        if NOTICE.search(shown := text_of(seen.results[position])):
+            return shown
+        seen = yield Reply(calls=[shell(f"echo {count}")], **reply)
+    raise AssertionError(f"the output was not cut: {seen.results[position][:500]}")
+
+
+def recalling(shell, expand, named, **reply):
+    """Print the log, see it cut, recall a gap in the way that its notice names, and get the exact lines."""
+    shown = yield from until_cut(shell("cat build.log"), shell, **reply)
+    notice, lines = NOTICE.search(shown), split_lines(shown[NOTICE.search(shown).end() + 1 :])
+    assert named in notice[0]
+    index = max(range(len(lines)), key=lambda n: _size(lines[n]))
+    first, last = _bounds(lines[index])
+    # The log numbers its lines, so the line after the gap shows which ones it hides, whatever header the client adds.
+    after = split_lines(LOG).index(lines[index + 1].rstrip("\n") + "\n")
+    hidden = "".join(split_lines(LOG)[after - (last - first + 1) : after])
+    assert hidden.splitlines()[0] not in shown
+    seen = yield Reply(calls=[expand(notice["id"], f"{first}-{last}")], **reply)
+    assert hidden.rstrip("\n") in text_of(seen.results[-1])
+    assert text_of(seen.results[-1]).count(" step ") == last - first + 1
+
+
+def _bounds(marker):
+    numbers = marker.split()[2].split("-")
+    return int(numbers[0]), int(numbers[-1])
+
+
+def _size(line):
+    return _bounds(line)[1] - _bounds(line)[0] if GAP.match(line) else -1

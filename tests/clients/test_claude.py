@@ -1,0 +1,97 @@
+import json
+
+import pytest
+
+from attncompress.render import GAP, NOTICE
+from tests.clients.stage import KEY, LOG, recalling, until_cut
+from tests.mock_provider import Reply, ToolCall
+
+PROGRAM = "node_modules/.bin/claude"
+EXPAND = "mcp__attncompress__expand"
+
+
+def shell(command):
+    return ToolCall("Bash", {"command": command})
+
+
+def expand(id, lines=None):
+    return ToolCall(EXPAND, {"id": id, "lines": lines} if lines else {"id": id})
+
+
+@pytest.fixture(autouse=True)
+def settings(stage):
+    stage.env |= {"ANTHROPIC_API_KEY": KEY, "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"}
+    stage.env["ANTHROPIC_BASE_URL"] = f"{stage.mock.url}/outranked"
+    return stage.write(".claude/settings.json", {"env": {"ANTHROPIC_BASE_URL": f"{stage.mock.url}/gateway"}})
+
+
+def test_recall_with_bound_thinking_beside_the_users_own_flags(stage, settings):
+    def model():
+        yield from recalling(shell, expand, EXPAND, thinking="Next.")
+        yield "Done."
+
+    hook = {"hooks": [{"type": "command", "command": "touch hooked"}]}
+    own = stage.write("own.json", {"hooks": {"PreToolUse": [hook]}, "env": {"ANTHROPIC_CUSTOM_HEADERS": "x-own: 1"}})
+    servers = {"mcpServers": {"own": {"command": "touch", "args": ["served"]}}}
+    before = settings.read_bytes()
+    flags = ["--permission-mode", "manual", "--settings", str(own), "--mcp-config", json.dumps(servers)]
+    stage.play(model(), "Fix the build.", "-p", *flags)
+    stage.assert_all_went_to("/gateway/v1/messages")
+    assert stage.done.stdout == "Done.\n"
+    assert stage.mock.requests[-1].headers["x-own"] == "1"
+    assert {"hooked", "served"} < {path.name for path in stage.project.iterdir()}
+    assert settings.read_bytes() == before
+
+
+def test_a_subscription_login_passes_through(stage):
+    def model():
+        yield from recalling(shell, expand, EXPAND)
+        yield "Done."
+
+    stage.env["CLAUDE_CODE_OAUTH_TOKEN"] = stage.env.pop("ANTHROPIC_API_KEY")
+    stage.play(model(), "-p", "Fix the build.", "--model", "claude-sonnet-4-5", "--permission-mode", "plan")
+    stage.assert_all_went_to("/gateway/v1/messages")
+    assert "oauth" in stage.mock.requests[-1].headers["anthropic-beta"]
+
+
+@pytest.mark.parametrize("remedy", ["expand", "read again"])
+def test_a_file_seen_only_in_part_cannot_be_replaced_until_it_is_seen_whole(stage, remedy):
+    path = stage.project / "build.log"
+
+    def write(content):
+        return Reply(calls=[ToolCall("Write", {"file_path": str(path), "content": content})])
+
+    def model():
+        shown = yield from until_cut(ToolCall("Read", {"file_path": str(path)}), shell)
+        id = NOTICE.search(shown)["id"]
+        seen = yield write(f"start\n{GAP.search(shown)[0]}\n")
+        assert "is not part of any file" in seen.results[-1]
+        seen = yield write("short\n")
+        assert f"First call {EXPAND} with id {id}" in seen.results[-1]
+        assert path.read_text() == LOG
+        again = ToolCall("Read", {"file_path": str(path)})
+        yield Reply(calls=[expand(id) if remedy == "expand" else again])
+        yield write("whole\n")
+        yield "Done."
+
+    stage.play(model(), "-p", "Rewrite it.", "--permission-mode", "acceptEdits")
+    assert path.read_text() == "whole\n"
+
+
+def test_a_subagent_is_guarded_by_its_own_history_and_told_only_of_its_own_tools(stage):
+    path = stage.project / "build.log"
+    agents = {"narrow": {"description": "Edits.", "prompt": "Edit.", "tools": ["Read", "Write", "Bash"]}}
+
+    def model():
+        task = {"subagent_type": "narrow", "description": "Edit", "prompt": "Go.", "run_in_background": False}
+        yield Reply(calls=[ToolCall("Agent", task)])
+        shown = yield from until_cut(ToolCall("Read", {"file_path": str(path)}), shell)
+        assert "rerun the tool" in NOTICE.search(shown)[0]
+        seen = yield Reply(calls=[ToolCall("Write", {"file_path": str(path), "content": "short\n"})])
+        assert "read the missing lines again" in seen.results[-1]
+        yield "Gave up."
+        yield "Done."
+
+    flags = ["--permission-mode", "acceptEdits", "--agents", json.dumps(agents)]
+    stage.play(model(), "-p", "Delegate.", *flags, options=["--edits=always"])
+    assert path.read_text() == LOG

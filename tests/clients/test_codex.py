@@ -1,0 +1,75 @@
+import json
+import subprocess
+from base64 import urlsafe_b64encode
+from datetime import UTC, datetime
+
+from starlette.responses import JSONResponse
+
+from tests.clients.stage import KEY, recalling
+from tests.mock_provider import MockProvider, ToolCall
+
+PROGRAM = "node_modules/.bin/codex"
+SCRIPTED_EXPAND = "tools.mcp__attncompress__expand"
+OFFLINE = "check_for_update_on_startup = false\nanalytics.enabled = false\nfeatures = {plugins = false, apps = false}\n"
+TASK = ("--skip-git-repo-check", "--sandbox", "read-only", "Fix the build.")
+
+
+def scripted_shell(command):
+    return ToolCall("exec", f"text((await tools.exec_command({json.dumps({'cmd': command})})).output)")
+
+
+def scripted_expand(id, lines):
+    return ToolCall(
+        "exec", f"text((await {SCRIPTED_EXPAND}({json.dumps({'id': id, 'lines': lines})})).content[0].text)"
+    )
+
+
+def scripting_model():
+    yield from recalling(scripted_shell, scripted_expand, SCRIPTED_EXPAND, thinking="Next.")
+    yield "Done."
+
+
+def test_recall_in_a_read_only_sandbox_with_an_api_key_login(stage):
+    stage.write(".codex/config.toml", f'{OFFLINE}openai_base_url = "{stage.mock.url}/own/v1"')
+    stage.write(".codex/auth.json", {"auth_mode": "apikey", "OPENAI_API_KEY": KEY})
+    stage.play(scripting_model(), "exec", *TASK)
+    stage.assert_all_went_to("/own/v1/responses")
+
+
+def test_recall_with_a_profiles_provider_and_the_users_overrides(stage):
+    def shell(command):
+        return ToolCall("exec_command", {"cmd": command})
+
+    def expand(id, lines):
+        return ToolCall("expand", {"id": id, "lines": lines}, namespace="mcp__attncompress")
+
+    def model():
+        yield from recalling(shell, expand, "mcp__attncompress")
+        yield "Done."
+
+    provider = f'name = "Mine"\nbase_url = "{stage.mock.url}/mine"\nenv_key = "MY_KEY"\nquery_params.version = "1"'
+    stage.write(".codex/config.toml", f"{OFFLINE}[model_providers.mine]\n{provider}")
+    stage.write(".codex/work.config.toml", 'model_provider = "mine"')
+    stage.env["MY_KEY"] = KEY
+    stage.play(model(), "exec", "-p", "work", "-c", "model=unknown-model", *TASK)
+    stage.assert_all_went_to("/mine/responses")
+    assert (stage.mock.requests[-1].body["model"], stage.mock.requests[-1].query) == ("unknown-model", "version=1")
+
+
+def test_a_chatgpt_login_reaches_the_backend_of_its_workspace(stage):
+    claims = {"exp": 2**32, "https://api.openai.com/auth": {"chatgpt_plan_type": "plus", "chatgpt_account_id": "a1"}}
+    token = f"e30.{urlsafe_b64encode(json.dumps(claims).encode()).decode().rstrip('=')}.dummy"
+    tokens = {"id_token": token, "access_token": KEY, "refresh_token": KEY, "account_id": "a1"}
+    login = {"auth_mode": "chatgpt", "tokens": tokens, "last_refresh": datetime.now(UTC).isoformat()}
+    stage.write(".codex/auth.json", login)
+    stage.write(".codex/config.toml", f'{OFFLINE}chatgpt_base_url = "{stage.mock.url}/backend-api"')
+    # Codex accepts only an HTTPS backend.
+    stage.env["SSL_CERT_FILE"] = pem = str(stage.home / "backend.pem")
+    subject = ["-subj", "/CN=backend", "-addext", "subjectAltName=IP:127.0.0.1"]
+    subprocess.run(["openssl", "req", "-x509", "-nodes", *subject, "-keyout", pem, "-out", pem], check=True)
+    with MockProvider(tls=pem) as backend:
+        account = {"id": "a1", "workspace_backend_origin": backend.url, "account_routing_override": "NO_CONSTRAINT"}
+        stage.mock.other = lambda seen: JSONResponse({"accounts": [account]}, 200 if "check" in seen.path else 404)
+        stage.mock = backend
+        stage.play(scripting_model(), "exec", *TASK)
+        stage.assert_all_went_to("/backend-api/codex/responses")
