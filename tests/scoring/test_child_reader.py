@@ -1,0 +1,42 @@
+import os
+import sys
+
+import numpy as np
+import pytest
+
+from attncompress.engine import LocalReader
+from attncompress.errors import ModelError, SettingsError
+from attncompress.reading import Passage, Prompt
+from attncompress.scoring import child_reader
+from attncompress.scoring.child_reader import ChildReader
+from attncompress.settings import load_settings
+from tests.engine.tiny import tiny_model
+
+pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="uses POSIX programs and priorities")
+
+
+def test_the_child_answers_as_a_local_reader_would_and_ends_with_its_pipe(monkeypatch):
+    # At the lowest priority, a busy machine would keep this test waiting.
+    monkeypatch.setattr(child_reader, "NICENESS", os.nice(0))
+    settings = load_settings(scoring_model=tiny_model(), device="cpu")
+    reader, local = ChildReader(settings), LocalReader(settings)
+    prompt = Prompt((Passage("user", "def parse(rows): pass"),))
+    assert reader.info() == local.info()
+    assert reader.token_starts(["some words"])[0].tolist() == local.token_starts(["some words"])[0].tolist()
+    with pytest.raises(SettingsError, match="has layers 0-2"):
+        reader.read(Prompt(prompt.passages, layers=(7,)))
+    np.testing.assert_allclose(reader.read(prompt).attention, local.read(prompt).attention, atol=1e-5)
+    reader._child.stdin.close()
+    assert reader._child.wait(30) == 0
+
+
+def test_a_child_that_dies_is_a_model_error_and_is_not_restarted_at_once(monkeypatch):
+    monkeypatch.setattr(sys, "executable", "false")
+    reader = ChildReader(load_settings())
+    with pytest.raises(ModelError, match="doctor"):
+        reader.info()
+    with pytest.raises(ModelError, match="a moment ago"):
+        reader.info()
+    monkeypatch.setattr(reader, "_next_start", 0)
+    with pytest.raises(ModelError, match="doctor"):
+        reader.info()

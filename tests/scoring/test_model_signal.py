@@ -1,0 +1,235 @@
+import subprocess
+import sys
+from dataclasses import replace
+from threading import Event
+
+import numpy as np
+import pytest
+
+from attncompress.engine import LocalReader
+from attncompress.engine.hardware import CPU_MODEL
+from attncompress.errors import ModelError
+from attncompress.formats import parse
+from attncompress.schedule.base import Situation, Work
+from attncompress.scoring import blend, model_signal, reactions
+from attncompress.scoring.model_signal import ModelSignal
+from attncompress.segment import line_units
+from attncompress.settings import load_settings
+from tests.engine.tiny import tiny_model
+from tests.histories import build, log, run, small_steps, source
+
+
+class Watched(LocalReader):
+    """A real reader that can be held up or made to fail."""
+
+    def __init__(self):
+        super().__init__(load_settings(scoring_model=tiny_model(), device="cpu"))
+        self.prompts, self.open, self.failure = [], Event(), None
+        self.open.set()
+
+    def read(self, prompt):
+        assert self.open.wait(30)
+        if self.failure:
+            raise ModelError(self.failure)
+        self.prompts.append(prompt)
+        return super().read(prompt)
+
+
+@pytest.fixture
+def reader():
+    return Watched()
+
+
+def situation_of(*texts, command="cat parser.py", said="The sort key is wrong.", conversation="one"):
+    steps = [*(run(command, text) for text in texts), *small_steps(2, said=said)]
+    return Situation(parse(build(steps)).history, conversation=conversation)
+
+
+def blend_flat(signal, situation, levels=None):
+    """Blend into scores that are the same for all lines of an output."""
+    outputs, work = situation.history.outputs[:-2], Work()
+    units = [line_units(output.text) for output in outputs]
+    logits = [np.full(len(spans), level) for spans, level in zip(units, levels or [-5.0] * len(units), strict=True)]
+    return signal.blend(situation, outputs, units, logits, work), work
+
+
+def signal_with(reader, **settings):
+    return ModelSignal(load_settings(**settings), reader)
+
+
+def test_the_real_model_favours_the_lines_that_the_agent_speaks_of():
+    parts = {
+        "The password is hashed without a salt, so login is unsafe.": (
+            "def check_credentials(user, secret):\n    hashed = sha256(secret.encode()).hexdigest()\n"
+            "    return hashed == user.stored_password\n"
+        ),
+        "The picture is scaled to the wrong size, so it looks stretched.": (
+            "def make_thumbnail(image, width):\n    height = image.height * width // image.height\n"
+            "    return image.resize((width, height))\n"
+        ),
+    }
+    text = source(2) + "".join(parts.values()) + source(2, "lexer")
+    signal = signal_with(None, scoring_model=CPU_MODEL, device="cpu")
+    try:
+        login, picture = (blend_flat(signal, situation_of(text, said=said))[0][0] for said in parts)
+    except ModelError as error:
+        pytest.skip(str(error))
+    assert login[16:19].mean() > max(login[19:22].mean(), login[:16].mean())
+    assert picture[19:22].mean() > max(picture[16:19].mean(), picture[:16].mean())
+
+
+def test_blending_moves_value_between_lines_and_keeps_the_total(reader):
+    blended, work = blend_flat(signal_with(reader), situation_of(source(4), source(5, "lexer")))
+    assert [len(scores) for scores in blended] == [32, 40]
+    scores = np.concatenate(blended)
+    assert scores.std() > blend.WEIGHT / 2
+    assert np.exp(scores).mean() == pytest.approx(np.exp(-5), rel=1e-3)
+    assert (work.model_tokens, work.unread_tokens) == (reader.counters().model_tokens, 0)
+
+
+def test_an_output_is_read_once_and_its_tokens_are_reported_once(reader):
+    signal, situation = signal_with(reader), situation_of(source(4))
+    (first,), work = blend_flat(signal, situation)
+    (second,), more_work = blend_flat(signal, situation_of(source(4)))
+    assert len(reader.prompts) == 1
+    assert work.model_tokens > 0 == more_work.model_tokens
+    assert second.tolist() == first.tolist()
+
+
+@pytest.mark.parametrize("change", [{"conversation": "two"}, {"said": "It is the slice."}, {"command": "cat b.py"}])
+def test_a_reading_serves_only_the_same_conversation_and_text(reader, change):
+    signal = signal_with(reader)
+    blend_flat(signal, situation_of(source(4)))
+    blend_flat(signal, situation := situation_of(source(4), **change))
+    assert [prompt.conversation for prompt in reader.prompts] == ["one", situation.conversation]
+
+
+def test_the_cache_is_bounded(reader, monkeypatch):
+    monkeypatch.setattr(model_signal, "CACHED_BYTES", 1000)
+    signal = signal_with(reader)
+    for name in ["parser", "lexer", "parser"]:
+        blend_flat(signal, situation_of(source(4, name)))
+    assert len(reader.prompts) == 3
+
+
+def test_nobody_waits_for_an_output_of_little_value(reader):
+    blended, _ = blend_flat(signal_with(reader), situation_of(source(4), source(4, "lexer")), levels=[-12.0, -5.0])
+    assert len(reader.prompts) == 1
+    assert set(blended[0]) == {-12.0}
+
+
+@pytest.mark.parametrize(
+    ("text", "command", "windows"),
+    [
+        (source(2000), "cat a.py", reactions.FILE_WINDOWS),
+        (log(5000), "make", reactions.OTHER_WINDOWS),
+        ("語" * 200_000, "cat a.txt", reactions.FILE_WINDOWS),
+        ("x" * 200_000, "cat a.js", reactions.FILE_WINDOWS),
+        ("\ud83d <|im_end|>\r\n\r\n" * 100, "cat a.txt", 1),
+        (" \n" * 1000, "cat a.txt", 0),
+    ],
+    ids=["file", "log", "wide characters", "one line", "odd characters", "blank"],
+)
+def test_any_output_has_a_bounded_cost(text, command, windows):
+    history = situation_of(text, command=command, said="word " * 10_000).history
+    found = reactions.windows_of(history.outputs[0], history.turns[1], "one")
+    assert len(found) == windows
+    assert all(len((w.call + w.text + w.reaction).encode(errors="replace")) < 4500 for w in found)
+
+
+def test_odd_characters_and_gutters_leave_each_score_on_its_line(reader):
+    text = "".join(f"{n:6}\t    café \ud83d <|im_end|> {n}\r\n\r\n" for n in range(1, 31))
+    (scores,), _ = blend_flat(signal_with(reader), situation_of(text))
+    assert reader.prompts[0].passages[1].text.startswith("café \ud83d <|im_end|> 1\ncafé")
+    assert set(scores[1::2]) == {-5.0}
+    assert len(set(scores[::2])) > 20
+
+
+def test_an_output_that_the_agent_has_not_answered_is_left_alone(reader):
+    situation = situation_of(source(4))
+    situation = replace(situation, history=situation.history.until(1))
+    signal, outputs = signal_with(reader, deadline=30), situation.history.outputs
+    signal.prepare(situation)
+    (scores,) = signal.blend(situation, outputs, [line_units(outputs[0].text)], [np.zeros(32)], Work())
+    assert not scores.any()
+    assert not reader.prompts
+
+
+def test_without_a_deadline_prepare_reads_nothing(reader):
+    signal, situation = signal_with(reader), situation_of(source(4), source(4, "lexer"))
+    signal.prepare(situation)
+    blend_flat(signal, situation_of(source(4)))
+    assert len(reader.prompts) == 1
+
+
+def test_background_reading_gives_the_same_scores(reader):
+    signal, situation = signal_with(reader, deadline=30), situation_of(source(30), source(4, "lexer"))
+    signal.prepare(situation)
+    blended, work = blend_flat(signal, situation)
+    expected, _ = blend_flat(signal_with(Watched()), situation)
+    assert np.concatenate(blended).tolist() == np.concatenate(expected).tolist()
+    assert len(set(reader.prompts)) == len(reader.prompts)
+    assert (work.model_tokens, work.unread_tokens) == (reader.counters().model_tokens, 0)
+
+
+def test_prepare_reads_only_what_was_just_answered_and_holds_no_secret(reader):
+    secret = source(4, "keys") + "-----BEGIN RSA PRIVATE KEY-----\nMIIEowIBAAKCAQEA\n"
+    signal, situation = signal_with(reader, deadline=30), situation_of(source(4), source(4, "lexer"), secret)
+    signal.prepare(replace(situation, seen=2))
+    signal.blend(situation, [], [], [], Work())
+    assert [prompt.passages[1].text[:9] for prompt in reader.prompts] == ["def lexer"]
+
+
+def test_what_is_unread_at_the_deadline_keeps_its_scores_and_is_counted(reader):
+    reader.open.clear()
+    signal, situation = signal_with(reader, deadline=0), situation_of(source(4))
+    signal.prepare(situation)
+    (scores,), work = blend_flat(signal, situation)
+    reader.open.set()
+    assert set(scores) == {-5.0}
+    assert (work.model_tokens, work.unread_tokens) == (0, situation.history.outputs[0].tokens)
+
+
+def test_a_failing_model_is_logged_once_and_tried_again(reader, caplog):
+    reader.failure = "the queue is full"
+    signal, situation = signal_with(reader, deadline=30), situation_of(source(4), source(4, "lexer"))
+    for _ in range(2):
+        blended, work = blend_flat(signal, situation)
+        assert set(np.concatenate(blended)) == {-5.0}
+        assert work.unread_tokens > 0
+    assert caplog.text.count("the queue is full") == 1
+    reader.failure = None
+    assert blend_flat(signal, situation)[1].unread_tokens == 0
+
+
+def test_without_a_deadline_a_failure_rises(reader):
+    reader.failure = "no such model"
+    with pytest.raises(ModelError, match="no such model"):
+        blend_flat(signal_with(reader), situation_of(source(4)))
+
+
+def test_without_a_model_the_scores_pass_through():
+    signal, situation = signal_with(None, scoring_model="none", deadline=0), situation_of(source(4))
+    signal.prepare(situation)
+    (scores,), work = blend_flat(signal, situation)
+    assert (set(scores), work) == ({-5.0}, Work())
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="asks for a POSIX priority")
+def test_a_process_that_reads_in_the_background_needs_no_torch_and_exits_quietly():
+    script = """
+import os, sys, time
+from attncompress.formats import parse
+from attncompress.schedule.base import Situation
+from attncompress.scoring.model_signal import ModelSignal
+from attncompress.settings import load_settings
+from tests.histories import build, run, small_steps, source
+
+signal = ModelSignal(load_settings(deadline=0, scoring_model=sys.argv[1]), None)
+signal.prepare(Situation(parse(build([run("cat a.py", source()), *small_steps(1)])).history))
+while not (child := signal._reader._child) or os.getpriority(os.PRIO_PROCESS, child.pid) < 19:
+    time.sleep(0.01)
+print("torch" in sys.modules)
+"""
+    done = subprocess.run([sys.executable, "-c", script, tiny_model()], capture_output=True, text=True, timeout=60)
+    assert (done.returncode, done.stdout, done.stderr) == (0, "False\n", "")
