@@ -65,7 +65,9 @@ class Agent:
     """A Messages client that keeps the model's signed thinking, as Claude Code does."""
 
     def __init__(self, mock, model=BOUND_MODEL):
-        mock.script = lambda seen: Reply(calls=[ToolCall("bash", {"command": "make check"})], thinking="Hm.")
+        mock.script = lambda seen: Reply(
+            calls=[ToolCall("bash", {"command": f"make {len(seen.results)}"})], thinking="Hm."
+        )
         self.model, self.messages = model, [{"role": "user", "content": histories.TASK}]
 
     def request(self):

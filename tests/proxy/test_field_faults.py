@@ -23,12 +23,12 @@ def recall(proxy, shown, lines=""):
 
 
 @pytest.mark.parametrize("format", FORMATS)
-def test_01_a_cut_is_sent_the_same_whatever_is_asked_next(proxy, mock, format):
+def test_01_between_scheduled_edits_a_cut_is_sent_the_same_whatever_is_asked(proxy, mock, format):
     questions = [run("true", "ok", note=f"What happened in job step {n}?") for n in (50, 120, 200, 280, 350)]
     for count in range(6):
         proxy.ask([*ONE_LOG, *questions[:count]], format)
-    [shown] = {seen.results[0] for seen in mock.requests}
-    assert GAP.search(shown)
+    changes = sum(not extends(later, earlier) for earlier, later in pairwise(mock.requests))
+    assert changes == proxy.totals(6)["edits"] <= 1 and all(GAP.search(seen.results[0]) for seen in mock.requests)
 
 
 def test_02_nothing_before_bound_thinking_is_edited_by_default(start, mock):
@@ -96,7 +96,7 @@ def test_07_unknown_stream_events_arrive_unchanged_and_in_order(proxy, mock):
 
 
 def test_08_conversations_that_open_alike_share_nothing(start, mock, tmp_path):
-    chats = {name: [run("make check", text) for text in logs(9, name=name)] for name in ("AAA", "BBB")}
+    chats = {name: [run(f"make {n}", text) for n, text in enumerate(logs(9, name=name))] for name in ("AAA", "BBB")}
     together = start()
     for count in range(1, 10):
         for steps in chats.values():

@@ -9,6 +9,8 @@ from decimal import Decimal
 import anyio
 import httpx
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 
@@ -16,7 +18,7 @@ from attncompress.proxy import ProxyConfig
 from attncompress.proxy.apis import Refusal
 from attncompress.proxy.upstream import Upstream
 from attncompress.render import GAP
-from tests.histories import run, small_steps
+from tests.histories import FORMATS, run, small_steps
 from tests.proxy.harness import LOG, PATHS, body, wait_until
 
 ANTHROPIC = {"anthropic-version": "2023-06-01"}
@@ -148,10 +150,39 @@ def test_compaction_keeps_the_earlier_cuts_and_makes_none(proxy, mock):
 
 
 def test_what_is_no_history_is_left_for_the_provider_to_judge(proxy, mock):
-    given = [b"{", b"[]", b"\xff\xfe\xff", b'{"model": "m", "messages": [7]}', b'{"model": "m"}']
-    for data in given:
+    sent = [b"{", b"[]", b"\xff\xfe\xff", b'{"model": "m", "messages": [7]}', b'{"model": "m"}']
+    for data in sent:
         assert "attncompress" not in proxy.post(PATHS["chat"], content=data).json()["error"]["message"]
-    assert [seen.raw for seen in mock.requests] == given and proxy.totals(5)["unreadable"] == 5
+    assert [seen.raw for seen in mock.requests] == sent and proxy.totals(5)["unreadable"] == 5
+
+
+def places(value):
+    """Each container in a JSON value, with each of its keys."""
+    for key in value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ():
+        yield value, key
+        yield from places(value[key])
+
+
+@pytest.mark.parametrize("recall", ["tool", "command"])
+def test_a_wrong_value_anywhere_in_a_body_is_still_forwarded(start, mock, recall, monkeypatch):
+    async def accept(seen):
+        return Response("accepted")
+
+    monkeypatch.setattr(mock, "_answer", accept)
+    proxy = start(recall=recall, edits="always")
+
+    @settings(max_examples=60)
+    @given(
+        st.sampled_from(FORMATS), st.sampled_from([None, 7, "", "\ud83d", [], [None], {}, {"type": []}]), st.randoms()
+    )
+    def check(format, wrong, random):
+        request = body([run("make", LOG, thinking=True)], format, thinking={"type": "adaptive"})
+        container, key = random.choice(list(places(request)))
+        container[key] = wrong
+        assert proxy.post(PATHS[format], content=json.dumps(request)).text == "accepted"
+
+    check()
+    assert not proxy.totals(len(mock.requests))["failures"]
 
 
 def test_a_websocket_upgrade_gets_426(proxy, mock):

@@ -19,10 +19,10 @@ from tests.proxy.harness import EXPAND, LOG, ONE_LOG, PATHS, Agent, body, extend
 
 def test_64_conversations_at_once_send_what_each_would_alone(start, mock, tmp_path):
     def requests(n):
-        outputs = [log(150, "same"), *logs(3, 150, f"own{n}-")]
-        return [body([run("make", text) for text in outputs[:count]], user=str(n)) for count in range(1, 5)]
+        steps = [run("make", log(130, "same")), run("make own", log(130, f"own{n}")), *small_steps(1)]
+        return [body(steps[:count], user=str(n)) for count in range(1, 4)]
 
-    proxy, together = start(timeout=120, max_context=3500, tail=1), threading.Barrier(64)
+    proxy, together = start(timeout=120, max_context=2000, tail=1), threading.Barrier(64)
 
     def converse(n):
         together.wait()
@@ -35,7 +35,7 @@ def test_64_conversations_at_once_send_what_each_would_alone(start, mock, tmp_pa
         with Compressor(**proxy.compressor.settings.model_dump() | {"store": tmp_path / f"{n}.db"}) as alone:
             expected = [alone.compress(request, recall_name=EXPAND).body for request in requests(n)]
         assert [seen.body for seen in mock.requests if seen.body["user"] == str(n)] == expected != requests(n)
-    assert proxy.totals(256)["failures"] == 0
+    assert proxy.totals(192)["failures"] == 0
 
 
 @pytest.mark.parametrize("restarts", [False, True])

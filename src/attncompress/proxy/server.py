@@ -38,6 +38,7 @@ def running(
     server = uvicorn.Server(
         uvicorn.Config(
             app,
+            http="h11",  # The same behaviour whether or not httptools is installed.
             ws="none",
             log_config=None,
             log_level="error",
