@@ -1,0 +1,107 @@
+import json
+import shutil
+
+import pytest
+
+from attncompress.logs import Log
+from attncompress.render import render
+from attncompress.report.page import run_page
+from attncompress.schedule.base import Decision
+from attncompress.schedule.baselines import original
+from attncompress.settings import load_settings
+from tests.bench.runs import MODEL
+from tests.histories import build, log, run, small_steps
+
+HOSTILE = '</script><script>window.ran = 1</script><!--<img src=x onerror="window.ran = 1"> 😀 \u2028 {{ 7 * 7 }}'
+SECRET = "ghp_" + "a1" * 18
+TEXT = f"{HOSTILE}\n{log(99)}"
+STEPS = [run(HOSTILE, TEXT, said=HOSTILE), run("env", f"TOKEN={SECRET}"), *small_steps(3)]
+
+
+def keep_the_start(situation):
+    """From turn 3 on: the first two lines and five characters of the third, with falling scores."""
+    if len(situation.history.turns) < 3:
+        return Decision()
+    output = situation.history.outputs[0]
+    end = TEXT.index("job step 2:") + 5
+    return Decision({output.slot: render(output, [(0, end)], situation.terms.recall, scores=range(100, 0, -1))})
+
+
+@pytest.fixture(scope="module")
+def browser():
+    playwright = pytest.importorskip("playwright.sync_api")
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("chromium is not on PATH")
+    quiet = ["--disable-background-networking", "--disable-gpu"]
+    with (
+        playwright.sync_playwright() as driver,
+        driver.chromium.launch(executable_path=chromium, args=quiet) as browser,
+    ):
+        yield browser
+
+
+@pytest.fixture
+def show(browser, tmp_path, monkeypatch):
+    monkeypatch.setattr(original, "build", lambda *_: keep_the_start)
+    page, errors, requests = browser.new_page(), [], []
+    page.on("pageerror", lambda error: errors.append(error))
+    page.on("request", lambda request: requests.append(request.url))
+
+    def opened(steps, method="original"):
+        recorded = Log(build(steps), model=MODEL, name="<b>run.json")
+        (path := tmp_path / "page.html").write_text(run_page(recorded, load_settings(method=method)), encoding="utf-8")
+        page.goto(path.as_uri())
+        return page
+
+    yield opened
+    page.close()
+    assert (errors, len(requests)) == ([], 1)
+
+
+def texts(page, selector):
+    return page.locator(selector).all_text_contents()
+
+
+def test_a_runs_text_stays_text_and_secrets_stay_out(show):
+    page = show(STEPS)
+    assert "".join(texts(page, ".line")) == TEXT
+    assert (texts(page, "#said"), texts(page, "#name")) == ([HOSTILE], ["<b>run.json"])
+    assert page.evaluate("window.ran") is None
+    assert SECRET not in page.content()
+
+
+def test_lines_are_marked_kept_or_dropped_and_shaded_by_score(show):
+    page = show(STEPS)
+    assert [len(texts(page, f".line.{state}")) for state in ("kept", "partial", "dropped")] == [2, 1, 97]
+    assert texts(page, ".partial del")[0].startswith("tep 2:")
+    colours = page.eval_on_selector_all(".line", "lines => lines.map(line => getComputedStyle(line).backgroundColor)")
+    opacities = [json.loads(colour.rpartition(",")[2][:-1]) for colour in colours]
+    assert opacities == sorted(opacities, reverse=True)
+    assert len(set(opacities)) == 10
+    page.check("#as-sent")
+    assert "cut ...]" in texts(page, ".line")[-1]
+
+
+def test_the_slider_moves_through_the_turns(show):
+    page = show(STEPS)
+    assert page.locator("nav button:visible").count() == 5
+    assert texts(page, "#tokens")[0].endswith("less")
+    assert texts(page, "#bill")[0].startswith("$0.0")
+    assert page.locator("#tokens-chart circle").count() == 1
+    page.fill("#turn", "2")
+    assert (page.locator("nav button:visible").count(), texts(page, "del")) == (2, [])
+    sent, raw = texts(page, "#tokens")[0].split(" of ")
+    assert sent == raw
+    page.locator("nav button").nth(1).click()
+    assert texts(page, ".line") == ["[not shown: it holds a secret]"]
+    page.fill("#turn", "0")
+    assert texts(page, "#label") == ["No tool output yet"]
+
+
+def test_dropped_turns_show_as_gone(show):
+    page = show([run(f"make {n}", log(200, f"job{n}")) for n in range(8)], "slidingwindow")
+    assert [size.startswith("0% of") for size in texts(page, "nav .size")] == [True] * 4 + [False] * 4
+
+
+def test_a_history_without_turns_still_gives_a_page(show):
+    assert texts(show([]), "#position") == ["After turn 0 of 0"]
