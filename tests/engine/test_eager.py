@@ -3,13 +3,11 @@
 import numpy as np
 import pytest
 import torch
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
-from attncompress.engine import LocalReader
 from attncompress.engine.encoding import Encoder
 from attncompress.reading import Passage, Prompt, Query
-from attncompress.settings import load_settings
-from tests.engine.tiny import ARCHITECTURES, tiny_model
+from tests.engine.tiny import ARCHITECTURES, reader_for, tiny_model, tiny_tokenizer
 
 PASSAGES = (
     Passage("system", "You fix bugs."),
@@ -19,16 +17,9 @@ PASSAGES = (
     Passage("assistant", "I will run the tests to see which of them fail. " * 12),
     Passage("user", "FAILED test_last_field"),
 )
-QUERIES = (Query(), Query(4), Query(5, (7, 11)))
+QUERIES = (Query(), Query(4), Query(5, (7, 11)), Query(4, peak=True))
 
-
-@pytest.fixture(autouse=True)
-def full_precision(monkeypatch):
-    monkeypatch.setattr("attncompress.engine.loading.choose_dtype", lambda device: torch.float32)
-
-
-def reader_for(folder, **settings):
-    return LocalReader(load_settings(scoring_model=folder, device="cpu", **settings))
+pytestmark = pytest.mark.usefixtures("full_precision")
 
 
 def eager(folder, passages, queries):
@@ -39,7 +30,8 @@ def eager(folder, passages, queries):
         model = AutoModelForCausalLM.from_pretrained(folder, attn_implementation="eager")
         output = model(ids[None], output_attentions=True)
     weights = torch.cat(output.attentions)
-    rows = torch.stack([weights[:, :, list(encoded.positions(query))].mean(2) for query in queries])
+    pools = [(torch.amax if query.peak else torch.mean, list(encoded.positions(query))) for query in queries]
+    rows = torch.stack([pool(weights[:, :, positions], 2) for pool, positions in pools])
     log_probs = output.logits[0, :-1].log_softmax(-1).gather(1, ids[1:, None])[:, 0]
     return rows.numpy(), np.concatenate([[0], log_probs.numpy()])
 
@@ -63,12 +55,35 @@ def test_attention_and_log_probs_equal_eager(architecture, reuse):
 def test_early_exit_equals_eager_and_depths_never_mix(architecture):
     folder = tiny_model(architecture)
     reader = reader_for(folder)
-    attention, _ = eager(folder, PASSAGES, QUERIES)
+    attention, _ = eager(folder, PASSAGES, QUERIES[:3])
     for layer in (0, 2, 1, 0, 2):
-        reading = reader.read(Prompt(PASSAGES, QUERIES, layers=(layer,)))
+        reading = reader.read(Prompt(PASSAGES, QUERIES[:3], layers=(layer,)))
         np.testing.assert_allclose(reading.attention[:, 0, 0], attention[:, layer].mean(1), atol=1e-5)
     assert reading.log_probs is None
     assert reader.counters().hits == 2
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+def test_the_mask_that_cuda_gets_equals_eager(architecture, monkeypatch):
+    monkeypatch.setattr("attncompress.engine.attention.FLASH_DEVICES", {"cpu"})
+    folder = tiny_model(architecture)
+    reader = reader_for(folder)
+    for passages in (PASSAGES[:1], PASSAGES):
+        reading = reader.read(Prompt(passages, log_probs=True))
+        np.testing.assert_allclose(reading.log_probs, eager(folder, passages, QUERIES[:1])[1], atol=1e-4)
+
+
+def test_gemma3_with_a_vision_tower_equals_eager(tmp_path):
+    text = AutoConfig.from_pretrained(tiny_model("gemma3")).to_dict()
+    vision = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
+    config = AutoConfig.for_model("gemma3", text_config=text, vision_config=vision, mm_tokens_per_image=4)
+    AutoModelForCausalLM.from_config(config).save_pretrained(tmp_path)
+    tiny_tokenizer().save_pretrained(tmp_path)
+    reading = reader_for(tmp_path).read(Prompt(PASSAGES[:4], layers=(0, 1, 2), per_head=True, log_probs=True))
+    attention, log_probs = eager(tmp_path, PASSAGES[:4], QUERIES[:1])
+    np.testing.assert_allclose(reading.attention, attention, atol=1e-5)
+    np.testing.assert_allclose(reading.log_probs, log_probs, atol=1e-4)
 
 
 def test_capped_logits_equal_eager():

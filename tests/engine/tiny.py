@@ -1,12 +1,21 @@
 """Tiny random models, saved like real ones. `scoring_model=tiny_model()` needs no download and reads very fast."""
 
+import argparse
 import atexit
+import shlex
 import shutil
 import tempfile
+import textwrap
 from functools import cache
 from pathlib import Path
 
+from attncompress.engine import LocalReader
+from attncompress.settings import load_settings
+
 ARCHITECTURES = ("llama", "qwen3", "gemma3")
+
+FASTEST = {"num_hidden_layers": 1, "num_attention_heads": 1, "num_key_value_heads": 1, "hidden_size": 16}
+"""For long histories, where attention is most of the work."""
 
 TEMPLATE = (
     "{% for message in messages %}<|im_start|>{{ message.role }}\n{{ message.content }}<|im_end|>\n{% endfor %}"
@@ -20,6 +29,10 @@ def tiny_model(architecture="llama", **config):
     folder = tempfile.mkdtemp(prefix="tiny-model-")
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     return save_tiny_model(folder, architecture, **config)
+
+
+def reader_for(folder, **settings):
+    return LocalReader(load_settings(**{"scoring_model": folder, "device": "cpu"} | settings))
 
 
 def save_tiny_model(folder, architecture="llama", *, tokenizer=None, **config):
@@ -54,11 +67,12 @@ def save_tiny_model(folder, architecture="llama", *, tokenizer=None, **config):
 
 @cache
 def tiny_tokenizer():
-    """Byte-level BPE, learnt from three modules of the standard library."""
-    import argparse
-    import shlex
-    import textwrap
+    modules = (argparse, shlex, textwrap)
+    return train_tokenizer([Path(module.__file__).read_text(encoding="utf-8") for module in modules], 1024)
 
+
+def train_tokenizer(texts, size):
+    """Byte-level BPE."""
     from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
     from transformers import PreTrainedTokenizerFast
 
@@ -66,11 +80,10 @@ def tiny_tokenizer():
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     tokenizer.decoder = decoders.ByteLevel()
     trainer = trainers.BpeTrainer(
-        vocab_size=1024,
+        vocab_size=size,
         special_tokens=["<|endoftext|>", "<|im_start|>", "<|im_end|>"],
         initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
         show_progress=False,
     )
-    sources = [Path(module.__file__).read_text(encoding="utf-8") for module in (argparse, shlex, textwrap)]
-    tokenizer.train_from_iterator(sources, trainer)
+    tokenizer.train_from_iterator(texts, trainer)
     return PreTrainedTokenizerFast(tokenizer_object=tokenizer, eos_token="<|im_end|>", chat_template=TEMPLATE)

@@ -4,7 +4,7 @@ It keeps keys and values itself, so transformers needs neither a cache nor a mas
 attention weights for the query tokens only. Nothing here waits for the device.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
@@ -15,6 +15,7 @@ from transformers import AttentionInterface
 
 IMPLEMENTATION = "attncompress"
 ROWS_AT_ONCE = 128
+FLASH_DEVICES = {"cuda"}
 
 
 class DeepEnough(Exception):
@@ -41,6 +42,8 @@ class Chunk:
     """[layers, 2, kv heads, capacity, head size], valid before `start`."""
     probe: Probe
     exit_layer: int | None
+    masks: dict[int | None, Tensor] = field(default_factory=dict)
+    """By sliding window. Layers share them."""
 
 
 def attend(
@@ -55,14 +58,12 @@ def attend(
         _collect(chunk, layer, query[0], keys[0], scaling, window)
     if layer == chunk.exit_layer:
         raise DeepEnough
-    if window and end > window:
-        first = max(chunk.start - window + 1, 0)
-        keys, values = keys[:, :, first:], values[:, :, first:]
-        mask = _visible(range(chunk.start, end), range(first, end), window, query.device)
-    else:
-        # Unlike a mask tensor, this lets CUDA use its flash kernel.
-        mask = causal_lower_right(query.shape[2], end)
-    mixed = scaled_dot_product_attention(query, keys, values, attn_mask=mask, scale=scaling, enable_gqa=True)
+    first = max(chunk.start - window + 1, 0) if window else 0
+    if window not in chunk.masks:
+        chunk.masks[window] = _mask_for(query, range(chunk.start, end), range(first, end), window)
+    mixed = scaled_dot_product_attention(
+        query, keys[:, :, first:], values[:, :, first:], chunk.masks[window], scale=scaling, enable_gqa=True
+    )
     return mixed.transpose(1, 2), None
 
 
@@ -90,6 +91,16 @@ def _collect(chunk: Chunk, layer: int, query: Tensor, keys: Tensor, scaling: flo
                 pooled.clamp_(min=weights.amax(1))
             else:
                 pooled += weights.sum(1) / len(probe.queries[index])
+
+
+def _mask_for(query: Tensor, queries: range, keys: range, window: int | None) -> Tensor:
+    if query.device.type in FLASH_DEVICES and (not window or len(keys) <= window):
+        # The flash kernel takes no mask tensor, but it knows this shape.
+        return causal_lower_right(len(queries), len(keys))
+    mask = query.new_zeros(len(queries), len(keys))
+    hidable = keys if window else queries
+    mask[:, -len(hidable) :].masked_fill_(~_visible(queries, hidable, window, query.device), -torch.inf)
+    return mask
 
 
 def _visible(queries: range, keys: range, window: int | None, device: torch.device) -> Tensor:

@@ -1,6 +1,7 @@
 """Fetch a model, check that the engine can read with it, and build the engine."""
 
 import logging
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
@@ -37,12 +38,12 @@ def load_engine(settings: Settings) -> Engine:
 def _load(wanted: str, device: torch.device) -> tuple[str, Any, Encoder]:
     """Engines in one process share their weights."""
     name = default_model(device) if wanted == "auto" else wanted
-    source = str(folder) if (folder := Path(name).expanduser()).is_dir() else name
+    source = os.path.expanduser(name)  # noqa: PTH111 (a Path would respell a hub name on Windows)
     try:
         with _quietly():
             model, tokenizer = _fetch(source, choose_dtype(device))
         return name, model.to(device).eval(), Encoder(tokenizer)
-    except (OSError, ValueError, RuntimeError, SafetensorError) as error:
+    except (OSError, ValueError, KeyError, RuntimeError, SafetensorError) as error:
         reason = str(error).strip().partition("\n")[0].rstrip(".")
         raise ModelError(
             f"cannot load the scoring model {name} ({reason}); check its name, or set scoring_model to a model's folder"
@@ -55,6 +56,8 @@ def _fetch(source: str, dtype: torch.dtype) -> tuple[Any, Any]:
     except (OSError, ValueError):
         if Path(source).is_dir():
             raise
+        if Path(source).is_absolute() or source.startswith("."):
+            raise ValueError("no such folder") from None
     return _from_pretrained(source, dtype, download=True)
 
 

@@ -67,13 +67,13 @@ class LocalReader:
         with self._loading:
             if self._engine is None:
                 # A hub that is out of reach can take long to say so; not every request should wait for that.
-                if self._failure and time.monotonic() < self._failure[0]:
+                if self._failure and time.monotonic() - self._failure[0] < RETRY_SECONDS:
                     raise ModelError(self._failure[1])
                 from attncompress.engine.loading import load_engine
 
                 try:
                     self._engine = load_engine(self._settings)
                 except ModelError as error:
-                    self._failure = (time.monotonic() + RETRY_SECONDS, str(error))
+                    self._failure = (time.monotonic(), str(error))
                     raise
             return self._engine

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from attncompress.errors import SettingsError
 from attncompress.reading import ModelInfo, Offsets, Passage, Reader
 from attncompress.scoring.transcript import Part
 
@@ -49,6 +50,8 @@ def stretches(reader: Reader, parts: Sequence[Part]) -> Iterator[tuple[list[Part
     """Each with its size in tokens. They fill from the first turn on, so a new turn never moves a boundary."""
     info = reader.info()
     capacity = info.context - info.opening_overhead - task_tokens(info) - query_tokens(info) - 2 * SLACK_TOKENS
+    if capacity < 2 * (SHORTEST_CLIP + info.passage_overhead):
+        raise SettingsError(f"setting scoring_context={info.context} is too small for the template of {info.name}")
     stretch: list[Part] = []
     room = capacity
     for part, starts in zip(parts, _token_starts(reader, parts), strict=True):

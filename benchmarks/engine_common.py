@@ -1,0 +1,46 @@
+"""What the engine's benchmarks share. Run each from the repository's root, as `python -m benchmarks.engine_...`."""
+
+import resource
+import sys
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+from attncompress import Compressor
+from attncompress.bench.corpus import load_runs
+from attncompress.bench.run import Run
+from attncompress.engine import LocalReader
+from attncompress.settings import load_settings
+from tests.engine.tiny import save_tiny_model, train_tokenizer
+
+VOCABULARY = 8192
+
+
+def runs_in(paths):
+    logs = load_runs([Path(path) for path in paths], None, lambda why: print(why, file=sys.stderr))
+    return {Path(log.name).stem: Run.of(log) for log in logs}
+
+
+@contextmanager
+def random_model(runs, architecture="llama", **config):
+    """A folder with random weights. Its tokenizer is learnt from the runs, so token counts are close to real ones."""
+    texts = [output.text for run in runs for output in run.history.outputs]
+    texts += [turn.action for run in runs for turn in run.history.turns]
+    with tempfile.TemporaryDirectory() as folder:
+        yield save_tiny_model(folder, architecture, tokenizer=train_tokenizer(texts, VOCABULARY), **config)
+
+
+@contextmanager
+def paper(**settings):
+    """A compressor with an empty store and KV cache, and its reader, already loaded."""
+    reader = LocalReader(load_settings(**settings))
+    reader.info()
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Compressor(method="paper", store=f"{folder}/store.db", reader=reader, **settings) as compressor,
+    ):
+        yield compressor, reader
+
+
+def peak_gb():
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9

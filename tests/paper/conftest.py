@@ -1,0 +1,1 @@
+from tests.engine.conftest import full_precision  # noqa: F401
