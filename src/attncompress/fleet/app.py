@@ -4,7 +4,6 @@ import os
 from typing import Any
 
 from ray import serve
-from ray.serve.config import RequestRouterConfig
 
 from attncompress.errors import SettingsError
 from attncompress.fleet.front import ProxyReplica
@@ -34,9 +33,9 @@ _SCORER = serve.deployment(
     # Above the replica's own bound, so that it refuses a reading before Serve sends that to a replica with no cache.
     max_ongoing_requests=4 * MOST_WAITING,
     max_queued_requests=2 * MOST_WAITING,
-    request_router_config=RequestRouterConfig(
-        request_router_class="ray.serve.experimental.consistent_hash_router.ConsistentHashRouter"
-    ),
+    request_router_config={
+        "request_router_class": "ray.serve.experimental.consistent_hash_router.ConsistentHashRouter"
+    },
     graceful_shutdown_timeout_s=5,
     **_EVERY_REPLICA,
 )
@@ -48,7 +47,8 @@ def application(
     chosen = load_settings(**settings)
     reads = chosen.scoring_model != "none" and chosen.method in _METHODS_WITH_A_MODEL
     scorer = _SCORER.options(**scorer_options).bind(settings) if reads else None
-    return _PROXY.options(**proxy_options).bind(settings, config, scorer)
+    app: serve.Application = _PROXY.options(**proxy_options).bind(settings, config, scorer)
+    return app
 
 
 def build(args: dict[str, Any]) -> serve.Application:

@@ -14,20 +14,20 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from attncompress.compressor import Compressor
 from attncompress.fleet.metrics import FleetMetrics
 from attncompress.fleet.peers import SharedPlans
+from attncompress.fleet.reader import RemoteReader
 from attncompress.fleet.replica import settle_in
-from attncompress.fleet.scorer import RemoteReader
 from attncompress.proxy import ProxyConfig, create_app
 from attncompress.store.lineage import Plan
 
 
 class ProxyReplica:
-    def __init__(self, settings: dict[str, Any], config: ProxyConfig, scorers: DeploymentHandle | None) -> None:
+    def __init__(self, settings: dict[str, Any], config: ProxyConfig, scorers: DeploymentHandle[Any] | None) -> None:
         settle_in()
         context = serve.get_replica_context()
         self._name = context.replica_id.unique_id
         proxies = serve.get_deployment_handle(context.deployment, context.app_name)
         compressor = Compressor(reader=RemoteReader(scorers) if scorers else None, **settings)
-        compressor._plans = self._plans = SharedPlans(compressor.store, proxies)
+        compressor.plans = self._plans = SharedPlans(compressor.store, proxies)
         self._app = create_app(compressor, config)
         metrics = FleetMetrics(proxies, scorers)
         page = Route("/metrics", lambda _: Response(generate_latest(metrics), media_type=CONTENT_TYPE_LATEST))

@@ -1,13 +1,14 @@
 """A Ray of our own, on this machine alone. Import this through `serve_replicas`, which sets Ray's variables."""
 
+import io
 import logging
 import os
 import re
 import signal
-import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
+from tempfile import TemporaryDirectory
 from typing import Any
 from unittest.mock import patch
 
@@ -49,11 +50,8 @@ def run(
         except RuntimeError as error:
             raise AttnCompressError(f"the replicas did not start: {_last_error(str(error))}") from None
         ready(f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}")
-        try:
-            while True:
-                time.sleep(3600)
-        finally:
-            serve.shutdown()
+        while True:
+            time.sleep(3600)
 
 
 def _scorer_options(replicas: int, device: str) -> dict[str, Any]:
@@ -68,23 +66,29 @@ def _scorer_options(replicas: int, device: str) -> dict[str, Any]:
 def _private_ray() -> Iterator[None]:
     # Ray may spill request bodies into this folder. Its sockets are there too, so the path must be short.
     parent = "/tmp" if os.name == "posix" else None
-    with tempfile.TemporaryDirectory(prefix="attncompress-", dir=parent, ignore_cleanup_errors=True) as folder:
-        try:
-            # With the dashboard and usage statistics both off, Ray still starts the dashboard's process, which
-            # asks three clouds' metadata addresses where it is running. No option prevents that.
-            with patch("ray._private.node.Node.start_api_server"):
-                ray.init(
-                    address="local",
-                    include_dashboard=False,
-                    object_store_memory=OBJECT_STORE_BYTES,
-                    logging_level=logging.ERROR,
-                    # Otherwise replicas import from the current folder, which may be anyone's repository.
-                    job_config=JobConfig(_client_job=True),
-                    _temp_dir=folder,
-                )
-            yield
-        finally:
-            ray.shutdown()
+    with ExitStack() as stack:
+        folder = stack.enter_context(TemporaryDirectory(prefix="attncompress-", dir=parent, ignore_cleanup_errors=True))
+        stack.callback(_quietly, ray.shutdown)
+        # With the dashboard and usage statistics both off, Ray still starts the dashboard's process, which
+        # asks three clouds' metadata addresses where it is running. No option prevents that.
+        with patch("ray._private.node.Node.start_api_server"):
+            ray.init(
+                address="local",
+                include_dashboard=False,
+                object_store_memory=OBJECT_STORE_BYTES,
+                logging_level=logging.ERROR,
+                # Otherwise replicas import from the current folder, which may be anyone's repository.
+                job_config=JobConfig(_client_job=True),
+                _temp_dir=folder,
+            )
+        stack.callback(_quietly, serve.shutdown)
+        yield
+
+
+def _quietly(stop: Callable[[], None]) -> None:
+    """Ray prints the orderly end of Serve's controller as a failure."""
+    with redirect_stdout(io.StringIO()):
+        stop()
 
 
 def _last_error(report: str) -> str:

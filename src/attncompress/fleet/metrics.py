@@ -1,6 +1,7 @@
 """One /metrics page for the whole fleet. A scrape lands on any replica, so its own counters would seem to jump."""
 
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 from prometheus_client import Metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
@@ -22,7 +23,7 @@ _SCORER_GAUGES = {"kv_bytes": "Size of the KV cache", "waiting": "Readings in th
 
 
 class FleetMetrics(Collector):
-    def __init__(self, proxies: DeploymentHandle, scorers: DeploymentHandle | None) -> None:
+    def __init__(self, proxies: DeploymentHandle[Any], scorers: DeploymentHandle[Any] | None) -> None:
         self._proxies, self._scorers = proxies, scorers
 
     def collect(self) -> Iterator[Metric]:
