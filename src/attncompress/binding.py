@@ -10,8 +10,11 @@ _KNOWN_NOT_TO_CHECK = re.compile(
 )
 
 
+def is_bound(history: History, model: str | None) -> bool:
+    checks = not (model and _KNOWN_NOT_TO_CHECK.search(model.lower()))
+    return checks and any(turn.signed for turn in history.turns)
+
+
 def first_editable_turn(history: History, model: str | None) -> int:
     """Outputs from this turn on follow all bound reasoning, because a turn's thinking precedes its outputs."""
-    if model and _KNOWN_NOT_TO_CHECK.search(model.lower()):
-        return 0
-    return max((index for index, turn in enumerate(history.turns) if turn.signed), default=0)
+    return max(index for index, turn in enumerate(history.turns) if turn.signed) if is_bound(history, model) else 0

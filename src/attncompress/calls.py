@@ -56,7 +56,7 @@ class Purpose:
 
 
 def purpose_of(call: Call) -> Purpose:
-    command = _first(call.arguments, _COMMAND_KEYS)
+    command = command_of(call)
     path = _first(call.arguments, _PATH_KEYS)
     # An editor tool names its operation in `command`.
     kind = _named_kind(command) if path and command.isidentifier() else _named_kind(call.name)
@@ -71,6 +71,10 @@ def purpose_of(call: Call) -> Purpose:
     if command and not path:
         return _script_purpose(command[:_PARSED_CHARS])
     return Purpose(kind if kind in ("search", "listing") else "run")
+
+
+def command_of(call: Call) -> str:
+    return _first(call.arguments, _COMMAND_KEYS)
 
 
 def same_file(one: str, other: str) -> bool:

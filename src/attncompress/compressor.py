@@ -55,20 +55,20 @@ class Compressor:
     def __init__(self, *, reader: "Reader | None" = None, **settings: Any) -> None:
         self.settings = load_settings(**settings)
         self.store = open_store(self.settings)
-        self._plans = Plans(self.store)
+        self.plans = Plans(self.store)
         self._schedule: Schedule = build_schedule(self.settings, reader)
 
     def compress(self, messages: Payload, **options: Unpack[Options]) -> Result:
         """Return the request to send in place of this one, which is left as it is."""
         started = time.perf_counter()
         request, terms, lineage = self._open(messages, options)
-        previous = self._plans.find(lineage)
+        previous = self.plans.find(lineage)
         retried = previous.decision if previous and lineage.is_retry_of(previous) else None
         decision = retried or self._schedule(_situation(request, terms, lineage, previous))
         plan = lineage.plan(decision, previous)
         if not options.get("dry_run"):
             # A retry is saved again for its time: it has refreshed the provider's cache.
-            plan = self._plans.save(lineage, plan, overrule=retried is not None)
+            plan = self.plans.save(lineage, plan, overrule=retried is not None)
         return summarise(request, terms, plan, previous, decision.work, time.perf_counter() - started)
 
     def hold(self, messages: Payload, *, uncut: bool = False, **options: Unpack[Options]) -> Result:
@@ -79,11 +79,11 @@ class Compressor:
         """
         started = time.perf_counter()
         request, terms, lineage = self._open(messages, options)
-        previous = self._plans.find_despite_failure(lineage)
+        previous = self.plans.find_despite_failure(lineage)
         decision = previous.decision if previous and not uncut else Decision()
         plan = lineage.plan(decision, previous)
         if not options.get("dry_run"):
-            plan = self._plans.save_despite_failure(lineage, plan, overrule=uncut)
+            plan = self.plans.save_despite_failure(lineage, plan, overrule=uncut)
         return summarise(request, terms, plan, previous, decision.work, time.perf_counter() - started)
 
     def expand(
@@ -96,11 +96,11 @@ class Compressor:
         owner: str = "",
     ) -> str:
         """The original of a cut output: all of it, lines start to end (from 1, both included), or a search."""
-        return excerpt(self._plans.original(owner, id), start, end, pattern)
+        return excerpt(self.plans.original(owner, id), start, end, pattern)
 
     def cuts_of(self, conversation: str, *, owner: str = "") -> list[Cut]:
         """The cuts in the latest request of a conversation, which `Result.conversation` names."""
-        return self._plans.latest_cuts(owner, conversation)
+        return self.plans.latest_cuts(owner, conversation)
 
     def close(self) -> None:
         self.store.close()

@@ -35,9 +35,9 @@ def prices_for(model: str | None, settings: Settings | None = None) -> Prices:
 def _listed_prices(model: str) -> Prices:
     # Gateways and frameworks put the provider first, as in anthropic/claude-sonnet-4-5.
     provider, _, name = model.rpartition("/")
-    for reference, provider_id in ((model, None), (name, None), (name, provider.rpartition("/")[2] or None)):
+    for reference, provider_id in ((model, None), (name, None), (name, provider.rpartition("/")[2]), (name, "aws")):
         try:
-            listed = calc_price(Usage(input_tokens=1), reference, provider_id=provider_id).model_price
+            listed = calc_price(Usage(input_tokens=1), reference, provider_id=provider_id or None).model_price
         except LookupError:
             continue
         if base := _base(listed.input_mtok):

@@ -56,6 +56,10 @@ class Cut:
     """A score for each line of the original, on the request that made the cut. Not stored."""
 
 
+def sent_tokens(output: Output, cuts: Mapping[Slot, Cut]) -> int:
+    return estimate_tokens(cut.text) if (cut := cuts.get(output.slot)) else output.tokens
+
+
 def merge_spans(spans: Iterable[Span]) -> list[Span]:
     merged: list[Span] = []
     for start, end in sorted(spans):
@@ -73,10 +77,12 @@ def render(
     *,
     scores: Sequence[float] = (),
     remarks: Mapping[Span, str] | None = None,
+    mark: str | None = None,
 ) -> Cut | None:
     """Show the kept spans and mark each gap. None means that the output goes whole: a cut would be no shorter.
 
-    `remarks` gives a few words for the marker of the gap with exactly that span.
+    `remarks` gives a few words for the marker of the gap with exactly that span. `mark` replaces every marker,
+    for the ablation whose gaps are single tokens.
     """
     text, spans = output.text, merge_spans(keep)
     starts = list(accumulate(map(len, split_lines(text)), initial=0))
@@ -84,7 +90,7 @@ def render(
     position = 0
     for start, end in [*spans, (len(text), len(text))]:
         if start > position:
-            parts.append(_marker(starts, (position, start), (remarks or {}).get((position, start))))
+            parts.append(mark or _marker(starts, (position, start), (remarks or {}).get((position, start))))
         parts.append(text[start:end])
         position = end
     shown = "".join(parts)

@@ -1,12 +1,12 @@
 """What `compress` returns."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from attncompress.binding import first_editable_turn
 from attncompress.formats import Request
 from attncompress.history import Message
-from attncompress.render import Cut
+from attncompress.render import Cut, sent_tokens
 from attncompress.schedule.base import Terms, Work
 from attncompress.store.plans import Plan
 from attncompress.text import estimate_tokens
@@ -36,16 +36,14 @@ class Result:
     stats: Stats
     format: str
     conversation: str
+    request: Request = field(repr=False, compare=False)
+    """The request as it was parsed, for the proxy and the adapters. Not a stable interface."""
 
 
 def summarise(request: Request, terms: Terms, plan: Plan, previous: Plan | None, work: Work, seconds: float) -> Result:
     history, decision = request.history, plan.decision
     messages = request.rewritten(decision.cuts, decision.anchors, decision.dropped_turns, decision.summary)
-    sizes = [
-        turn.fixed_tokens
-        + sum(estimate_tokens(cut.text) if (cut := decision.cuts.get(o.slot)) else o.tokens for o in turn.outputs)
-        for turn in history.turns
-    ]
+    sizes = [turn.fixed_tokens + sum(sent_tokens(o, decision.cuts) for o in turn.outputs) for turn in history.turns]
     sent = history.opening_tokens + estimate_tokens(decision.summary) + sum(sizes[decision.dropped_turns :])
     stats = Stats(**asdict(work), raw_tokens=history.tokens, sent_tokens=sent, seconds=seconds)
     if previous and (first := _first_edited_turn(plan, previous)) is not None:
@@ -53,7 +51,7 @@ def summarise(request: Request, terms: Terms, plan: Plan, previous: Plan | None,
         stats.rewritten_tokens = sum(sizes[max(first, decision.dropped_turns) : previous.turns])
         stats.voids_reasoning = first < first_editable_turn(history, terms.model)
     cuts = [decision.cuts[slot] for slot in sorted(decision.cuts)]
-    return Result(messages, request.body_with(messages), cuts, stats, request.format, plan.conversation)
+    return Result(messages, request.body_with(messages), cuts, stats, request.format, plan.conversation, request)
 
 
 def _first_edited_turn(plan: Plan, previous: Plan) -> int | None:

@@ -74,7 +74,7 @@ class Settings(BaseSettings):
     )
     device: str = Field("auto", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$", description="auto, cpu, mps, cuda or cuda:N.")
     scoring_context: int | None = Field(
-        None, ge=256, description="Tokens that the scoring model reads at once. Default: by hardware."
+        None, ge=256, description="paper: tokens that the model reads at once. Default: by hardware."
     )
     kv_budget_mb: int | None = Field(None, ge=0, description="Memory for cached prefixes. Default: by hardware.")
     reuse: bool = Field(True, description="Reuse cached prefixes. False reads everything again on every turn.")
@@ -104,7 +104,7 @@ class Settings(BaseSettings):
     llm_model: str | None = Field(None, description="llmsummary, agentdiet: its model. Default: the agent's.")
 
     store: Annotated[str, BeforeValidator(lambda value: _path_as_text(value or default_store()))] = Field(
-        default_factory=default_store, description="A SQLite file or a redis:// URL."
+        default_factory=default_store, repr=False, description="A SQLite file or a redis:// URL."
     )
     store_limit_mb: float = Field(1024, gt=0, description="Size cap of the store.")
     store_days: float = Field(30, gt=0, description="Days until an unused conversation expires.")

@@ -3,7 +3,7 @@ from typing import Annotated, Any
 
 import typer
 
-from attncompress.cli.options import STORE_SETTINGS, with_settings
+from attncompress.cli.options import STORE_SETTINGS, ServerUrl, with_settings
 from attncompress.excerpt import excerpt, parse_lines
 from attncompress.settings import load_settings
 from attncompress.store import open_store
@@ -16,10 +16,16 @@ def command(
     id: Annotated[str, typer.Argument(metavar="ID", help="The id in the first line of a cut output.")],
     lines: Annotated[str | None, typer.Option(metavar="A-B", help="Only these lines.")] = None,
     pattern: Annotated[str | None, typer.Option(metavar="REGEX", help="Only the lines that match.")] = None,
+    url: ServerUrl = None,
     *,
     settings: dict[str, Any],
 ) -> None:
     """Print the original text of a cut output."""
     start, end = parse_lines(lines)
-    original = Plans(open_store(load_settings(**settings))).original("", id)
-    sys.stdout.buffer.write(to_bytes(excerpt(original, start, end, pattern)))
+    if url:
+        from attncompress.recall.remote import expand_from
+
+        text = expand_from(url, id, start, end, pattern=pattern)
+    else:
+        text = excerpt(Plans(open_store(load_settings(**settings))).original("", id), start, end, pattern)
+    sys.stdout.buffer.write(to_bytes(text))

@@ -11,6 +11,11 @@ from attncompress.settings import Settings
 
 STORE_SETTINGS = ("store",)
 
+ServerUrl = Annotated[
+    str | None,
+    typer.Option("--url", envvar="ATTNCOMPRESS_URL", metavar="URL", help="Ask a server: http://HOST:PORT/t/TOKEN."),
+]
+
 
 def with_settings(*names: str, without: tuple[str, ...] = ()) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """The command's `settings` parameter receives the flags that were given, as keywords for `Compressor`.

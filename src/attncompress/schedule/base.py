@@ -61,6 +61,8 @@ class Work:
     """Tokens of old output that were scored."""
     unread_tokens: int = 0
     """Those of them that the model had not read in time, and text signals scored alone."""
+    over_context: bool = False
+    """The history does not fit `max_context`, even with every cut that is allowed."""
     llm_input_tokens: int = 0
     llm_output_tokens: int = 0
 

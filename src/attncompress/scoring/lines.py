@@ -44,6 +44,8 @@ class Lines:
     """Hashes of `content`; 0 for a blank line."""
     numbers: Ints
     """From the gutter; 0 where there is none."""
+    gutters: list[int]
+    """Widths."""
     indents: Ints
     definition: Flags
     comment: Flags
@@ -58,12 +60,13 @@ class Lines:
 )
 def lines_of(text: str) -> Lines:
     units = line_units(text)
-    content, numbers, indents, words = [], [], [], []
+    content, numbers, gutters, indents, words = [], [], [], [], []
     for start, end in units:
         gutter = _GUTTER.match(text, start, end)
         body = text[gutter.end() if gutter else start : end]
         content.append(" ".join(body.split()))
         numbers.append(int(gutter[1]) if gutter else 0)
+        gutters.append(end - start - len(body))
         indents.append(len(body) - len(body.lstrip()))
         words.append(dict.fromkeys(_WORD.findall(text, start, end)))
     flat = list(chain.from_iterable(words))
@@ -75,6 +78,7 @@ def lines_of(text: str) -> Lines:
         lengths=np.array([len(line) for line in content], dtype=np.int64),
         keys=np.array([hash(line) for line in content], dtype=np.int64),
         numbers=np.array(numbers, dtype=np.int64),
+        gutters=gutters,
         indents=np.array(indents, dtype=np.int64),
         definition=_matches(_DEFINITION, content),
         comment=_matches(_COMMENT, content),

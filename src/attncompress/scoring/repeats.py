@@ -10,7 +10,7 @@ from attncompress.scoring.sheet import last_seen
 
 def superseded(views: Sequence[Lines], settled: Sequence[bool]) -> list[Flags]:
     """For each line of each view, whether a later view shows it too, or one that is settled and so will stay."""
-    runs = [_run_keys(view) for view in views]
+    runs = [run_keys(view) for view in views]
     # Settled views count as the latest.
     order = sorted(range(len(views)), key=lambda position: settled[position])
     keys = np.concatenate([runs[position] for position in order])
@@ -20,7 +20,7 @@ def superseded(views: Sequence[Lines], settled: Sequence[bool]) -> list[Flags]:
     return [_covered(view, repeated[position]) for position, view in enumerate(views)]
 
 
-def _run_keys(lines: Lines) -> Ints:
+def run_keys(lines: Lines) -> Ints:
     """A hash for every three lines in a row, blank ones aside."""
     keys = lines.keys[lines.keys != 0]
     return keys[:-2] * 961 + keys[1:-1] * 31 + keys[2:]

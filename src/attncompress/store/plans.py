@@ -3,7 +3,7 @@
 import json
 import logging
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from threading import Lock
@@ -41,7 +41,7 @@ class Plans:
         chosen = lineage.choose(plan for plan, _ in stored)
         if not (chosen and lineage.directly_follows(chosen)):
             stored += self._outlines(lineage.owner, spines[:-2])
-            chosen = lineage.choose([*(plan for plan, _ in stored), *self._remembered(lineage)])
+            chosen = lineage.choose([*(plan for plan, _ in stored), *self.remembered(lineage.owner, lineage.spines)])
         record = next((record for plan, record in stored if plan is chosen), None)
         plan = self._load(lineage.owner, record) if record else chosen
         return plan and lineage.aligned(plan)
@@ -51,7 +51,7 @@ class Plans:
             return self.find(lineage)
         except StoreError as error:
             log.warning("using the cuts that this process remembers: %s", error)
-            plan = lineage.choose(self._remembered(lineage))
+            plan = lineage.choose(self.remembered(lineage.owner, lineage.spines))
             return plan and lineage.aligned(plan)
 
     def save(self, lineage: Lineage, plan: Plan, *, overrule: bool = False) -> Plan:
@@ -107,11 +107,12 @@ class Plans:
             with self._lock:
                 self._recent[lineage.owner, plan.conversation] = entry
 
-    def _remembered(self, lineage: Lineage) -> list[Plan]:
-        spines = set(lineage.spines)
+    def remembered(self, owner: str, spines: Collection[str]) -> list[Plan]:
+        """The plans on these spines that this process holds in memory."""
+        wanted = set(spines)
         with self._lock:
             entries = list(self._recent.items())
-        return [plan for (owner, _), (spine, plan) in entries if owner == lineage.owner and spine in spines]
+        return [plan for (holder, _), (spine, plan) in entries if holder == owner and spine in wanted]
 
 
 def _weight(entry: tuple[str, Plan]) -> int:

@@ -1,0 +1,108 @@
+"""Lines that every cut keeps, whatever their score."""
+
+import re
+from threading import Lock
+
+import numpy as np
+from cachetools import LRUCache, cached
+
+from attncompress.calls import purpose_of
+from attncompress.history import Output
+from attncompress.scoring.lines import Flags, Lines, lines_of
+
+EDGE_LINES = 6
+ERRORS_SHARE, ERRORS_CHARS = 0.2, 2000
+"""Error lines are pinned up to the larger of these. A log of nothing but errors has to shrink too."""
+OUTLINE_SHARE = 0.15
+
+_TAG = re.compile(r"</?[\w-]+>(?:[^<]{0,300}</[\w-]+>)?$")
+_ENVELOPE = re.compile(r"[A-Za-z][A-Za-z ]{2,24}:(?: \S.{0,60})?$|[\[(][A-Z].*[\])]$|<[\w/]|Here's |.*\$$")
+_STATUS = re.compile(r"\bexit(?:ed)?(?: with)?[ _](?:code|status)\W{0,3}\d|\breturn ?code\W{0,3}\d", re.IGNORECASE)
+_TRUNCATION = re.compile(r"^\W.{0,80}\b(?:truncated|elided|omitted|clipped)\b|^Warning: truncated")
+_COUNTS = re.compile(
+    r"\b\d+ (?:tests? )?(?:passed|failed|passing|failing|errors?|failures?)\b|^Ran \d+ tests?|^test result:"
+    r"|^Tests run: \d|^(?:OK|FAILED)(?: \(.*\))?$|\bBUILD (?:SUCCESS|FAIL)"
+)
+_NAMED_ERROR = re.compile(
+    r"^(?:E +)?[\w.]*(?:Error|Exception)(?::|$| in )|\b(?:error|fatal|panic)(?:\[\w+\]| [A-Z]+\d+)?: \S"
+    r"|^\W*(?:FAIL(?:ED)?|ERROR|FATAL)\b|^not ok\b|\bpanicked at\b|^Segmentation fault"
+)
+# In source code these are ordinary words, so they count in logs only.
+_TROUBLE = re.compile(
+    r"\w(?:Error|Exception)\b|\bERR!|[✗✘✕❌]|(?i:\b(?:errors?|fail(?:s|ed|ure)?|fatal|panic|denied|not found|no such"
+    r"|undefined|cannot|killed|timed out|aborted|traceback)\b)"
+)
+_PASSED = re.compile(r"\bPASS(?:ED)?\b|^ok\b|\bok$|[✓✔]")
+_REMINDER = re.compile(r"<system-reminder>.*?(?:</system-reminder>|\Z)", re.DOTALL)
+_DIGITS = re.compile(r"\d+")
+
+
+@cached(LRUCache(4096), key=lambda output: (output.id, purpose_of(output.call).kind, output.failed), lock=Lock())
+def pinned(output: Output) -> Flags:
+    """The envelope, the exit status, errors, test summaries and reminders. Do not change the array: it is shared."""
+    lines, kind = lines_of(output.text), purpose_of(output.call).kind
+    is_log = kind == "run" or output.failed
+    keep = _edges(lines, last=3 if is_log else 1) | _reminders(output.text, lines)
+    # A numbered line of a file or a search hit reports nothing, whatever it says.
+    reports = [n for n, number in enumerate(lines.numbers) if is_log or not number]
+    tagged = output.text.startswith("<") and kind != "read"
+    found = [n for n in reports if _is_status(lines.content[n]) or (tagged and _TAG.match(lines.content[n]))]
+    named = [n for n in reports if _NAMED_ERROR.search(lines.content[n])]
+    vague = [n for n in reports if is_log and _TROUBLE.search(line := lines.content[n]) and not _PASSED.search(line)]
+    allowance = max(ERRORS_CHARS, ERRORS_SHARE * len(output.text))
+    keep[_within(lines, _varied_first(lines, [found, named, vague]), allowance)] = True
+    return keep
+
+
+def outline(output: Output) -> Flags:
+    """The definitions in a file or a diff, outermost first, so that the agent can tell what a gap holds."""
+    lines = lines_of(output.text)
+    keep = np.zeros(len(lines.units), dtype=bool)
+    if purpose_of(output.call).kind in ("read", "diff"):
+        found = sorted(np.flatnonzero(lines.definition).tolist(), key=lambda n: lines.indents[n])
+        keep[_within(lines, found, OUTLINE_SHARE * len(output.text))] = True
+    return keep
+
+
+def _edges(lines: Lines, last: int) -> Flags:
+    keep = np.zeros(len(lines.units), dtype=bool)
+    filled = np.flatnonzero(lines.keys)
+    keep[[*filled[:1], *filled[-last:]]] = True
+    for edge in (filled[:EDGE_LINES], filled[::-1][:EDGE_LINES]):
+        for n in edge:
+            if lines.numbers[n] or not (_ENVELOPE.match(lines.content[n]) or keep[n]):
+                break
+            keep[n] = True
+    return keep
+
+
+def _reminders(text: str, lines: Lines) -> Flags:
+    keep = np.zeros(len(lines.units), dtype=bool)
+    ends = np.cumsum(lines.sizes)
+    for match in _REMINDER.finditer(text):
+        keep[np.searchsorted(ends, match.start(), side="right") : np.searchsorted(ends, match.end()) + 1] = True
+    return keep
+
+
+def _is_status(line: str) -> bool:
+    return bool(_STATUS.search(line) or _COUNTS.search(line) or _TRUNCATION.search(line))
+
+
+def _varied_first(lines: Lines, groups: list[list[int]]) -> list[int]:
+    """The first and last line of each wording in each group, then those that differ from them only in numbers."""
+    varied: list[int] = []
+    for group in groups:
+        first, last = {}, {}
+        for n in group:
+            wording = _DIGITS.sub("", lines.content[n])
+            first.setdefault(wording, n)
+            last[wording] = n
+        examples = sorted({*first.values(), *last.values()})
+        # From both ends: the first error is often the cause, and the last one the verdict.
+        varied += [n for pair in zip(examples[::-1], examples, strict=True) for n in pair]
+    rest = {lines.content[n]: n for group in groups[:-1] for n in group}
+    return list(dict.fromkeys([*varied, *rest.values()]))
+
+
+def _within(lines: Lines, wanted: list[int], chars: float) -> list[int]:
+    return wanted[: np.searchsorted(np.cumsum(lines.sizes[wanted]), chars, side="right")]

@@ -1,0 +1,118 @@
+"""What `auto` does with one request."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
+
+from attncompress.binding import first_editable_turn, is_bound
+from attncompress.history import Slot
+from attncompress.render import Cut, sent_tokens
+from attncompress.schedule.auto import timing
+from attncompress.schedule.auto.arrival import cut_on_arrival
+from attncompress.schedule.auto.editing import Editor
+from attncompress.schedule.auto.protect import may_cut
+from attncompress.schedule.base import Decision, Situation
+from attncompress.scoring.model_signal import ModelSignal
+from attncompress.settings import Settings
+
+HOPED_SHARE = 0.3
+"""What an output is assumed to shrink to until it has been scored."""
+SHARES_LAST = 10
+"""Turns after which the shares that were found are out of date."""
+CONTEXT_LIMIT, CONTEXT_AIM = 0.8, 0.65
+"""Shares of `max_context`. Sizes are estimates, and cutting well below the limit spares an edit on every turn."""
+
+
+@dataclass
+class Memo:
+    edited_at: int = 0
+    scored_at: int = 0
+    shares: dict[str, float] = field(default_factory=dict)
+    """By output id. They spare most requests the scoring, which only has to tell that no edit is due yet."""
+    anchors: list[int] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Planner:
+    settings: Settings
+    model: ModelSignal
+
+    def __call__(self, situation: Situation) -> Decision:
+        history, terms = situation.history, situation.terms
+        turns = len(history.turns)
+        memo = Memo(**situation.memo.get("auto", {}))
+        # Outputs that the agent answered without us went whole. If we know nothing, the store may have been lost.
+        arriving = history.outputs_in(0 if situation.seen is None else max(situation.seen, turns - 1), turns)
+        cuts = cut_on_arrival(history, arriving, situation.cuts, terms.recall, self.settings)
+        editor = Editor(replace(situation, cuts=cuts), self.settings, self.model)
+        earliest = _earliest_edit(situation)
+        may_edit = terms.edits == "always" or (terms.edits == "auto" and not is_bound(history, terms.model))
+        if may_edit:
+            self.model.prepare(situation)
+        start = _edit_turn(editor, memo, earliest) if earliest < editor.tail_start else None
+        if start is not None:
+            cuts = editor.edit(start)
+        if (most := self.settings.max_context) and editor.size(cuts) > CONTEXT_LIMIT * most:
+            start, cuts = earliest, editor.squeeze(earliest, CONTEXT_AIM * most, CONTEXT_LIMIT * most)
+            editor.work.over_context = editor.size(cuts) > most
+        if start is not None:
+            memo.edited_at = memo.scored_at = turns
+            memo.shares = _shares_sent(editor, cuts)
+        memo.anchors = _anchors(editor, memo, start)[: terms.caching.spare] if may_edit else []
+        return Decision(cuts, {"auto": asdict(memo)}, editor.work, tuple(memo.anchors))
+
+
+def _earliest_edit(situation: Situation) -> int:
+    history, terms = situation.history, situation.terms
+    if terms.edits == "never":
+        return max(situation.seen or 0, len(history.turns) - 1)
+    return 0 if terms.edits == "always" else first_editable_turn(history, terms.model)
+
+
+def _edit_turn(editor: Editor, memo: Memo, earliest: int) -> int | None:
+    situation = editor.situation
+    terms, turns = situation.terms, len(situation.history.turns)
+    if terms.edits == "never":
+        return None
+    if terms.edits == "always" or timing.has_no_cache(terms) or timing.cache_expired(situation):
+        return earliest
+    # The client tells the agent to look at a view that we have cut: it comes back, whatever the bill.
+    if pointed := [slot[0] for slot in editor.pointed_to & situation.cuts.keys() if slot[0] >= earliest]:
+        return min(pointed)
+    if turns - memo.scored_at >= SHARES_LAST:
+        memo.shares = {cut.id: memo.shares[cut.id] for cut in situation.cuts.values() if cut.id in memo.shares}
+    if _paying_turn(editor, memo, earliest) is None:
+        return None
+    shares = editor.shares(earliest)
+    memo.scored_at = turns
+    memo.shares = {one.id: round(shares[one.slot], 3) for one in editor.old_outputs if one.slot in shares}
+    return _paying_turn(editor, memo, earliest)
+
+
+def _paying_turn(editor: Editor, memo: Memo, earliest: int) -> int | None:
+    situation = editor.situation
+    cuts, turns = situation.cuts, len(situation.history.turns)
+    hoped = editor.settings.ratio or HOPED_SHARE
+    left = {output.slot: memo.shares.get(output.id, hoped) * output.tokens for output in editor.old_outputs}
+    savings = [
+        timing.Saving(
+            output.turn,
+            sent_tokens(output, cuts) - left.get(output.slot, output.tokens),
+            min(editor.tail_start - output.turn, turns - memo.edited_at if output.slot in cuts else turns),
+        )
+        for output in situation.history.outputs_in(earliest, editor.tail_start)
+        if output.slot in left or output.slot in cuts
+    ]
+    return timing.best_edit_turn(situation, savings, memo.anchors)
+
+
+def _shares_sent(editor: Editor, cuts: Mapping[Slot, Cut]) -> dict[str, float]:
+    return {output.id: round(sent_tokens(output, cuts) / output.tokens, 3) for output in editor.old_outputs}
+
+
+def _anchors(editor: Editor, memo: Memo, edited_from: int | None) -> list[int]:
+    """A breakpoint waits before the first output that no edit has seen. An edit needs the one that it reads from."""
+    history, settings = editor.situation.history, editor.settings
+    waiting = history.outputs_in(memo.edited_at - settings.tail, len(history.turns))
+    ahead = next(([output.turn] for output in waiting if may_cut(output, settings.protect)), [])
+    live = sorted((turn for turn in memo.anchors if edited_from is None or turn <= edited_from), reverse=True)
+    return list(dict.fromkeys([*ahead, *live] if edited_from is None else [*live[:1], *ahead]))[:2]

@@ -1,0 +1,85 @@
+"""A lossless saving: refer to lines that the agent still has in view, in place of sending them again."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from attncompress.calls import command_of, purpose_of
+from attncompress.history import Output, Slot
+from attncompress.render import Cut
+from attncompress.schedule.auto.pins import pinned
+from attncompress.scoring.lines import lines_of
+from attncompress.scoring.repeats import run_keys
+from attncompress.text import Span
+
+CONTEXT_LINES = 2
+"""Kept at each end of a repeated passage, so that the agent can find its place in the earlier one."""
+LEAST_CHARS = 250
+_REMARK = "same as above in"
+_LABEL_CHARS = 60
+_CANDIDATES = 4
+
+
+@dataclass(frozen=True)
+class _View:
+    label: str
+    rows: list[str]
+
+
+def find_references(output: Output, earlier: Sequence[Output], cuts: Mapping[Slot, Cut]) -> dict[Span, str]:
+    """Passages of the output that stand unbroken in an earlier one as it is sent, each with a remark saying where."""
+    lines, rows = lines_of(output.text), _rows(output.text)
+    starts: dict[tuple[str, ...], list[tuple[_View, int]]] = {}
+    known = set(run_keys(lines).tolist())
+    for source in earlier:
+        text = cut.text if (cut := cuts.get(source.slot)) else source.text
+        if len(text) >= LEAST_CHARS and not known.isdisjoint(run_keys(lines_of(text)).tolist()):
+            view = _View(_label(source), _rows(text))
+            for position in range(len(view.rows) - 2):
+                starts.setdefault(tuple(view.rows[position : position + 3]), []).append((view, position))
+    found, position = {}, 0
+    while position < len(rows):
+        options = starts.get(tuple(rows[position : position + 3]), [])[-_CANDIDATES:]
+        length, label = max(
+            ((_match(rows, position, view.rows, at), view.label) for view, at in options), default=(1, "")
+        )
+        inner = range(position + CONTEXT_LINES, position + length - CONTEXT_LINES)
+        found.update(dict.fromkeys(_unpinned_spans(output, inner), f"{_REMARK} {label}"))
+        position += length
+    return found
+
+
+def has_references(cut: Cut) -> bool:
+    return f" cut: {_REMARK} " in cut.text
+
+
+def _rows(text: str) -> list[str]:
+    """Lines exactly as they are, but for their numbers: an edit above shifts those."""
+    lines = lines_of(text)
+    return [
+        text[start + gutter : end].rstrip("\r\n")
+        for (start, end), gutter in zip(lines.units, lines.gutters, strict=True)
+    ]
+
+
+def _match(rows: list[str], start: int, other: list[str], other_start: int) -> int:
+    length, longest = 0, min(len(rows) - start, len(other) - other_start)
+    while length < longest and rows[start + length] == other[other_start + length]:
+        length += 1
+    return length
+
+
+def _unpinned_spans(output: Output, inner: range) -> list[Span]:
+    units, pins = lines_of(output.text).units, pinned(output)
+    borders = [inner.start - 1, *(n for n in inner if pins[n]), inner.stop]
+    spans = [(units[a + 1][0], units[b - 1][1]) for a, b in pairwise(borders) if b - a > 1]
+    return [(start, end) for start, end in spans if end - start >= LEAST_CHARS]
+
+
+def _label(source: Output) -> str:
+    purpose = purpose_of(source.call)
+    if files := purpose.reads + purpose.writes:
+        return f"the view of {files[0].rpartition('/')[2][-_LABEL_CHARS:]}"
+    command = re.sub(r"[\s`\[\]]+", " ", command_of(source.call) or source.call.name).strip()
+    return f"the output of `{command[-_LABEL_CHARS:]}`"
