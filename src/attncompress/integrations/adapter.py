@@ -1,0 +1,80 @@
+"""What every adapter shares: one compressor for one set of settings, recall, and the fall-back."""
+
+import logging
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import date
+from functools import partial
+from threading import Lock
+from typing import Any, Self, Unpack
+
+from attncompress.compressor import Compressor, Options, Payload
+from attncompress.errors import SettingsError, StoreError
+from attncompress.recall import tool
+from attncompress.result import Result
+from attncompress.settings import RecallKind, load_settings
+from attncompress.store.base import Tally
+
+log = logging.getLogger(__name__)
+
+_compressors: dict[str, Compressor] = {}
+_lock = Lock()
+
+
+def shared_compressor(**settings: Any) -> Compressor:
+    """Frameworks build and copy their plug-ins freely, and each new compressor would load a scoring model."""
+    if "deadline" not in load_settings(**settings).model_fields_set:
+        settings["deadline"] = 0  # As in the proxy, no request waits for the model, which reads in the background.
+    key = load_settings(**settings).model_dump_json(exclude_unset=True)
+    with _lock:
+        if key not in _compressors:
+            _compressors[key] = Compressor(**settings)
+        return _compressors[key]
+
+
+class Adapter:
+    """`recall` is the way that the framework offers. It holds unless the user has set another."""
+
+    def __init__(
+        self, recall: RecallKind, settings: Mapping[str, Any], compressor: Compressor | None = None, owner: str = ""
+    ) -> None:
+        if compressor and settings:
+            raise SettingsError(f"give either a compressor or settings such as {min(settings)!r}, not both")
+        self.compressor = compressor or shared_compressor(**settings)
+        chosen = self.compressor.settings
+        self.recall = chosen.recall if "recall" in chosen.model_fields_set else recall
+        self.owner = owner
+        self.fallbacks = 0
+        """Requests on which compression failed."""
+
+    def compress(self, payload: Payload, **options: Unpack[Options]) -> Result | None:
+        """Never raises. On a failure the earlier cuts stay and no new one is made; None means: send the original."""
+        options = {"recall": self.recall, "owner": self.owner, **options}
+        try:
+            result = self.compressor.compress(payload, **options)
+        except Exception as error:  # noqa: BLE001 - the fall-back boundary: an agent must outlive our faults
+            return self._fall_back(payload, options, error)
+        if result.stats.voids_reasoning:
+            log.warning("an edit lies before signed thinking, which the model may reject; `auto` avoids that")
+        return result
+
+    def answer(self, call: Mapping[str, Any] | str, owner: str | None = None) -> tool.Answer:
+        """Answer the arguments of an `expand` call, or an `attncompress expand` command."""
+        return tool.answer(partial(self.compressor.expand, owner=self.owner if owner is None else owner), call)
+
+    def __deepcopy__(self, memo: object) -> Self:
+        """A copy of the plug-in that holds this adapter shares it: a store and a model cannot be copied."""
+        return self
+
+    def _fall_back(self, payload: Payload, options: Options, error: Exception) -> Result | None:
+        with _lock:
+            self.fallbacks += 1
+        with suppress(StoreError):
+            self.compressor.store.add_to_tally(options["owner"], Tally(date.today().isoformat(), "", {"failures": 1}))
+        try:
+            held = self.compressor.hold(payload, **options)
+        except Exception:  # noqa: BLE001 - as above
+            log.warning("compression failed, so the request goes uncut: %r", error)
+            return None
+        log.warning("compression failed, so no new cut is made: %r", error)
+        return held

@@ -1,0 +1,40 @@
+"""Answer recalls for an agent whose own tools cannot reach the store."""
+
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from attncompress import formats
+from attncompress.history import Call
+from attncompress.recall import tool
+from attncompress.render import Cut
+
+_CHANGE_DIRECTORY = re.compile(r"\A\s*cd [\w./~-]+ *&&")
+
+
+def expand_command(command: Any) -> str | None:
+    """The `attncompress expand` line that this shell command is. Agents put `cd` before everything."""
+    bare = _CHANGE_DIRECTORY.sub("", command) if isinstance(command, str) else ""
+    return bare if tool.is_command(bare) else None
+
+
+def with_answers(
+    body: Mapping[str, Any], format: str, answer: Callable[[Mapping[str, Any] | str], tool.Answer]
+) -> dict[str, Any]:
+    """The request with the true text as the result of each recall, whatever the agent's side made of the call.
+
+    Every later request gets the same text in the same place, so caches and signed thinking hold.
+    """
+    request = formats.parse(body, format)
+    answers = {}
+    for turn in request.history.turns:
+        for call in turn.calls:
+            output = next((output for output in turn.outputs if output.call is call), None)
+            if output and (asked := _asked(call)) and not (found := answer(asked)).failed:
+                answers[output.slot] = Cut(output.id, output.slot, found.text)
+    return dict(request.body_with(request.rewritten(answers)))
+
+
+def _asked(call: Call) -> Mapping[str, Any] | str | None:
+    # MCP clients put the server's name before the tool's.
+    return call.arguments if call.name.endswith(tool.NAME) else expand_command(call.arguments.get("command"))
