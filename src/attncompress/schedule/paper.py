@@ -10,7 +10,6 @@ from functools import partial
 from itertools import accumulate
 
 import numpy as np
-from numpy.typing import NDArray
 
 from attncompress.engine import LocalReader
 from attncompress.errors import SettingsError
@@ -21,7 +20,7 @@ from attncompress.schedule.base import Decision, Schedule, Situation, Work
 from attncompress.scoring import blocks
 from attncompress.scoring.attention import Observed, Observer
 from attncompress.scoring.blocks import Blocks, Scorer, Scores, Segmenter
-from attncompress.select import greedy
+from attncompress.select import Flags, greedy
 from attncompress.settings import Settings
 from attncompress.text import split_lines
 
@@ -48,6 +47,8 @@ class Paper:
     scorer: Scorer
     ratio: float
     tail: int
+    mark: str | None = None
+    """Stands for each gap in place of its line range."""
 
     def __call__(self, situation: Situation, /) -> Decision:
         if situation.terms.edits == "never":
@@ -73,15 +74,14 @@ class Paper:
         sizes = np.concatenate([part.sizes for part in parts])
         taken = greedy(np.concatenate(scores), sizes, round(self.ratio * sizes.sum(), 6))
         taken_by_output = np.split(taken, list(accumulate(map(len, scores[:-1]))))
-        cuts = map(partial(_cut, recall), candidates, parts, scores, taken_by_output)
+        cuts = map(partial(self._cut, recall), candidates, parts, scores, taken_by_output)
         return [cut for cut in cuts if cut]
 
-
-def _cut(recall: Recall, output: Output, parts: Blocks, scores: Scores, taken: NDArray[np.bool_]) -> Cut | None:
-    keep = zip(parts.chars[:-1][taken].tolist(), parts.chars[1:][taken].tolist(), strict=True)
-    line_starts = list(accumulate(map(len, split_lines(output.text)[:-1]), initial=0))
-    line_scores = np.maximum.reduceat(np.repeat(scores, np.diff(parts.chars)), line_starts)
-    return render(output, keep, recall, scores=line_scores.tolist())
+    def _cut(self, recall: Recall, output: Output, parts: Blocks, scores: Scores, taken: Flags) -> Cut | None:
+        keep = zip(parts.chars[:-1][taken].tolist(), parts.chars[1:][taken].tolist(), strict=True)
+        line_starts = list(accumulate(map(len, split_lines(output.text)[:-1]), initial=0))
+        line_scores = np.maximum.reduceat(np.repeat(scores, np.diff(parts.chars)), line_starts)
+        return render(output, keep, recall, scores=line_scores.tolist(), mark=self.mark)
 
 
 def build(settings: Settings, reader: Reader | None) -> Schedule:
@@ -95,4 +95,6 @@ def build(settings: Settings, reader: Reader | None) -> Schedule:
         blocks.mean_attention if settings.scorer == "attention" else blocks.at_random,
         settings.ratio or RATIO,
         settings.tail,
+        # Between single tokens, line ranges would take more room than the text that they replace.
+        mark=None if by_perplexity else "…",
     )
