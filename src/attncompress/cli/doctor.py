@@ -1,7 +1,9 @@
+import os
 import shutil
 from collections.abc import Iterator
 from functools import partial
 from importlib.metadata import version
+from pathlib import Path
 from platform import python_version
 from typing import Any
 
@@ -9,7 +11,7 @@ import typer
 
 from attncompress.cli.options import with_settings
 from attncompress.engine import LocalReader
-from attncompress.errors import AttnCompressError
+from attncompress.errors import AttnCompressError, StoreError
 from attncompress.settings import Settings, config_path, load_settings
 from attncompress.store import REDIS_SCHEMES, open_store
 from attncompress.wrap.clients import CLIENTS
@@ -49,8 +51,16 @@ def _store(settings: Settings) -> Iterator[Finding]:
     finally:
         store.close()
     # A URL may hold a password.
-    place = "Redis" if settings.store.startswith(REDIS_SCHEMES) else settings.store
+    place = "Redis" if settings.store.startswith(REDIS_SCHEMES) else _writable(Path(settings.store).expanduser())
     yield "store", f"{place}; {size / 2**20:,.1f} of {settings.store_limit_mb:,g} MB used"
+
+
+def _writable(path: Path) -> Path:
+    """Reading a store creates nothing, so it does not show that cuts can be saved."""
+    folder = next(folder for folder in path.absolute().parents if folder.exists())
+    if not (folder.is_dir() and all(os.access(one, os.W_OK) for one in (folder, path) if one.exists())):
+        raise StoreError(f"cannot write the store {path}; choose another with --store")
+    return path
 
 
 def _clients() -> Iterator[Finding]:

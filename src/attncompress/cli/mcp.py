@@ -1,3 +1,4 @@
+import asyncio
 from functools import partial
 from typing import Annotated, Any
 
@@ -20,8 +21,8 @@ def command(
     settings: dict[str, Any],
 ) -> None:
     """Serve the read-only `expand` tool to an MCP client, on standard input and output."""
-    from attncompress.recall.mcp_server import RecallServer
+    from attncompress.recall.mcp_server import serve
 
     # Whatever method the user has set, recall needs only the store.
     with Compressor(**settings, method="original") as compressor:
-        RecallServer(partial(expand_from, url) if url else compressor.expand).run()
+        asyncio.run(serve(partial(expand_from, url) if url else compressor.expand))

@@ -2,15 +2,11 @@
 
 from typing import Any
 
-from mcp.types import CallToolResult, TextContent, Tool
+from mcp.server.lowlevel import Server
+from mcp.server.stdio import stdio_server
+from mcp.types import CallToolRequestParams, CallToolResult, ListToolsResult, Tool
 
 from attncompress.recall import tool
-
-try:
-    from mcp.server.mcpserver import MCPServer
-except ImportError:
-    # Its name in mcp 1, which OpenHands holds an environment to.
-    from mcp.server.fastmcp import FastMCP as MCPServer  # type: ignore[attr-defined, no-redef]
 
 _DECLARATION = {
     "name": tool.NAME,
@@ -23,19 +19,35 @@ _DECLARATION = {
 }
 
 
-class RecallServer(MCPServer):
-    def __init__(self, expand: tool.Expand) -> None:
-        super().__init__(tool.SERVER, log_level="WARNING")
-        self._expand = expand
+async def serve(expand: tool.Expand) -> None:
+    """On standard input and output, until the client closes them."""
+    server = _server(expand)
+    async with stdio_server() as (reading, writing):
+        await server.run(reading, writing, server.create_initialization_options())
 
-    async def list_tools(self) -> list[Tool]:
-        return [Tool.model_validate(_DECLARATION)]
 
-    async def call_tool(self, name: str, arguments: dict[str, Any], context: Any = None) -> CallToolResult:
+def _server(expand: tool.Expand) -> Server[Any]:
+    """The SDK's high-level server also announces resources, for which clients add three more tools to every request."""
+
+    async def list_tools(*_: object) -> ListToolsResult:
+        return ListToolsResult(tools=[Tool.model_validate(_DECLARATION)])
+
+    async def call_tool(name: str, arguments: dict[str, Any] | None) -> CallToolResult:
         if name == tool.NAME:
-            text, failed = tool.answer(self._expand, arguments)
+            text, failed = tool.answer(expand, arguments or {})
         else:
             text, failed = f"There is no tool {name!r}; the only one is {tool.NAME}.", True
         # A client that truncates output can leave half a surrogate pair, which the SDK cannot send.
-        content = TextContent(type="text", text=text.encode(errors="replace").decode())
+        content = {"type": "text", "text": text.encode(errors="replace").decode()}
         return CallToolResult.model_validate({"content": [content], "isError": failed})
+
+    async def on_call_tool(_: object, params: CallToolRequestParams) -> CallToolResult:
+        return await call_tool(params.name, params.arguments)
+
+    if not hasattr(Server, "call_tool"):
+        return Server(tool.SERVER, on_list_tools=list_tools, on_call_tool=on_call_tool)
+    # mcp 1, which OpenHands holds an environment to, registers by decorator.
+    server: Any = Server(tool.SERVER)
+    server.list_tools()(list_tools)
+    server.call_tool(validate_input=False)(call_tool)
+    return server  # type: ignore[no-any-return]

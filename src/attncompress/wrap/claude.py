@@ -7,7 +7,17 @@ from pathlib import Path
 from typing import Any
 
 from attncompress.recall import tool
-from attncompress.wrap.launch import MCP_COMMAND, CannotWrap, Launch, Services, merged, parse_config, read_config, table
+from attncompress.wrap.launch import (
+    MCP_COMMAND,
+    MCP_START_SECONDS,
+    CannotWrap,
+    Launch,
+    Services,
+    merged,
+    parse_config,
+    read_config,
+    table,
+)
 from attncompress.wrap.network import adopt_network_proxy, exempting_loopback
 from attncompress.wrap.write_guard import GUARDED_TOOLS
 
@@ -40,6 +50,8 @@ def prepare(launch: Launch, services: Services) -> None:
     if launch.recall:
         allowed = table(own, "permissions").get("allow") or ()
         ours["permissions"] = {"allow": [*allowed, f"mcp__{tool.SERVER}__{tool.NAME}"]}
+        # With --print it waits only 5 s for our server, and then starts without recall.
+        launch.env.setdefault("MCP_CONNECT_TIMEOUT_MS", str(MCP_START_SECONDS * 1000))
         server = {"command": MCP_COMMAND[0], "args": MCP_COMMAND[1:], "alwaysLoad": True}
         flags = ["--mcp-config", json.dumps({"mcpServers": {tool.SERVER: server}})]
     # A file, because the user's own settings may hold a key, and anyone can read a command line.

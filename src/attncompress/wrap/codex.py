@@ -11,6 +11,7 @@ from attncompress.render import Recall
 from attncompress.wrap.asking import asking
 from attncompress.wrap.launch import (
     MCP_COMMAND,
+    MCP_START_SECONDS,
     STORE_VARIABLE,
     CannotWrap,
     Launch,
@@ -18,8 +19,10 @@ from attncompress.wrap.launch import (
     merged,
     nested,
     read_config,
+    read_variables,
     table,
 )
+from attncompress.wrap.network import adopt_network_proxy
 
 API_URL = "https://api.openai.com/v1"
 CHATGPT_ORIGIN, CHATGPT_PATH = "https://chatgpt.com", "/backend-api/codex"
@@ -29,9 +32,13 @@ SYSTEM_CONFIG = Path("/etc/codex/config.toml")
 def prepare(launch: Launch, services: Services) -> None:
     if launch.has("--oss", "--remote", "--cloud"):
         raise CannotWrap("--oss, --remote and --cloud choose a server that no setting redirects")
+    if launch.args[:1] in (["sandbox"], ["remote-control"]) or launch.args[:2] == ["app-server", "daemon"]:
+        raise CannotWrap("that command calls no model, or would outlive the proxy")
     # Overrides after a subcommand would replace those before it, so all of them move to the front.
     overrides = launch.take("-c", "--config")
-    config = merged(*_files(launch), *map(_override, overrides))
+    home = Path(launch.env.get("CODEX_HOME") or Path.home() / ".codex")
+    config = merged(*_files(launch, home), *map(_override, overrides))
+    adopt_network_proxy(read_variables(home / ".env"))
     key, url = _base_url(launch, config, services)
     ours: dict[str, Any] = {}
     recall = Recall()
@@ -39,7 +46,7 @@ def prepare(launch: Launch, services: Services) -> None:
         server = f"mcp_servers.{tool.SERVER}"
         ours[f"{server}.command"], *ours[f"{server}.args"] = MCP_COMMAND
         ours[f"{server}.env_vars"] = [STORE_VARIABLE]
-        ours[f"{server}.startup_timeout_sec"] = 60
+        ours[f"{server}.startup_timeout_sec"] = MCP_START_SECONDS
         # Codex would otherwise go on without a server that is slow to start, and markers would name a missing tool.
         ours[f"{server}.required"] = True
         # The default models list no MCP tool, and call them all from a script.
@@ -50,9 +57,8 @@ def prepare(launch: Launch, services: Services) -> None:
     launch.args[:0] = [word for override in overrides for word in ("-c", override)]
 
 
-def _files(launch: Launch) -> list[dict[str, Any]]:
+def _files(launch: Launch, home: Path) -> list[dict[str, Any]]:
     """A project's own file is not among them: Codex does not let it choose the provider."""
-    home = Path(launch.env.get("CODEX_HOME") or Path.home() / ".codex")
     paths = [SYSTEM_CONFIG]
     if not launch.has("--ignore-user-config"):
         paths.append(home / "config.toml")

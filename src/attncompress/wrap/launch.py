@@ -5,8 +5,11 @@ import shlex
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from io import StringIO
 from pathlib import Path
 from typing import Any, Protocol
+
+from dotenv import dotenv_values
 
 from attncompress.errors import AttnCompressError
 from attncompress.render import Recall
@@ -14,6 +17,7 @@ from attncompress.render import Recall
 # -P keeps the modules of the user's project from shadowing ours. Neither uvx nor pipx puts us on the client's PATH.
 OWN_COMMAND = (sys.executable, "-P", "-m", "attncompress")
 MCP_COMMAND = (*OWN_COMMAND, "mcp")
+MCP_START_SECONDS = 60
 STORE_VARIABLE = "ATTNCOMPRESS_STORE"
 
 
@@ -104,6 +108,12 @@ def read_config(path: Path, parse: Callable[[str], Any]) -> dict[str, Any]:
     except (OSError, ValueError) as error:
         raise CannotWrap(f"cannot read {path}: {error}") from None
     return parse_config(text, parse, str(path))
+
+
+def read_variables(path: Path) -> dict[str, str]:
+    """A .env file of the client's."""
+    values = read_config(path, lambda text: dotenv_values(stream=StringIO(text)))
+    return {name: value for name, value in values.items() if value is not None}
 
 
 def parse_config(text: str, parse: Callable[[str], Any], source: str) -> dict[str, Any]:

@@ -12,7 +12,16 @@ import json5
 
 from attncompress.recall import tool
 from attncompress.wrap.asking import asking
-from attncompress.wrap.launch import MCP_COMMAND, CannotWrap, Launch, Services, merged, parse_config, table
+from attncompress.wrap.launch import (
+    MCP_COMMAND,
+    MCP_START_SECONDS,
+    CannotWrap,
+    Launch,
+    Services,
+    merged,
+    parse_config,
+    table,
+)
 
 CONTENT = "OPENCODE_CONFIG_CONTENT"
 
@@ -39,7 +48,7 @@ def prepare(launch: Launch, services: Services) -> None:
     if not ours["provider"]:
         raise CannotWrap("none of its connected providers speaks a supported API")
     if launch.recall:
-        ours["mcp"] = {tool.SERVER: {"type": "local", "command": MCP_COMMAND, "timeout": 60_000}}
+        ours["mcp"] = {tool.SERVER: {"type": "local", "command": MCP_COMMAND, "timeout": MCP_START_SECONDS * 1000}}
         everything = {"*": own["permission"]} if isinstance(own.get("permission"), str) else {}
         ours["permission"] = {**everything, f"{tool.SERVER}_{tool.NAME}": "allow"}
     launch.env[CONTENT] = json.dumps(merged(own, ours), ensure_ascii=False)

@@ -29,7 +29,8 @@ def run_client(launch: Launch) -> int:
     try:
         code = child.wait() if os.name == "nt" else _wait_through_stops(child)
     finally:
-        for number, handler in earlier.items():
+        # People quit with a burst of Ctrl-C. A late one must not cost them the summary.
+        for number, handler in (earlier | {signal.SIGINT: signal.SIG_IGN}).items():
             signal.signal(number, handler)
     return 128 - code if code < 0 else code
 

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from dotenv import dotenv_values
 
 from attncompress.render import Recall
-from attncompress.wrap.launch import CannotWrap, Launch
+from attncompress.wrap.launch import CannotWrap, Launch, read_variables
+from attncompress.wrap.network import adopt_network_proxy
 
 _LOCATE = "import importlib.util, sys; print(importlib.util.find_spec(sys.argv[1]).submodule_search_locations[0])"
 
@@ -36,11 +36,8 @@ def variables(launch: Launch, package: Path, *files: Path) -> dict[str, str]:
     nearest = [file for folder in (package, *package.parents) if (file := folder / ".env").is_file()][:1]
     found = dict(launch.env)
     for file in (*files, *nearest):
-        try:
-            values = dotenv_values(file)
-        except (OSError, ValueError) as error:
-            raise CannotWrap(f"cannot read {file}: {error}") from None
-        found = {name: value for name, value in values.items() if value is not None} | found
+        found = read_variables(file) | found
+    adopt_network_proxy(found)
     return found
 
 

@@ -39,6 +39,8 @@ def wrap(client: str, args: Sequence[str], settings: dict[str, Any], upstream: s
         launch = replace(
             alone, args=list(args), env=alone.env | exempting_loopback(alone.env) | {STORE_VARIABLE: store}
         )
+        # That server has none of this run's cuts.
+        launch.env.pop("ATTNCOMPRESS_URL", None)
         try:
             prepare_for(program)(launch, servers)
         except CannotWrap as reason:

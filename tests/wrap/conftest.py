@@ -1,0 +1,53 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from attncompress.wrap.clients import prepare_for
+from attncompress.wrap.launch import Launch
+
+PROXY = "http://proxy"
+
+
+class Noting:
+    """Starts nothing, and notes where requests would go."""
+
+    upstream = None
+
+    def __init__(self):
+        self.urls, self.recall = [], None
+
+    def relay(self, url, recall=None):
+        self.urls.append(url)
+        self.recall = recall
+        return PROXY
+
+    def write_guard(self):
+        return "http://guard"
+
+
+class User:
+    """Someone with a home and a project, about to start a client."""
+
+    def __init__(self, home):
+        self.home, self.services = home, Noting()
+
+    def write(self, name, text):
+        path = self.home / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(text.encode())
+        return path
+
+    def prepare(self, program, *args, **env):
+        launch = Launch(str(program), list(args), {"PATH": os.defpath, **env}, self.home)
+        prepare_for(launch.program)(launch, self.services)
+        return launch
+
+
+@pytest.fixture
+def user(tmp_path, monkeypatch):
+    (tmp_path / "project").mkdir()
+    monkeypatch.chdir(tmp_path / "project")
+    monkeypatch.setattr(Path, "home", lambda: tmp_path)
+    monkeypatch.setattr(os, "environ", {**os.environ, "XDG_CONFIG_HOME": str(tmp_path / ".config")})
+    return User(tmp_path)
