@@ -84,13 +84,6 @@ def missing(wanted: Items, texts: Iterable[str]) -> Items:
     return wanted
 
 
-def visible_texts(history: History) -> Iterator[str]:
-    """Where a request may show evidence. A summary that stands for dropped turns is part of the task."""
-    for turn in reversed(history.turns):
-        yield from _received(turn)
-    yield history.task
-
-
 def share_kept(wanted: Sequence[Items], lost: Sequence[Items]) -> float | None:
     """One run's score: the mean over its requests for each kind, then over the kinds. None if it needed nothing."""
     shares: list[list[float]] = [[], [], []]

@@ -55,17 +55,13 @@ def print_table(first: str, rows: Mapping[str, Any], columns: Columns, *, markdo
 def remarks(rows: Sequence[Row], runs: int) -> Iterator[str]:
     intervals = ", with 95% intervals over runs" if runs > 1 else ""
     yield f"Tokens and bills are shares of the uncompressed input{intervals}. Evidence is not a pass rate."
-    priced = [row for row in rows if row.raw_dollars]
-    if priced:
-        best = priced[0]
+    if first := next((row for row in rows if row.raw_dollars and row.method != "original"), None):
         yield (
-            f"At list prices with a prefix cache, the input costs ${best.raw_dollars:,.2f}, "
-            f"and ${best.sent_dollars:,.2f} with {best.method}."
+            f"At list prices with a prefix cache, the input costs ${first.raw_dollars:,.2f}, "
+            f"and ${first.sent_dollars:,.2f} with {first.method}."
         )
-    for row in rows:
-        if row.windowed and row.method.startswith("paper"):
-            yield "Histories outgrew the scoring model's context and were read in windows, so paper is approximate."
-            break
+    if any(row.windowed and row.method.startswith("paper") for row in rows):
+        yield "Histories outgrew the scoring model's context and were read in windows, so paper is approximate."
     if voiding := [row.method for row in rows if row.voided_reasoning]:
         yield f"These edit before signed thinking, which this model may refuse or discard: {', '.join(voiding)}."
 

@@ -1,5 +1,6 @@
 """Lingua: LLMLingua-2's token classifier keeps a quarter of each old output."""
 
+import sys
 from functools import cache
 from threading import Lock
 from typing import Any
@@ -37,6 +38,9 @@ def _load(device: str) -> Any:
     except ImportError:
         raise ModelError("the method lingua needs the llmlingua package: install the extra `lingua`") from None
     try:
-        return PromptCompressor(MODEL, device, {"trust_remote_code": False}, use_llmlingua2=True)
+        classifier = PromptCompressor(MODEL, device, {"trust_remote_code": False}, use_llmlingua2=True)
     except OSError as error:
         raise ModelError(f"cannot download {MODEL}, or the tiktoken vocabulary that it uses: {error}") from None
+    # It splits long texts itself, so the tokenizer's warning about them is false.
+    classifier.tokenizer.model_max_length = sys.maxsize
+    return classifier
