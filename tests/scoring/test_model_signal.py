@@ -50,7 +50,7 @@ def blend_flat(signal, situation, levels=None):
     outputs, work = situation.history.outputs[:-2], Work()
     units = [line_units(output.text) for output in outputs]
     logits = [np.full(len(spans), level) for spans, level in zip(units, levels or [-5.0] * len(units), strict=True)]
-    return signal.blend(situation, outputs, units, logits, work), work
+    return signal.blend(situation, outputs, logits, work), work
 
 
 def signal_with(reader, **settings):
@@ -150,7 +150,7 @@ def test_an_output_that_the_agent_has_not_answered_is_left_alone(reader):
     situation = replace(situation, history=situation.history.until(1))
     signal, outputs = signal_with(reader, deadline=30), situation.history.outputs
     signal.prepare(situation)
-    (scores,) = signal.blend(situation, outputs, [line_units(outputs[0].text)], [np.zeros(32)], Work())
+    (scores,) = signal.blend(situation, outputs, [np.zeros(32)], Work())
     assert not scores.any()
     assert not reader.prompts
 
@@ -176,7 +176,7 @@ def test_prepare_reads_only_what_was_just_answered_and_holds_no_secret(reader):
     secret = source(4, "keys") + "-----BEGIN RSA PRIVATE KEY-----\nMIIEowIBAAKCAQEA\n"
     signal, situation = signal_with(reader, deadline=30), situation_of(source(4), source(4, "lexer"), secret)
     signal.prepare(replace(situation, seen=2))
-    signal.blend(situation, [], [], [], Work())
+    signal.blend(situation, [], [], Work())
     assert [prompt.passages[1].text[:9] for prompt in reader.prompts] == ["def lexer"]
 
 

@@ -18,7 +18,6 @@ from attncompress.scoring.child_reader import ChildReader
 from attncompress.scoring.lines import Floats
 from attncompress.scoring.reactions import SMALLEST_TOKENS, Window, windows_of
 from attncompress.settings import Settings
-from attncompress.text import Span
 
 CACHED_BYTES = 32 * 2**20
 QUEUED_OUTPUTS = 256
@@ -47,12 +46,7 @@ class ModelSignal:
             self._queue(situation, history.outputs_in((situation.seen or 0) - 1, len(history.turns) - 1))
 
     def blend(
-        self,
-        situation: Situation,
-        outputs: Sequence[Output],
-        units: Sequence[Sequence[Span]],
-        logits: Sequence[Floats],
-        work: Work,
+        self, situation: Situation, outputs: Sequence[Output], logits: Sequence[Floats], work: Work
     ) -> list[Floats]:
         """`logits` are log values, one for each of an output's `line_units`. So is the result, with the same total."""
         if self._reader is None:

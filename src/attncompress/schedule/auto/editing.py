@@ -13,7 +13,6 @@ from attncompress.schedule.auto.selection import Candidate, price_to_fit
 from attncompress.schedule.base import Situation, Work
 from attncompress.scoring.model_signal import ModelSignal
 from attncompress.scoring.text import score_lines
-from attncompress.segment import line_units
 from attncompress.settings import Settings
 
 PRICE = 2e-4
@@ -97,8 +96,7 @@ class Editor:
         candidates = self._by_text(start, outputs)
         outputs = [candidate.output for candidate in candidates]
         self.work.scored_tokens += sum(output.tokens for output in outputs)
-        units = [line_units(output.text) for output in outputs]
-        blended = self.model.blend(self.situation, outputs, units, [one.scores for one in candidates], self.work)
+        blended = self.model.blend(self.situation, outputs, [one.scores for one in candidates], self.work)
         return [replace(candidate, scores=scores) for candidate, scores in zip(candidates, blended, strict=True)]
 
     def _staying(self, start: int) -> dict[Slot, Cut]:
