@@ -11,7 +11,6 @@ from prometheus_client import CollectorRegistry, Histogram, generate_latest
 from prometheus_client.core import CounterMetricFamily
 from prometheus_client.registry import Collector
 
-from attncompress import formats
 from attncompress.compressor import Compressor
 from attncompress.errors import StoreError
 from attncompress.prices import prices_for
@@ -68,25 +67,25 @@ class Ledger(Collector):
         if reply and (usage := reply.usage):
             counts.update(input_tokens=usage.total, cache_read_tokens=usage.read or 0, cache_write_tokens=usage.written)
         if job.result:
-            request = formats.parse(job.body, job.result.format)
-            counts.update(self._compression(request, job.result, reply))
+            counts.update(self._compression(job.result, reply))
             # A request with no turn yet cannot be told from the opening of another conversation.
-            conversation = job.result.conversation if request.history.turns else ""
+            conversation = job.result.conversation if job.result.request.history.turns else ""
         self._totals.add(counts)
         with self._lock:
             self._unsaved[job.owner, date.today().isoformat(), conversation].add(counts)
         self._saver.submit(self._save)
 
-    def _compression(self, request: formats.Request, result: Result, reply: ReplyReader | None) -> dict[str, float]:
-        stats = result.stats
+    def _compression(self, result: Result, reply: ReplyReader | None) -> dict[str, float]:
+        stats, request = result.stats, result.request
         names = ("raw_tokens", "sent_tokens", "rewritten_tokens", "scored_tokens", "unread_tokens")
-        counts: dict[str, float] = {"edits": int(stats.edited), **{name: getattr(stats, name) for name in names}}
+        counts: dict[str, float] = {name: getattr(stats, name) for name in names}
+        counts.update(edits=int(stats.edited), over_context=int(bool(stats.over_context)))
         if reply is None:
             return counts
         calls = [call for turn in request.history.turns[-1:] for call in turn.calls]
         counts["markers_written"] = sum(bool(GAP.search(call.text)) for call in calls)
         prices = prices_for(request.model, self._compressor.settings)
-        raw, sent = bills(request, result, reply.usage, prices)
+        raw, sent = bills(result, reply.usage, prices)
         price = prices.input_per_token or 0
         money = {"raw_usd": raw * price, "sent_usd": sent * price, "unpriced": int(not price)}
         return {**counts, "raw_bill": raw, "sent_bill": sent, **money}

@@ -12,7 +12,6 @@ from typing import Any
 import anyio
 from anyio.to_thread import run_sync
 
-from attncompress import formats
 from attncompress.binding import first_editable_turn
 from attncompress.compressor import Compressor, Options
 from attncompress.errors import AttnCompressError, FormatError
@@ -165,9 +164,7 @@ class Rewriter:
         if self._notes.has(job.owner, _VOIDED, result.conversation):
             return True
         # The note is lost with the store, and this setting is consent enough.
-        if self._settings.edits == "always":
-            return first_editable_turn(formats.parse(job.body, result.format).history, job.model) > 0
-        return False
+        return self._settings.edits == "always" and first_editable_turn(result.request.history, job.model) > 0
 
 
 def _is_held_by_server(body: Any) -> bool:

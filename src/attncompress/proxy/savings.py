@@ -1,6 +1,5 @@
 """Estimate what one request cost, and what it would have cost with no compression."""
 
-from attncompress.formats import Request
 from attncompress.prices import Prices
 from attncompress.proxy.replies import Usage
 from attncompress.result import Result
@@ -9,22 +8,22 @@ from attncompress.text import estimate_tokens
 _HOUR = 3600
 
 
-def bills(request: Request, result: Result, usage: Usage | None, prices: Prices) -> tuple[float, float]:
+def bills(result: Result, usage: Usage | None, prices: Prices) -> tuple[float, float]:
     """The raw and the sent bill, in tokens at the full input price.
 
     Tokens that were cut would mostly have been cache reads, so they are worth little; and the raw request would not
     have paid for what an edit made the cache lose.
     """
-    stats, caching = result.stats, request.caching
+    stats, caching = result.stats, result.request.caching
     removed = stats.raw_tokens - stats.sent_tokens
     total = usage.total if usage else stats.sent_tokens
     if not caching.enabled:
         return total + removed, total
     write = prices.write_1h if caching.lifetime == _HOUR else prices.write
-    new, removed_on_arrival = _newest_turn(request, result)
+    new, removed_on_arrival = _newest_turn(result)
     lost = stats.rewritten_tokens
     if usage is None or usage.read is None:
-        read = max(total - new - lost, 0) if request.history.turns else 0
+        read = max(total - new - lost, 0) if result.request.history.turns else 0
         written = total - read
     else:
         read, written = usage.read, usage.written
@@ -38,9 +37,9 @@ def bills(request: Request, result: Result, usage: Usage | None, prices: Prices)
     return sent + saved, sent
 
 
-def _newest_turn(request: Request, result: Result) -> tuple[int, int]:
+def _newest_turn(result: Result) -> tuple[int, int]:
     """The tokens that it is sent with, and those that were cut from it."""
-    if not (turns := request.history.turns):
+    if not (turns := result.request.history.turns):
         return 0, 0
     outputs = turns[-1].outputs
     cuts = [cut for cut in result.cuts if cut.slot[0] == len(turns) - 1]
