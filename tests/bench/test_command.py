@@ -100,3 +100,8 @@ def test_a_mistake_gets_one_line(bench, options, message):
 
 def test_a_folder_without_runs_is_an_error(tmp_path):
     assert "found no run" in call("bench", tmp_path, "--cache", tmp_path / "cache")
+
+
+def test_a_run_in_which_the_agent_never_spoke_is_no_run(tmp_path):
+    (path := tmp_path / "run.json").write_text(json.dumps([{"role": role} for role in ("user", "assistant") * 3]))
+    assert "found no run" in call("bench", path, "--cache", tmp_path / "cache")

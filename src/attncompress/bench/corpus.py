@@ -19,7 +19,8 @@ def load_runs(paths: Sequence[Path], model: str | None, skip: Callable[[str], No
     logs = {log.name: log for path in paths for log in _logs(path, skip)}
     runs = []
     for log in logs.values():
-        if len(formats.parse(log.payload, log.format).history.turns) < FEWEST_TURNS:
+        turns = formats.parse(log.payload, log.format).history.turns
+        if sum(bool(turn.said or turn.calls) for turn in turns) < FEWEST_TURNS:
             skip(f"{log.name} has fewer than {FEWEST_TURNS} agent turns")
         else:
             runs.append(replace(log, model=model or log.model))

@@ -40,6 +40,8 @@ class Prompts:
         self._opening = Piece("system", system, estimate_tokens(system) + unrecorded_tokens)
         # Holding each message keeps its id from being reused.
         self._known = {id(message): (message, list(self._pieces(message))) for message in messages}
+        # Every request brings its own copy of each cut. One is enough.
+        self._changed: dict[Piece, Piece] = {}
 
     def __call__(self, messages: Sequence[Message]) -> Prompt:
         pieces, marks = [self._opening], []
@@ -47,7 +49,7 @@ class Prompts:
             if known := self._known.get(id(message)):
                 pieces += known[1]
                 continue
-            pieces += self._pieces(message)
+            pieces += (self._changed.setdefault(piece, piece) for piece in self._pieces(message))
             if any("cache_control" in block for _, block in parts(message.get("content"))):
                 marks.append(len(pieces))
         return Prompt(pieces, marks)

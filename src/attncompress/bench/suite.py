@@ -4,7 +4,7 @@ import json
 import multiprocessing
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -67,7 +67,7 @@ class Suite:
         return CachedReader(self._readers[key], self._shelf, f"reuse={settings.reuse}", wide=self._wide)
 
     def _jobs(self, index: int, log: Log, variants: Sequence[Variant]) -> list[_Job]:
-        run = digest(_code_version(), json.dumps(asdict(log) | {"name": ""}), str(self._wide))
+        run = digest(_code_version(), json.dumps(vars(log) | {"name": ""}), str(self._wide))
         names = (f"run-{digest(run, variant.settings.model_dump_json(exclude={'store'}))}.json" for variant in variants)
         return [_Job(index, position, variants[position].settings, name) for position, name in enumerate(names)]
 
