@@ -106,6 +106,10 @@ def milliseconds(client, url, data):
     return 1000 * (time.perf_counter() - started)
 
 
+def cpu_seconds(process):
+    return sum(sum(one.cpu_times()[:2]) for one in (process, *process.children()))
+
+
 def time_requests(name, client, process, mock, requests, path):
     direct, added, shares, busy = [], [], [], []
     for data, reply, timed in requests:
@@ -115,12 +119,14 @@ def time_requests(name, client, process, mock, requests, path):
             shares.append(mock.received_bytes / len(data))
             direct.append(milliseconds(client, mock.url + path, data))
             added.append(through - direct[-1])
-            busy.append(process.cpu_percent(PAUSE_SECONDS) > 20)
+            before = cpu_seconds(process)
+            time.sleep(PAUSE_SECONDS)
+            busy.append((cpu_seconds(process) - before) / PAUSE_SECONDS)
     p95 = statistics.quantiles(added, n=20, method="inclusive")[-1]
     print(
         f"{name}: added median {statistics.median(added):.1f} ms, p95 {p95:.1f} ms, worst {max(added):.0f} ms; "
         f"direct {statistics.median(direct):.1f} ms; {len(added)} requests, {statistics.mean(shares):.0%} of their "
-        f"bytes sent; busy in {statistics.mean(busy):.0%} of the pauses",
+        f"bytes sent; {statistics.mean(busy):.2f} cores busy between turns",
         flush=True,
     )
 

@@ -28,9 +28,11 @@ def start(mock):
     """Start a proxy in front of the mock. Keywords are fields of ProxyConfig, or settings."""
     with ExitStack() as stack:
 
-        def start(**given):
+        def start(reader=None, **given):
             config = {field.name: given.pop(field.name) for field in fields(ProxyConfig) if field.name in given}
-            compressor = stack.enter_context(Compressor(**proxy_settings(**{"scoring_model": "none", **given})))
+            compressor = stack.enter_context(
+                Compressor(reader=reader, **proxy_settings(**{"scoring_model": "none", **given}))
+            )
             server = stack.enter_context(running(compressor, ProxyConfig(**{"upstream": mock.url, **config})))
             return stack.enter_context(Proxy(server.url, server.ledger, compressor))
 

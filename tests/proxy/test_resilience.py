@@ -3,13 +3,14 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
+from types import SimpleNamespace
 
 import anyio
 import httpx
 import pytest
 from starlette.responses import JSONResponse
 
-from attncompress import Compressor, StoreError
+from attncompress import Compressor, ModelError, StoreError
 from attncompress.proxy import rewrite
 from attncompress.render import GAP, NOTICE
 from tests.histories import log, run, small_steps
@@ -157,3 +158,22 @@ def test_an_edit_that_a_model_refuses_is_undone_and_not_tried_again(proxy, mock)
     accepted = [seen for seen in mock.requests if not seen.error]
     assert len(mock.rejected) == proxy.totals(31)["resent"] == 1
     assert all(extends(later, earlier) for earlier, later in pairwise(accepted)) and GAP.search(accepted[-1].results[0])
+
+
+def test_no_request_waits_for_the_scoring_model_and_the_unread_share_is_counted(start, mock):
+    asked, release = threading.Event(), threading.Event()
+
+    def stuck(*_):
+        asked.set()
+        release.wait(120)
+        raise ModelError("the test is over")
+
+    proxy = start(scoring_model="auto", reader=SimpleNamespace(info=stuck, read=stuck), arrival="none")
+    steps = [run(f"make {n}", text, said="Now the next.") for n, text in enumerate(logs(8, 200))]
+    for count in range(1, 9):
+        proxy.ask(steps[:count])
+    totals = proxy.totals(8)
+    assert asked.wait(20) and GAP.search(mock.requests[-1].results[0])
+    release.set()
+    assert not totals["failures"] and totals["unread_tokens"] == totals["scored_tokens"] > 0
+    assert "unread by the model: 100%" in totals.remarks()[0]

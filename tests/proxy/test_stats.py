@@ -54,6 +54,7 @@ def test_the_saving_in_dollars_is_what_the_provider_charged_less(proxy, mock, fo
             proxy.post(url + PATHS[format], json=body(WORK[:count], format, **more))
         charged.append(mock.bill * prices_for(MODELS[format]).input_per_token)
     totals = proxy.totals(len(WORK))
+    assert not totals.remarks()
     assert totals["edits"] and totals["sent_usd"] == pytest.approx(charged[1])
     assert totals.saved_usd == pytest.approx(charged[0] - charged[1], abs=0.02 * charged[0])
 
@@ -76,11 +77,6 @@ def test_stats_and_metrics_agree_by_day_and_conversation(proxy):
     metrics = {one.name: one.samples[0].value for one in text_string_to_metric_families(proxy.get("/metrics").text)}
     assert metrics["attncompress_sent_tokens"] == found["total"]["sent_tokens"] < found["total"]["raw_tokens"]
     assert all(text in stats() for text in (f"{totals['raw_tokens']:,.0f}", totals.saving, *found["conversations"]))
-
-
-def test_the_share_that_the_model_had_not_read_is_shown():
-    [remark] = Counts(scored_tokens=400, unread_tokens=100).remarks()
-    assert "unread" in remark and remark.endswith("25%")
 
 
 def test_the_page_leads_to_the_cut_text_which_stays_text(start):

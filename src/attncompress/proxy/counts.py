@@ -14,7 +14,7 @@ MEANINGS = {
     "cache_write_tokens": "Cache writes that the provider reported",
     "edits": "Requests that changed an output which was sent before",
     "rewritten_tokens": "Estimated tokens that edits made the cache lose",
-    "scored_tokens": "Tokens of old output that were scored",
+    "scored_tokens": "Tokens of old output that were scored while a scoring model was on",
     "unread_tokens": "Scored tokens that the scoring model had not read in time",
     "raw_bill": "Estimated input bill without compression, in tokens at the full price",
     "sent_bill": "Estimated input bill, in tokens at the full price",

@@ -77,7 +77,9 @@ class Ledger(Collector):
 
     def _compression(self, result: Result, reply: ReplyReader | None) -> dict[str, float]:
         stats, request = result.stats, result.request
-        names = ("raw_tokens", "sent_tokens", "rewritten_tokens", "scored_tokens", "unread_tokens")
+        names = ["raw_tokens", "sent_tokens", "rewritten_tokens"]
+        if self._compressor.settings.scoring_model != "none":
+            names += ["scored_tokens", "unread_tokens"]
         counts: dict[str, float] = {name: getattr(stats, name) for name in names}
         counts.update(edits=int(stats.edited), over_context=int(bool(stats.over_context)))
         if reply is None:
