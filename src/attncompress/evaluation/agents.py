@@ -20,9 +20,13 @@ class AgentOptions:
     overrides: Sequence[str] = ()
     """`key=value` entries for the agent's own configuration."""
 
-    def parsed_overrides(self) -> dict[str, Any]:
+    def __post_init__(self) -> None:
         if wrong := [entry for entry in self.overrides if "=" not in entry.strip("=")]:
             raise EvalError(f"write the agent option {wrong[0]!r} as key=value")
+        if any("api_key" in entry.lower() for entry in self.overrides):
+            raise EvalError("agent options are saved with the results, so give the key in its environment variable")
+
+    def parsed_overrides(self) -> dict[str, Any]:
         return {key: _value(text) for key, _, text in (entry.partition("=") for entry in self.overrides)}
 
 

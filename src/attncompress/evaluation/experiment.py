@@ -28,30 +28,39 @@ class Experiment:
     budget: Budget
     retry_crashed: bool = False
 
-    def run(self, workers: int, report: Callable[[Outcome], None]) -> None:
-        """All methods take a task before any takes the next, so a run that stops early still compares like with like."""
+    def run(self, workers: int, progress: Callable[[str], None]) -> None:
+        """Every method takes a task before any takes the next, so a run that stops early can still be compared."""
         programs.interrupted.clear()
         with ThreadPoolExecutor(workers) as pool:
             try:
                 for done in as_completed([pool.submit(self._attempt, *cell) for cell in self._cells()]):
                     if outcome := done.result():
-                        report(outcome)
+                        progress(self._progress_line(outcome))
             except BaseException as error:
                 programs.interrupted.set()
                 if not isinstance(error, KeyboardInterrupt):
                     raise
+                progress("Stopping, once the model calls that are under way have returned.")
 
     def outcomes(self) -> list[Outcome]:
         """Those that are finished, from this run and earlier ones."""
         found = (self.records.load(arm.label, task.id, repeat) for repeat, task, arm in self._cells())
         return [outcome for outcome in found if outcome and outcome.passed is not None]
 
+    def _progress_line(self, outcome: Outcome) -> str:
+        verdict = "crashed" if outcome.error else "passed" if outcome.passed else "failed"
+        attempt = f"{outcome.task}, {outcome.method}, repeat {outcome.repeat}"
+        return f"{attempt}: {verdict} after {outcome.use.steps} steps (${self.budget.spent:.2f} spent so far)"
+
     def _cells(self) -> list[tuple[int, Task, Arm]]:
         return list(product(range(1, self.repeats + 1), self.tasks, self.arms))
 
     def _attempt(self, repeat: int, task: Task, arm: Arm) -> Outcome | None:
         """None if there was nothing to do, or no time to finish."""
-        outcome, folder = self.records.load(arm.label, task.id, repeat), self.records.attempt(arm.label, task.id, repeat)
+        outcome, folder = (
+            self.records.load(arm.label, task.id, repeat),
+            self.records.attempt(arm.label, task.id, repeat),
+        )
         if outcome and outcome.error and self.retry_crashed:
             outcome = None if outcome.agent_error else replace(outcome, passed=None, grader_error="")
         if programs.interrupted.is_set() or (outcome and outcome.passed is not None):

@@ -54,7 +54,6 @@ class MiniAgent:
             "agent": {"step_limit": options.max_steps, "cost_limit": 0},
             "model": {"model_name": options.model, "model_kwargs": address, "cost_tracking": "ignore_errors"},
         }
-        options.parsed_overrides()
         try:
             theirs = [get_config_from_spec(spec) for spec in options.overrides]
         except ValueError as error:

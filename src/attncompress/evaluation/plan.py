@@ -1,10 +1,9 @@
 """From what the user asked for to a finished report. Everything is checked before anything is spent."""
 
-import math
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import asdict, astuple, dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -57,13 +56,14 @@ class Report:
 
 def carry_out(plan: Plan, progress: Callable[[str], None]) -> Report:
     require("scipy")
-    if not all(math.isfinite(dollars or 0) for dollars in (plan.max_cost, *astuple(plan.tariff))):
-        raise EvalError("the cap and each price must be a number")
-    with _prepared(plan) as experiment:
-        total = len(experiment.tasks) * len(experiment.arms) * plan.repeats
-        progress(f"{len(experiment.outcomes())} of {total} attempts are done. Spending stops at ${plan.max_cost:g}.")
-        experiment.run(plan.workers, lambda outcome: progress(_progress_line(outcome, experiment.budget)))
-        return _report(plan, experiment, total)
+    try:
+        with _prepared(plan) as experiment:
+            done, total = len(experiment.outcomes()), len(experiment.tasks) * len(experiment.arms) * plan.repeats
+            progress(f"{done} of {total} attempts are done. Spending stops at ${plan.max_cost:g}.")
+            experiment.run(plan.workers, progress)
+            return _report(plan, experiment, total)
+    except OSError as error:
+        raise EvalError(f"cannot keep results in {plan.out}: {error}") from None
 
 
 @contextmanager
@@ -74,12 +74,12 @@ def _prepared(plan: Plan) -> Iterator[Experiment]:
     tasks = select(task_set.tasks, plan.ids, plan.limit)
     with ExitStack() as stack:
         stack.enter_context(_locked(records.folder))
+        records.pin("experiment", _conditions(plan, task_set))
         settings = {"store": str(records.folder / "store.db"), **plan.settings}
         arms = make_arms(plan.methods, settings, plan.options.model, plan.tariff)
         for arm in arms:
             stack.enter_context(arm.compressor)
             records.pin(arm.label, arm.conditions)
-        records.pin("experiment", _conditions(plan, task_set))
         budget = Budget(plan.max_cost, records.folder / "spent.txt")
         yield Experiment(agent, task_set, tasks, arms, plan.repeats, records, budget, plan.retry_crashed)
 
@@ -113,8 +113,6 @@ def _locked(folder: Path) -> Any:
         return FileLock(folder / "lock").acquire(blocking=False)
     except Timeout:
         raise EvalError(f"another eval is running in {folder}") from None
-    except OSError as error:
-        raise EvalError(f"cannot write to {folder}: {error.strerror}") from None
 
 
 def _conditions(plan: Plan, task_set: TaskSet) -> dict[str, Any]:
@@ -122,12 +120,6 @@ def _conditions(plan: Plan, task_set: TaskSet) -> dict[str, Any]:
     agent = {"agent": plan.agent, "model": options.model, "max_steps": options.max_steps}
     rest = {"agent_options": list(options.overrides), "prices": asdict(plan.tariff)}
     return {"tasks": task_set.name, "host": plan.host, **agent, **rest}
-
-
-def _progress_line(outcome: Outcome, budget: Budget) -> str:
-    verdict = "crashed" if outcome.error else "passed" if outcome.passed else "failed"
-    attempt = f"{outcome.task}, {outcome.method}, repeat {outcome.repeat}"
-    return f"{attempt}: {verdict} after {outcome.use.steps} steps (${budget.spent:.2f} spent so far)"
 
 
 def _report(plan: Plan, experiment: Experiment, total: int) -> Report:
@@ -155,4 +147,4 @@ def _remarks(plan: Plan, outcomes: Sequence[Outcome]) -> Iterator[str]:
         if failures := sum(use.fallbacks for use in uses):
             yield f"{method}: compression failed on {failures} requests, which went with no new cut."
         if (read := sum(use.scoring_tokens for use in uses)) and not plan.tariff.scoring:
-            yield f"{method}: the scoring model read {read / len(uses):,.0f} tokens an attempt, free without --scoring-price."
+            yield f"{method}: {read / len(uses):,.0f} scoring tokens an attempt are unpriced; see --scoring-price."

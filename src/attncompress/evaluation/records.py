@@ -62,9 +62,7 @@ class Records:
         before = json.loads(path.read_text()) if path.exists() and self._has_outcomes() else now
         if changed := [key for key in now if key in before and now[key] != before[key]]:
             key = changed[0]
-            raise EvalError(
-                f"{self.folder} was run with {key}={before[key]!r}, not {now[key]!r}; choose another --out"
-            )
+            raise EvalError(f"{self.folder} was run with {key}={before[key]!r}, not {now[key]!r}; choose another --out")
         write_json(path, now)
 
     def _has_outcomes(self) -> bool:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
@@ -24,13 +25,13 @@ _PROVIDERS = {
     "openrouter": ("https://openrouter.ai/api/v1", "/chat/completions", "chat"),
 }
 _RUNNER = Path(__file__).with_name("trae_runner.py")
-_ARCHIVES = ("trae-agent.tar", "uv.tar", "uv_shared.tar")
 
 
 class TraeAgent:
     def __init__(self, options: AgentOptions, checkout: Path | None, build: Path) -> None:
         if checkout is None or not (checkout / ".venv/bin/trae-cli").exists():
             raise EvalError("--trae must name a checkout of Trae-Agent in which `uv sync --all-extras` has been run")
+        programs.output_of([checkout / ".venv/bin/trae-cli", "--version"])
         self._maker, _, self._model = options.model.partition("/")
         if self._maker not in _PROVIDERS or not self._model:
             raise EvalError(f"Trae-Agent's model must start with {', '.join(f'{name}/' for name in _PROVIDERS)}")
@@ -67,10 +68,12 @@ class TraeAgent:
     def _in_container(self, task: Task, folder: Path) -> tuple[programs.Command, Path]:
         runner = [str(self._checkout / ".venv/bin/python"), "-P", str(_RUNNER), str(self._build)]
         with self._building:
-            if not all((self._build / name).exists() for name in _ARCHIVES):
+            if not (finished := self._build / "finished").exists():
+                shutil.rmtree(self._build, ignore_errors=True)  # The runner would trust half-written archives.
                 self._build.mkdir(exist_ok=True)
                 command = ["env", f"PYTHONPATH={self._checkout}", *runner]
                 programs.check(command, self._build / "build.log", timeout=3600, cwd=self._build)
+                finished.touch()
         (folder / "job.json").write_text(json.dumps(asdict(task)))
         return [*runner, "job.json"], folder / "results/task_task_trae-agent/task"
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from attncompress.binding import first_editable_turn
+from attncompress.binding import is_bound
 from attncompress.formats.events import make_call, parts
 from attncompress.history import History, Message, Turn
 from attncompress.recall import tool
@@ -19,7 +19,7 @@ DECLARATIONS: dict[str, dict[str, Any]] = {
 }
 
 _FREE_CHOICE = (None, "auto", {"type": "auto"})
-_THINKING_AFTER_OUTPUT = History(turns=[Turn(0), Turn(1, signed=True)])
+_SIGNED = History(turns=[Turn(0, signed=True)])
 
 
 def are_possible(body: Mapping[str, Any], models: Sequence[str]) -> bool:
@@ -32,7 +32,7 @@ def are_possible(body: Mapping[str, Any], models: Sequence[str]) -> bool:
         and not (body.get("stream") or body.get("background"))
         and body.get("n") in (None, 1)
         and body.get("tool_choice") in _FREE_CHOICE
-        and not any(first_editable_turn(_THINKING_AFTER_OUTPUT, model) for model in may_think)
+        and not any(is_bound(_SIGNED, model) for model in may_think)
     )
 
 

@@ -1,7 +1,7 @@
 """LangChain: `create_agent(model, tools, middleware=[CompressionMiddleware()])`."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from typing import Any
 
 from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
@@ -84,11 +84,15 @@ def _view(message: AnyMessage) -> Message:
             {"id": call["id"], "function": {"name": call["name"], "arguments": call["args"]}}
             for call in message.tool_calls
         ]
-        # Each chat model class keeps a signature in a place of its own; the standard blocks have one.
-        view["thinking_blocks"] = [
-            {"signature": block.get("extras", {}).get("signature")}
-            for block in message.content_blocks
-            if block["type"] == "reasoning"
-        ] + list(message.additional_kwargs.get("thinking_blocks") or ())
+        view["thinking_blocks"] = [*_thinking(message), *(message.additional_kwargs.get("thinking_blocks") or ())]
         view["reasoning_details"] = message.additional_kwargs.get("reasoning_details")
     return view
+
+
+def _thinking(message: AIMessage) -> Iterator[dict[str, Any]]:
+    """Each chat model class keeps a signature in a place of its own, but the standard blocks have one place for it."""
+    for block in message.content_blocks:
+        if block["type"] == "reasoning":
+            yield block.get("extras", {})
+        elif block["type"] == "non_standard":  # Redacted thinking is one.
+            yield block["value"]

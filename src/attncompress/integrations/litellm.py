@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any
 
+import litellm
+from litellm.integrations.custom_guardrail import CustomGuardrail
 from litellm.integrations.custom_logger import CustomLogger
 from litellm.types.integrations.custom_logger import AgenticLoopPlan, AgenticLoopRequestPatch
 
@@ -81,7 +83,9 @@ class CompressionCallback(CustomLogger):
     def _rewrite(self, data: dict[str, Any], format: str, owner: str) -> tuple[dict[str, Any], bool]:
         models = _deployed_models(str(data.get("model")))
         recall = offered(data, self.adapter.recall)
-        add_tool = not recall and self.adapter.recall == "tool" and hidden_turns.are_possible(data, models)
+        # A hidden turn passes no guardrail, and could bring back text that one would mask.
+        guarded = any(isinstance(callback, CustomGuardrail) for callback in litellm.callbacks)
+        add_tool = self.adapter.recall == "tool" and not (recall or guarded) and hidden_turns.are_possible(data, models)
         if add_tool:
             recall = Recall("tool", tool.NAME)
             data = {**data, "tools": [*data["tools"], hidden_turns.DECLARATIONS[format]]}

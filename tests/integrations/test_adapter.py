@@ -1,0 +1,90 @@
+import copy
+
+import pytest
+
+from attncompress import Compressor, SettingsError
+from attncompress.integrations.adapter import Adapter
+from attncompress.integrations.recalls import expand_command, with_answers
+from attncompress.recall.tool import Answer
+from tests.histories import FORMATS, Step, Use, build, log, run, small_steps
+
+CUTTING = {"scoring_model": "none", "edits": "always"}
+STEPS = [run("make", log()), *small_steps(3)]
+
+
+def fail(*_, **__):
+    raise RuntimeError("broken")
+
+
+def test_a_failure_keeps_earlier_cuts_then_falls_back_to_the_original(monkeypatch, caplog):
+    adapter = Adapter("tool", CUTTING)
+    first = adapter.compress(build(STEPS))
+    later = build([*STEPS, run("make all", log(name="new"))])
+    monkeypatch.setattr(adapter.compressor, "compress", fail)
+    held = adapter.compress(later)
+    assert first.cuts
+    assert held.messages == [*first.messages, *later[-2:]]
+    monkeypatch.setattr(adapter.compressor, "hold", fail)
+    assert adapter.compress(later) is None
+    assert adapter.fallbacks == caplog.text.count("broken") == 2
+    assert [tally.counts for tally in adapter.compressor.store.tallies(None)] == [{"failures": 2}]
+
+
+def test_equal_settings_share_one_compressor():
+    adapter = Adapter("tool", CUTTING)
+    assert Adapter("command", dict(reversed(CUTTING.items()))).compressor is adapter.compressor
+    assert Adapter("tool", {**CUTTING, "tail": 3}).compressor is not adapter.compressor
+    assert copy.deepcopy(adapter).compressor is adapter.compressor
+
+
+def test_the_users_settings_win_over_an_adapters_defaults(monkeypatch):
+    default = Adapter("tool", CUTTING)
+    assert (default.recall, default.compressor.settings.deadline) == ("tool", 0)
+    monkeypatch.setenv("ATTNCOMPRESS_RECALL", "none")
+    chosen = Adapter("tool", {**CUTTING, "deadline": None})
+    assert (chosen.recall, chosen.compressor.settings.deadline) == ("none", None)
+
+
+def test_wrong_settings_are_refused_at_once():
+    with pytest.raises(SettingsError, match="ration"):
+        Adapter("tool", {"ration": 0.2})
+    with pytest.raises(SettingsError, match="not both"):
+        Adapter("tool", {"ratio": 0.2}, Compressor(scoring_model="none"))
+
+
+def test_an_owner_recalls_only_its_own_text():
+    mine, theirs = (Adapter("tool", CUTTING, owner=name) for name in ("a", "b"))
+    asked = {"id": mine.compress(build(STEPS)).cuts[0].id}
+    assert mine.answer(asked) == Answer(log())
+    assert theirs.answer(asked).failed
+
+
+@pytest.mark.parametrize(
+    ("command", "found"),
+    [
+        ("attncompress expand abc --lines 1-2", "attncompress expand abc --lines 1-2"),
+        ("cd /testbed && attncompress expand abc", " attncompress expand abc"),
+        ("echo attncompress expand abc", None),
+        ("make && attncompress expand abc", None),
+        (["attncompress", "expand"], None),
+    ],
+)
+def test_expand_command(command, found):
+    assert expand_command(command) == found
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_answers_replace_only_the_results_of_recalls_that_we_can_answer(format):
+    def history(by_tool, by_command):
+        uses = [
+            Use("ok"),
+            Use(by_tool, {"id": "known"}, "mcp__attncompress__expand"),
+            Use(by_command, {"command": "attncompress expand known"}),
+            Use("the client's own answer", {"id": "other"}, "expand"),
+        ]
+        return {"messages": build([Step(uses)], format)}
+
+    def answer(call):
+        return Answer("the text") if "known" in str(call) else Answer("unknown", failed=True)
+
+    assert with_answers(history("Cannot expand", "not found"), format, answer) == history("the text", "the text")

@@ -1,0 +1,69 @@
+# ruff: noqa: E402 - the imports wait for the skip
+import pytest
+
+from tests.integrations.isolation import needs
+
+needs("langchain")
+
+from langchain.agents import create_agent
+from langchain.agents.middleware import wrap_model_call
+from langchain.chat_models import init_chat_model
+
+from attncompress.integrations.langchain import CompressionMiddleware
+from examples import langchain_agent
+from tests.integrations.model import FREE_EDITS, LOG, Reading, expand, loop_stays_free
+
+TASK = {"messages": ["Why did the build fail?"]}
+
+
+def agent(model, *middleware):
+    return create_agent(model, [langchain_agent.read_file], middleware=middleware, system_prompt="Be brief.")
+
+
+@pytest.mark.parametrize("model", ["openai:gpt-4.1", "anthropic:claude-sonnet-4-5"])
+def test_the_example_sends_a_cut_history_recalls_and_keeps_the_originals(mock, model):
+    mock.script = Reading()
+    messages = langchain_agent.main(model, "Why did the build fail?")
+    mock.script.check()
+    assert mock.script.recalled == messages[2].content == LOG
+    assert all(seen.tools == ["expand", "read_file"] for seen in mock.requests)
+
+
+def test_async_calls_leave_the_event_loop_free(mock, monkeypatch):
+    mock.script, middleware = Reading(), CompressionMiddleware()
+    model = init_chat_model("openai:gpt-4.1", use_responses_api=True)
+    assert loop_stays_free(middleware.adapter.compressor, monkeypatch, lambda: agent(model, middleware).ainvoke(TASK))
+    mock.script.check()
+
+
+@pytest.mark.parametrize(("version", "thinking"), [("v0", None), ("v0", "Hm."), ("v1", "Hm.")])
+def test_nothing_before_bound_thinking_is_edited(mock, version, thinking):
+    mock.script = Reading(thinking=thinking)
+    model = init_chat_model("anthropic:claude-opus-5-5", thinking={"type": "adaptive"}, output_version=version)
+    agent(model, CompressionMiddleware(**FREE_EDITS)).invoke(TASK)
+    assert (mock.requests[-1].results[0] == LOG) is bool(thinking)
+
+
+def test_a_failed_recall_is_an_error_result_and_no_exception(mock):
+    mock.script = Reading(recall=lambda _: expand("unknown"))
+    messages = agent("openai:gpt-4.1", CompressionMiddleware()).invoke(TASK)["messages"]
+    assert messages[-2].status == "error"
+    assert "run the tool again" in mock.script.recalled
+
+
+def test_markers_name_no_tool_that_another_middleware_removed(mock):
+    @wrap_model_call
+    def without_expand(request, handler):
+        return handler(request.override(tools=[tool for tool in request.tools if tool.name != "expand"]))
+
+    mock.script = Reading(recall=None)
+    agent("openai:gpt-4.1", without_expand, CompressionMiddleware()).invoke(TASK)
+    assert mock.requests[-1].results[0].startswith("[Partial output. For cut lines rerun the tool.")
+
+
+def test_a_baseline_that_drops_turns(mock, tmp_path):
+    (tmp_path / "build.log").write_text(LOG * 5)
+    mock.script = Reading()
+    state = agent("openai:gpt-4.1", CompressionMiddleware(method="slidingwindow")).invoke(TASK)
+    assert set(mock.requests[-1].results) == {"small"}
+    assert state["messages"][2].content == LOG * 5

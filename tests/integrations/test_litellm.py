@@ -1,0 +1,168 @@
+"""The real LiteLLM proxy, started with the example configuration."""
+
+# ruff: noqa: E402 - the imports wait for the skip
+import asyncio
+import os
+import socket
+import subprocess
+import time
+from pathlib import Path
+from types import SimpleNamespace
+
+import httpx
+import pytest
+
+from tests.integrations.isolation import needs, provider_variables
+
+needs("litellm_proxy_extras")
+
+from litellm.integrations.custom_guardrail import CustomGuardrail
+
+from attncompress.integrations import hidden_turns
+from attncompress.integrations.litellm import MOST_HIDDEN_TURNS, CompressionCallback
+from attncompress.render import NOTICE
+from tests.histories import FORMATS, Step, Use, build, log, run, small_steps
+from tests.integrations.model import expand, loop_stays_free
+from tests.mock_provider import MockProvider, Reply, ToolCall
+
+EXAMPLE = Path(__file__).parents[2] / "examples" / "litellm_proxy.yaml"
+MASTER_KEY = "sk-dummy-master-key-for-this-test"
+ROUTES = {"chat": "/v1/chat/completions", "responses": "/v1/responses", "anthropic": "/v1/messages"}
+LOG = log()
+STEPS = [run("make", LOG), *small_steps(3)]
+
+
+@pytest.fixture(scope="module")
+def gateway(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("litellm")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    ours = {"SCORING_MODEL": "none", "EDITS": "always", "STORE": str(folder / "store.db")}
+    headers = {"authorization": f"Bearer {MASTER_KEY}"}
+    with (
+        MockProvider() as mock,
+        httpx.Client(base_url=f"http://127.0.0.1:{port}", headers=headers, timeout=60) as client,
+    ):
+        env = {**os.environ, **provider_variables(mock), **{f"ATTNCOMPRESS_{name}": ours[name] for name in ours}}
+        command = ["litellm", "--host", "127.0.0.1", "--port", str(port), "--config", EXAMPLE]
+        with subprocess.Popen(command, env={**env, "LITELLM_MASTER_KEY": MASTER_KEY}, cwd=folder) as process:
+            try:
+                wait_until_ready(client, process)
+                yield SimpleNamespace(mock=mock, client=client)
+            finally:
+                process.kill()
+
+
+@pytest.fixture
+def upstream(gateway):
+    gateway.mock.reset()
+    yield gateway.mock
+    assert not gateway.mock.rejected
+
+
+def wait_until_ready(client, process):
+    deadline = time.monotonic() + 180
+    while process.poll() is None and time.monotonic() < deadline:
+        try:
+            return client.get("/health/liveliness").raise_for_status()
+        except httpx.ConnectError:
+            time.sleep(0.2)
+    pytest.fail("LiteLLM did not start")
+
+
+def request(format, model, steps=STEPS, tools=("bash",), **rest):
+    def declared(name):
+        ours = hidden_turns.DECLARATIONS[format]
+        return {**ours, "function": {**ours["function"], "name": name}} if format == "chat" else {**ours, "name": name}
+
+    history = {"input" if format == "responses" else "messages": build(steps, format)}
+    limit = {"max_tokens": 100} if format == "anthropic" else {}
+    return {"model": model, **history, "tools": [declared(name) for name in tools], **limit, **rest}
+
+
+def send(gateway, format, *arguments, **rest):
+    reply = gateway.client.post(ROUTES[format], json=request(format, *arguments, **rest))
+    assert reply.is_success, reply.text
+    return reply.text
+
+
+def cut_id(seen):
+    return NOTICE.search(seen.results[0])["id"]
+
+
+@pytest.mark.parametrize("model", ["gpt", "sonnet"])
+@pytest.mark.parametrize("format", FORMATS)
+def test_the_gateway_cuts_and_answers_recall_unseen_by_the_client(gateway, upstream, format, model):
+    def script(seen):
+        if seen.results[-1] == LOG:
+            return Reply("Got it.", [ToolCall("bash", {"command": "ls second"})])
+        return Reply("Let me look.", [expand(cut_id(seen)), ToolCall("bash", {"command": "ls first"})])
+
+    upstream.script = script
+    reply = send(gateway, format, model)
+    first, second = upstream.requests
+    assert first.tools == second.tools == ["bash", "expand"]
+    assert "call expand with id" in first.results[0]
+    assert second.results == [*first.results, LOG]
+    assert "ls second" in reply
+    assert cut_id(first) not in reply
+
+
+@pytest.mark.parametrize(("format", "model"), [("chat", "gpt"), ("responses", "gpt"), ("anthropic", "sonnet")])
+def test_a_model_that_keeps_recalling_loses_the_tool(gateway, upstream, format, model):
+    upstream.script = lambda seen: Reply("", [expand(cut_id(seen), lines="1")]) if "expand" in seen.tools else "Done."
+    assert "Done." in send(gateway, format, model)
+    assert len(upstream.requests) == MOST_HIDDEN_TURNS + 1
+
+
+@pytest.mark.parametrize(
+    ("format", "model", "rest"),
+    [
+        ("chat", "gpt", {"stream": True}),
+        ("anthropic", "sonnet", {"stream": True}),
+        ("anthropic", "opus", {}),
+        ("chat", "gpt", {"tool_choice": "required"}),
+    ],
+)
+def test_where_a_hidden_turn_is_unsafe_no_recall_is_offered(gateway, upstream, format, model, rest):
+    upstream.script = lambda seen: "Done."
+    send(gateway, format, model, **rest)
+    (seen,) = upstream.requests
+    assert seen.tools == ["bash"]
+    assert seen.results[0].startswith("[Partial output. For cut lines rerun the tool.")
+
+
+def test_a_streaming_client_with_our_mcp_tool_gets_its_recalls_answered(gateway, upstream):
+    name = "mcp__attncompress__expand"
+    upstream.script = lambda seen: Reply("", [ToolCall(name, {"id": cut_id(seen)})])
+    assert name in send(gateway, "anthropic", "opus", tools=("bash", name), stream=True)
+    failed = Step([Use("Cannot expand: no stored output has that id.", {"id": cut_id(upstream.requests[0])}, name)])
+    send(gateway, "anthropic", "opus", [*STEPS, failed], tools=("bash", name), stream=True)
+    assert upstream.requests[1].results[-1] == LOG
+
+
+def test_keys_are_kept_apart_and_the_event_loop_stays_free(monkeypatch):
+    callback = CompressionCallback(scoring_model="none", edits="always")
+    tools, sent = ("bash", "attncompress_expand"), []
+
+    async def hook(key, steps):
+        body = request("chat", "gpt-4.1", steps, tools)
+        sent.append(await callback.async_pre_call_hook(SimpleNamespace(api_key=key), None, body, "acompletion"))
+        assert body == request("chat", "gpt-4.1", steps, tools)
+
+    async def work():
+        await hook("first", STEPS)
+        recall = Step([Use("unknown", {"id": NOTICE.search(sent[0]["messages"][3]["content"])["id"]}, tools[1])])
+        await hook("first", [recall])
+        await hook("second", [recall])
+
+    assert loop_stays_free(callback.adapter.compressor, monkeypatch, work)
+    assert [body["messages"][-1]["content"] for body in sent[1:]] == [LOG, "unknown"]
+
+
+@pytest.mark.parametrize(("guardrails", "tools"), [([], 2), ([CustomGuardrail()], 1)])
+def test_no_hidden_turn_goes_round_a_guardrail(monkeypatch, guardrails, tools):
+    monkeypatch.setattr("litellm.callbacks", guardrails)
+    hook = CompressionCallback(scoring_model="none").async_pre_call_hook
+    sent = asyncio.run(hook(SimpleNamespace(api_key=None), None, request("chat", "gpt-4.1"), "acompletion"))
+    assert len(sent["tools"]) == tools
