@@ -51,9 +51,9 @@ def test_recall_with_a_profiles_provider_and_the_users_overrides(stage):
     stage.write(".codex/config.toml", f"{OFFLINE}[model_providers.mine]\n{provider}")
     stage.write(".codex/work.config.toml", 'model_provider = "mine"')
     stage.env["MY_KEY"] = KEY
-    stage.play(model(), "exec", "-p", "work", "-c", "model=unknown-model", *TASK)
+    stage.play(model(), "exec", "-p", "work", "-c", "model=gpt-5.5", *TASK)
     stage.assert_all_went_to("/mine/responses")
-    assert (stage.mock.requests[-1].body["model"], stage.mock.requests[-1].query) == ("unknown-model", "version=1")
+    assert (stage.mock.requests[-1].body["model"], stage.mock.requests[-1].query) == ("gpt-5.5", "version=1")
 
 
 def test_a_chatgpt_login_reaches_the_backend_of_its_workspace(stage):

@@ -17,7 +17,7 @@ class Noting:
     def __init__(self):
         self.urls, self.recall = [], None
 
-    def relay(self, url, recall=None):
+    def relay(self, url, recall):
         self.urls.append(url)
         self.recall = recall
         return PROXY

@@ -45,7 +45,7 @@ def test_the_users_provider_is_redirected_under_its_own_name(user, args, url, ke
     overrides = user.prepare("codex", *args).values("-c")
     assert user.services.urls == [url]
     assert overrides[-1] == f"{key}={json.dumps(PROXY)}"
-    assert tomllib.loads("\n".join(overrides[-6:]))["mcp_servers"]["attncompress"]["command"] == sys.executable
+    assert tomllib.loads("\n".join(overrides[-7:]))["mcp_servers"]["attncompress"]["command"] == sys.executable
 
 
 @pytest.mark.parametrize(

@@ -99,7 +99,7 @@ def test_a_program_whose_server_is_unknown_runs_untouched():
 def test_a_relay_leads_to_the_configured_server_or_to_the_given_one(mock, upstream, configured, path):
     mock.script = lambda seen: "ok"
     with Servers({"scoring_model": "none"}, upstream and upstream.format(mock.url)) as servers:
-        url = servers.relay(configured.format(mock.url))
+        url = servers.relay(configured.format(mock.url), "none")
         body = {"model": "m", "messages": [{"role": "user", "content": "Hi."}]}
         assert httpx.post(f"{url}/chat/completions", json=body).is_success
     assert mock.requests[-1].path == path

@@ -49,7 +49,7 @@ def test_mini_keeps_its_server(user, start, args, env, url):
     assert user.services.urls == [url]
     assert f"model.model_kwargs.api_base={PROXY}" in specs
     assert specs[0].endswith("mini.yaml") == ("-c" not in args)
-    assert user.services.recall.kind == "command"
+    assert user.services.recall == "command"
 
 
 @pytest.mark.parametrize(
@@ -63,7 +63,7 @@ def test_mini_keeps_its_server(user, start, args, env, url):
 def test_a_shell_in_a_container_is_offered_no_command(user, start, command):
     user.write("project/trae_config.yaml", TRAE_CONFIG)
     start(*command)
-    assert user.services.recall.kind == "none"
+    assert user.services.recall == "none"
 
 
 @pytest.mark.parametrize(

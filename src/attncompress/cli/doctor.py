@@ -1,7 +1,6 @@
 import os
 import shutil
 from collections.abc import Iterator
-from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from platform import python_version
@@ -23,11 +22,11 @@ Finding = tuple[str, str]
 def command(*, settings: dict[str, Any]) -> None:
     """Check the store, the clients and the scoring model. The model is downloaded if it is not here yet."""
     chosen = load_settings(**settings)
-    checks = {"settings": partial(_settings, chosen), "store": partial(_store, chosen), "clients": _clients}
+    checks = {"settings": _settings(chosen), "store": _store(chosen), "client": _clients(), "model": _model(chosen)}
     failed = False
-    for name, check in (checks | {"model": partial(_model, chosen)}).items():
+    for name, findings in checks.items():
         try:
-            for finding in check():
+            for finding in findings:
                 _show(*finding)
         except AttnCompressError as error:
             _show(name, f"FAILED: {' '.join(str(error).split())}")

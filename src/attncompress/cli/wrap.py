@@ -14,7 +14,7 @@ def command(
     client: Annotated[
         str, typer.Argument(metavar="CLIENT", help="claude, codex, opencode, mini, trae-cli, or another program.")
     ],
-    args: Annotated[list[str] | None, typer.Argument(metavar="[ARGS]...", help="The client's own arguments.")] = None,
+    args: Annotated[list[str] | None, typer.Argument(metavar="ARGS", help="The client's own arguments.")] = None,
     upstream: Annotated[
         str | None, typer.Option(metavar="URL", help="Origin or base URL. Default: the one that the client uses.")
     ] = None,

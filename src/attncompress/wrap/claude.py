@@ -42,12 +42,13 @@ def prepare(launch: Launch, services: Services) -> None:
         raise CannotWrap(f"{route} is set, and that route cannot pass through the proxy")
     adopt_network_proxy(env)
     url = env.get(BASE_URL) or _default_url(env)
+    recall = launch.recall_by("tool")
     # Only --settings outranks the `env` in the user's settings files.
-    ours: dict[str, Any] = {"env": {BASE_URL: services.relay(url), **exempting_loopback(env)}}
+    ours: dict[str, Any] = {"env": {BASE_URL: services.relay(url, recall), **exempting_loopback(env)}}
     hook = {"matcher": "|".join(GUARDED_TOOLS), "hooks": [{"type": "http", "url": services.write_guard()}]}
     ours["hooks"] = {"PreToolUse": [*(table(own, "hooks").get("PreToolUse") or ()), hook]}
     flags = []
-    if launch.recall:
+    if recall == "tool":
         allowed = table(own, "permissions").get("allow") or ()
         ours["permissions"] = {"allow": [*allowed, f"mcp__{tool.SERVER}__{tool.NAME}"]}
         # With --print it waits only 5 s for our server, and then starts without recall.

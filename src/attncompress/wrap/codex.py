@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from attncompress.recall import tool
-from attncompress.render import Recall
 from attncompress.wrap.asking import asking
 from attncompress.wrap.launch import (
     MCP_COMMAND,
@@ -27,6 +26,15 @@ from attncompress.wrap.network import adopt_network_proxy
 API_URL = "https://api.openai.com/v1"
 CHATGPT_ORIGIN, CHATGPT_PATH = "https://chatgpt.com", "/backend-api/codex"
 SYSTEM_CONFIG = Path("/etc/codex/config.toml")
+RECALL_SERVER = {
+    "command": MCP_COMMAND[0],
+    "args": MCP_COMMAND[1:],
+    "env_vars": [STORE_VARIABLE],
+    "startup_timeout_sec": MCP_START_SECONDS,
+    # Codex would otherwise start without waiting for the server, and then hide its tool behind a search.
+    "required": True,
+    "omit_tools_from": ["deferred"],
+}
 
 
 def prepare(launch: Launch, services: Services) -> None:
@@ -40,17 +48,8 @@ def prepare(launch: Launch, services: Services) -> None:
     config = merged(*_files(launch, home), *map(_override, overrides))
     adopt_network_proxy(read_variables(home / ".env"))
     key, url = _base_url(launch, config, services)
-    ours: dict[str, Any] = {}
-    recall = Recall()
-    if launch.recall:
-        server = f"mcp_servers.{tool.SERVER}"
-        ours[f"{server}.command"], *ours[f"{server}.args"] = MCP_COMMAND
-        ours[f"{server}.env_vars"] = [STORE_VARIABLE]
-        ours[f"{server}.startup_timeout_sec"] = MCP_START_SECONDS
-        # Codex would otherwise go on without a server that is slow to start, and markers would name a missing tool.
-        ours[f"{server}.required"] = True
-        # The default models list no MCP tool, and call them all from a script.
-        recall = Recall("tool", f"tools.mcp__{tool.SERVER}__{tool.NAME}")
+    recall = launch.recall_by("tool")
+    ours = {f"mcp_servers.{tool.SERVER}.{name}": value for name, value in RECALL_SERVER.items() if recall == "tool"}
     ours[key] = services.relay(url, recall)
     # A JSON string, number or list is TOML too.
     overrides += [f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in ours.items()]

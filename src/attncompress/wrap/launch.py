@@ -12,7 +12,7 @@ from typing import Any, Protocol
 from dotenv import dotenv_values
 
 from attncompress.errors import AttnCompressError
-from attncompress.render import Recall
+from attncompress.settings import RecallKind
 
 # -P keeps the modules of the user's project from shadowing ours. Neither uvx nor pipx puts us on the client's PATH.
 OWN_COMMAND = (sys.executable, "-P", "-m", "attncompress")
@@ -31,8 +31,8 @@ class Services(Protocol):
     upstream: str | None
     """From --upstream. It takes the place of whatever the client is configured with."""
 
-    def relay(self, url: str, recall: Recall | None = None) -> str:
-        """The address that leads to this base URL through a proxy. Without `recall`, each request's tools decide."""
+    def relay(self, url: str, recall: RecallKind) -> str:
+        """The address that leads to this base URL through a proxy."""
         ...
 
     def write_guard(self) -> str:
@@ -47,7 +47,12 @@ class Launch:
     env: dict[str, str]
     folder: Path
     """Private to the user, and deleted when the client exits."""
-    recall: bool = True
+    recall: RecallKind = "tool"
+    """The user's setting."""
+
+    def recall_by(self, way: RecallKind) -> RecallKind:
+        """The way that suits this client, unless the user has turned recall off."""
+        return "none" if self.recall == "none" else way
 
     @property
     def flags(self) -> list[str]:

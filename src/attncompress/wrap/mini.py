@@ -37,7 +37,7 @@ def prepare(launch: Launch, services: Services) -> None:
     shell = launch.value("--environment-class") or table(config, "environment").get("environment_class") or "local"
     recall = shell_recall(launch, local=shell in ("local", "minisweagent.environments.local.LocalEnvironment"))
     launch.append("-c", f"model.model_kwargs.{key}={services.relay(url, recall)}")
-    if recall:
+    if recall == "command":
         allowed = [*(table(config, "agent").get("whitelist_actions") or ()), EXPAND_ALONE]
         launch.append("-c", f"agent.whitelist_actions={json.dumps(allowed)}")
 

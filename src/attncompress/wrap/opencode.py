@@ -3,6 +3,7 @@
 import json
 import re
 import secrets
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -47,7 +48,7 @@ def prepare(launch: Launch, services: Services) -> None:
     ours: dict[str, Any] = {"provider": {name: override for name, override in overrides.items() if override}}
     if not ours["provider"]:
         raise CannotWrap("none of its connected providers speaks a supported API")
-    if launch.recall:
+    if launch.recall_by("tool") == "tool":
         ours["mcp"] = {tool.SERVER: {"type": "local", "command": MCP_COMMAND, "timeout": MCP_START_SECONDS * 1000}}
         everything = {"*": own["permission"]} if isinstance(own.get("permission"), str) else {}
         ours["permission"] = {**everything, f"{tool.SERVER}_{tool.NAME}": "allow"}
@@ -82,13 +83,14 @@ def _project(launch: Launch) -> Path:
 
 
 def _redirect(provider: dict[str, Any], launch: Launch, services: Services) -> dict[str, Any]:
+    relay = partial(services.relay, recall=launch.recall_by("tool"))
     urls = {name: _base_url(provider, model, launch) for name, model in table(provider, "models").items()}
     if len(set(urls.values())) == 1 and all(urls.values()):
-        return {"options": {"baseURL": services.relay(next(iter(urls.values())))}}
+        return {"options": {"baseURL": relay(next(iter(urls.values())))}}
     if table(provider, "options").get("baseURL"):
         return {}
     # A gateway such as OpenCode Zen has an address for each family of models.
-    models = {name: {"provider": {"api": services.relay(url)}} for name, url in urls.items() if url}
+    models = {name: {"provider": {"api": relay(url)}} for name, url in urls.items() if url}
     return {"models": models} if models else {}
 
 

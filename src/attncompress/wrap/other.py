@@ -14,6 +14,6 @@ def prepare(launch: Launch, services: Services) -> None:
     urls = (VARIABLES if services.upstream else {}) | {name: url for name in VARIABLES if (url := launch.env.get(name))}
     if not urls:
         raise CannotWrap("it is not a known client; pass --upstream, or set OPENAI_BASE_URL or ANTHROPIC_BASE_URL")
-    launch.env |= {name: services.relay(url) for name, url in urls.items()}
-    if launch.recall:
+    launch.env |= {name: services.relay(url, launch.recall) for name, url in urls.items()}
+    if launch.recall == "command":
         launch.put_command_on_path()

@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from attncompress.render import Recall
+from attncompress.settings import RecallKind
 from attncompress.wrap.launch import CannotWrap, Launch, read_variables
 from attncompress.wrap.network import adopt_network_proxy
 
@@ -50,9 +50,9 @@ def parse_yaml(text: str) -> Any:
         raise ValueError(f"it is not valid YAML{f' at line {mark.line + 1}' if mark else ''}") from None
 
 
-def shell_recall(launch: Launch, *, local: bool) -> Recall:
+def shell_recall(launch: Launch, *, local: bool) -> RecallKind:
     """A shell in a container can reach neither the command nor the store."""
-    if not (launch.recall and local):
-        return Recall()
+    if launch.recall == "none" or not local:
+        return "none"
     launch.put_command_on_path()
-    return Recall("command")
+    return "command"

@@ -12,7 +12,7 @@ from attncompress.compressor import Compressor
 from attncompress.errors import SettingsError
 from attncompress.proxy import ProxyConfig, RunningProxy, running
 from attncompress.proxy.counts import Counts
-from attncompress.render import Recall
+from attncompress.settings import RecallKind
 from attncompress.wrap.launch import CannotWrap
 from attncompress.wrap.write_guard import WriteGuard
 
@@ -28,14 +28,12 @@ class Servers(ExitStack):
         self._proxies: dict[str, RunningProxy] = {}
         self._guard = WriteGuard()
 
-    def relay(self, url: str, recall: Recall | None = None) -> str:
+    def relay(self, url: str, recall: RecallKind) -> str:
         # The client keeps its own path and query, because some choose features by them.
         try:
             given = urlsplit(url)
             login, at, host = given.netloc.rpartition("@")
-            config = ProxyConfig(
-                self.upstream or f"{given.scheme}://{host}", recall_name=recall.name if recall else None
-            )
+            config = ProxyConfig(self.upstream or f"{given.scheme}://{host}")
         except (ValueError, SettingsError):
             raise CannotWrap("its base URL is not an http:// or https:// URL") from None
         proxy = self._proxy(config, recall)
@@ -57,9 +55,9 @@ class Servers(ExitStack):
             totals.add(proxy.ledger.totals())
         return totals
 
-    def _proxy(self, config: ProxyConfig, recall: Recall | None) -> RunningProxy:
+    def _proxy(self, config: ProxyConfig, recall: RecallKind) -> RunningProxy:
         if self._compressor is None:
-            settings = self._settings | ({} if recall is None else {"recall": recall.kind})
+            settings: dict[str, Any] = {**self._settings, "recall": recall}
             self._compressor = self.enter_context(Compressor(**settings))
         if (key := str(config.upstream)) not in self._proxies:
             self._proxies[key] = self.enter_context(running(self._compressor, config, observe=self._guard.observe))

@@ -3,6 +3,7 @@
 import logging
 import os
 import shutil
+import signal
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stderr
@@ -29,13 +30,15 @@ def wrap(client: str, args: Sequence[str], settings: dict[str, Any], upstream: s
     """Run the client to its end, and return its exit code."""
     if not (program := shutil.which(client)):
         raise AttnCompressError(f"cannot find {client} on PATH; the known clients are {', '.join(CLIENTS)}")
+    # Until the client runs, this one is for us: leave no server and no file behind.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     settings = proxy_settings(**settings)
     chosen = load_settings(**settings)
     open_store(chosen).close()
     # Recall runs in other folders than ours.
     store = chosen.store if chosen.store.startswith(REDIS_SCHEMES) else str(Path(chosen.store).expanduser().absolute())
     with TemporaryDirectory(prefix="attncompress-") as folder, Servers(settings, upstream) as servers:
-        alone = Launch(os.path.abspath(program), list(args), dict(os.environ), Path(folder), chosen.recall != "none")  # noqa: PTH100
+        alone = Launch(os.path.abspath(program), list(args), dict(os.environ), Path(folder), chosen.recall)  # noqa: PTH100
         launch = replace(
             alone, args=list(args), env=alone.env | exempting_loopback(alone.env) | {STORE_VARIABLE: store}
         )
