@@ -33,6 +33,7 @@ from attncompress import formats
 from tests.histories import Step, Use, log, run
 from tests.mock_provider import MockProvider, Reply, ToolCall
 from tests.mock_provider.provider import WIRES
+from tests.mock_provider.script import Usage
 from tests.proxy.harness import MODELS, PATHS, body, free_port, wait_until
 
 TIMED_TOKENS = range(80_000, 120_000)
@@ -42,8 +43,11 @@ HEADERS = {"content-type": "application/json", "x-api-key": "dummy", "authorizat
 
 
 class InstantMock(MockProvider):
+    received_bytes = 0
+
     async def _answer(self, seen):
-        self.received_bytes = len(seen.raw)
+        read, self.received_bytes = min(self.received_bytes, len(seen.raw)) // 4, len(seen.raw)
+        seen.usage = Usage(read=read, written=len(seen.raw) // 4 - read)
         seen.body = {"model": MODELS[seen.api]}
         return JSONResponse(WIRES[seen.api].whole(seen, self.reply, ""))
 
@@ -106,25 +110,27 @@ def milliseconds(client, url, data):
     return 1000 * (time.perf_counter() - started)
 
 
-def cpu_seconds(process):
-    return sum(sum(one.cpu_times()[:2]) for one in (process, *process.children()))
+def cpu_seconds(*processes):
+    return sum(sum(one.cpu_times()[:2]) for one in processes)
 
 
 def time_requests(name, client, process, mock, requests, path):
-    direct, added, shares, busy = [], [], [], []
+    direct, added, shares, work, busy = [], [], [], [], []
     for data, reply, timed in requests:
-        mock.reply = reply
+        mock.reply, before = reply, cpu_seconds(process)
         through = milliseconds(client, path, data)
         if timed:
+            work.append(1000 * (cpu_seconds(process) - before))
             shares.append(mock.received_bytes / len(data))
             direct.append(milliseconds(client, mock.url + path, data))
             added.append(through - direct[-1])
-            before = cpu_seconds(process)
+            before = cpu_seconds(process, *process.children())
             time.sleep(PAUSE_SECONDS)
-            busy.append((cpu_seconds(process) - before) / PAUSE_SECONDS)
+            busy.append((cpu_seconds(process, *process.children()) - before) / PAUSE_SECONDS)
     p95 = statistics.quantiles(added, n=20, method="inclusive")[-1]
     print(
         f"{name}: added median {statistics.median(added):.1f} ms, p95 {p95:.1f} ms, worst {max(added):.0f} ms; "
+        f"CPU {statistics.mean(work):.0f} ms a request; "
         f"direct {statistics.median(direct):.1f} ms; {len(added)} requests, {statistics.mean(shares):.0%} of their "
         f"bytes sent; {statistics.mean(busy):.2f} cores busy between turns",
         flush=True,
@@ -147,6 +153,9 @@ def time_ours(mock, folder, requests, path, scoring_model, load_seconds):
 
 def time_headroom(mock, folder, requests, path, program):
     environment = {"HOME": folder, "HEADROOM_OFFLINE": "1", "HEADROOM_BEACON": "off", "DO_NOT_TRACK": "1"}
+    # Without these vocabularies, which it would download, it fails to compress and only forwards.
+    [vocabularies] = Path(program).parents[1].glob("lib/*/site-packages/litellm/litellm_core_utils/tokenizers")
+    environment["TIKTOKEN_CACHE_DIR"] = str(vocabularies)
     upstreams = ["--anthropic-api-url", mock.url, "--openai-api-url", mock.url]
     flags = ["--no-telemetry", "--no-subscription-tracking", "--no-rate-limit", "--disable-kompress"]
     with serving([program, "proxy", *upstreams, *flags], environment, subprocess.DEVNULL) as (client, process):
