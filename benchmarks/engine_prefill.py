@@ -6,6 +6,7 @@ import time
 
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers.utils import logging
 
 from attncompress.engine import LocalReader
 from attncompress.engine.encoding import Encoder
@@ -32,6 +33,7 @@ def main():
     text = "".join(output.text for output in run.history.outputs)
     passages = (Passage("user", text[: reader.token_starts([text])[0][options.tokens]]),)
     ids = torch.from_numpy(Encoder(AutoTokenizer.from_pretrained(info.name)).encode(passages).ids).long()[None]
+    logging.disable_progress_bar()
     model = AutoModelForCausalLM.from_pretrained(info.name, dtype=info.dtype)
 
     def bare():

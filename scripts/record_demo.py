@@ -10,6 +10,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 PACKAGE = Path(__file__).parents[1] / "src" / "attncompress"
@@ -32,7 +33,7 @@ TURNS = [
 ]
 
 
-def record(folder):
+def record(folder: Path) -> Iterator[dict[str, object]]:
     copy = shutil.copytree(PACKAGE, folder / "attncompress", ignore=shutil.ignore_patterns("__pycache__", "demo.*"))
     source = (copy / "excerpt.py").read_text(encoding="utf-8")
     assert RIGHT in source, "excerpt.py has changed: plant another bug"

@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from threading import Lock
 from typing import Any
 
@@ -86,8 +87,10 @@ class Engine:
     def _read(self, prompt: Prompt, encoded: Encoded, chunk: int) -> Reading:
         job, total = self._prepare(prompt, encoded), len(encoded.ids)
         reused = self._restore(job)
-        for start in range(reused, total, chunk):
-            self._run(job, start, min(start + chunk, total))
+        # Equal chunks: a short last one would pay for a whole pass over the weights.
+        count = -(-(total - reused) // chunk)
+        for start, end in pairwise(reused + (total - reused) * step // count for step in range(count + 1)):
+            self._run(job, start, end)
         self._keep(job)
         log_probs = None if job.log_probs is None else job.log_probs.cpu().numpy()
         reading = Reading(encoded.bounds, encoded.starts, job.probe.rows.cpu().numpy(), log_probs, total - reused)

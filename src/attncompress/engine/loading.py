@@ -10,6 +10,7 @@ from threading import Lock
 from typing import Any
 
 import torch
+from huggingface_hub.errors import HTTPError, StrictDataclassError  # type: ignore[attr-defined]
 from safetensors import SafetensorError
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 from transformers.utils import logging as transformers_logging
@@ -22,6 +23,11 @@ from attncompress.errors import ModelError
 from attncompress.settings import Settings
 
 ARCHITECTURES = ("llama", "qwen3", "gemma3", "gemma3_text")
+_UNUSABLE = (
+    *(OSError, HTTPError),  # out of reach; HTTPError is of whichever client this version of the hub uses
+    *(ValueError, KeyError, SafetensorError, StrictDataclassError),  # damaged
+    *(RuntimeError, ImportError),  # too large, or quantised for a library that is not installed
+)
 
 log = logging.getLogger(__name__)
 _one_at_a_time = Lock()
@@ -43,7 +49,7 @@ def _load(wanted: str, device: torch.device) -> tuple[str, Any, Encoder]:
         with _quietly():
             model, tokenizer = _fetch(source, choose_dtype(device))
         return name, model.to(device).eval(), Encoder(tokenizer)
-    except (OSError, ValueError, KeyError, RuntimeError, SafetensorError) as error:
+    except _UNUSABLE as error:
         reason = str(error).strip().partition("\n")[0].rstrip(".")
         raise ModelError(
             f"cannot load the scoring model {name} ({reason}); check its name, or set scoring_model to a model's folder"
@@ -68,9 +74,10 @@ def _from_pretrained(source: str, dtype: torch.dtype, *, download: bool) -> tupl
     if download:
         log.warning("downloading the scoring model %s, once", source)
     tokenizer = AutoTokenizer.from_pretrained(source, **options)
-    model, report = AutoModelForCausalLM.from_pretrained(
+    loaded: Any = AutoModelForCausalLM.from_pretrained(
         source, dtype=dtype, attn_implementation=IMPLEMENTATION, output_loading_info=True, **options
     )
+    model, report = loaded
     if report["missing_keys"]:
         raise ValueError(f"its files lack the weight {min(report['missing_keys'])}")
     return model, tokenizer
@@ -95,11 +102,11 @@ def _quietly() -> Iterator[None]:
     levels, bars = (transformers_logging.get_verbosity(), hub.level), transformers_logging.is_progress_bar_enabled()
     transformers_logging.set_verbosity(logging.CRITICAL)
     hub.setLevel(logging.CRITICAL)
-    transformers_logging.disable_progress_bar()
+    transformers_logging.disable_progress_bar()  # type: ignore[no-untyped-call]
     try:
         yield
     finally:
         transformers_logging.set_verbosity(levels[0])
         hub.setLevel(levels[1])
         if bars:
-            transformers_logging.enable_progress_bar()
+            transformers_logging.enable_progress_bar()  # type: ignore[no-untyped-call]

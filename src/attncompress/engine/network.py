@@ -9,7 +9,7 @@ from torch.nn.functional import cross_entropy
 
 from attncompress.engine.attention import Chunk, DeepEnough
 
-LOGITS_AT_ONCE = {"cpu": 2**23, "mps": 2**25, "cuda": 2**27}
+LOGITS_AT_ONCE = {"cpu": 2**24, "mps": 2**25, "cuda": 2**27}
 
 
 class Network:
@@ -45,8 +45,8 @@ class Network:
 
     def log_probs(self, states: Tensor, following: Tensor) -> Tensor:
         """[tokens]: the log-probability that each state gives the token after it. Logits exist a slice at a time."""
-        rows = max(LOGITS_AT_ONCE.get(self.device.type, 2**23) // self.config.vocab_size, 1)
-        slices = zip(states.split(rows), following.split(rows), strict=True)
+        count = len(states) * self.config.vocab_size // LOGITS_AT_ONCE[self.device.type] + 1
+        slices = zip(states.tensor_split(count), following.tensor_split(count), strict=True)
         return -torch.cat([cross_entropy(self._logits(part), ids, reduction="none") for part, ids in slices])
 
     def _logits(self, states: Tensor) -> Tensor:
