@@ -104,6 +104,16 @@ def test_a_reading_serves_only_the_same_conversation_and_text(reader, change):
     assert [prompt.conversation for prompt in reader.prompts] == ["one", situation.conversation]
 
 
+def test_processes_that_share_a_keeping_reader_read_an_output_once(reader):
+    shelf = {}
+    reader.keep = lambda conversation, key, values: shelf.update({key: values})
+    reader.kept = lambda conversation, keys: {key: shelf[key] for key in keys if key in shelf}
+    (first,), _ = blend_flat(signal_with(reader), situation_of(source(4)))
+    (second,), work = blend_flat(signal_with(reader, deadline=0), situation_of(source(4)))
+    assert second.tolist() == first.tolist()
+    assert (len(reader.prompts), work) == (1, Work())
+
+
 def test_the_cache_is_bounded(reader, monkeypatch):
     monkeypatch.setattr(model_signal, "CACHED_BYTES", 1000)
     signal = signal_with(reader)

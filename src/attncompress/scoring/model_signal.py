@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterable, Sequence
 from functools import partial
 from threading import Lock
+from typing import Protocol, runtime_checkable
 
 from cachetools import LRUCache
 
@@ -24,6 +25,15 @@ QUEUED_OUTPUTS = 256
 COUNTED_CONVERSATIONS = 10_000
 
 log = logging.getLogger(__name__)
+
+
+@runtime_checkable
+class Keeper(Protocol):
+    """A reader that several processes share, and that keeps what each has learnt from it. Neither method raises."""
+
+    def keep(self, conversation: str, key: str, values: Floats) -> None: ...
+
+    def kept(self, conversation: str, keys: Sequence[str]) -> dict[str, Floats]: ...
 
 
 class ModelSignal:
@@ -54,7 +64,9 @@ class ModelSignal:
         turns, conversation = situation.history.turns, situation.conversation
         windows = {o.slot: windows_of(o, turns[o.turn + 1], conversation) for o in outputs if o.turn + 1 < len(turns)}
         scores = {output.slot: of_output for output, of_output in zip(outputs, logits, strict=True)}
-        wanted = shortlist([window for of_output in windows.values() for window in of_output], scores)
+        every = [window for of_output in windows.values() for window in of_output]
+        wanted = shortlist(every, scores)
+        self._fetch_kept(conversation, every)
 
         def unread() -> list[Output]:
             return [output for output in outputs if any(self._known(w) is None for w in windows.get(output.slot, ()))]
@@ -70,6 +82,12 @@ class ModelSignal:
         with self._lock:
             work.model_tokens += self._unreported.pop(conversation, 0)
         return list(blended(scores, interest).values())
+
+    def _fetch_kept(self, conversation: str, windows: Sequence[Window]) -> None:
+        if isinstance(self._reader, Keeper) and (missing := [w.key for w in windows if self._known(w) is None]):
+            found = self._reader.kept(conversation, missing)
+            with self._lock:
+                self._interest.update(found)
 
     def _queue(self, situation: Situation, outputs: Iterable[Output]) -> None:
         if self._reader is None:
@@ -98,6 +116,8 @@ class ModelSignal:
                 self._interest[window.key] = interest
                 earlier = self._unreported.get(window.conversation, 0)
                 self._unreported[window.conversation] = earlier + reading.model_tokens
+            if isinstance(reader, Keeper):
+                reader.keep(window.conversation, window.key, interest)
         return interest
 
     def _known(self, window: Window) -> Floats | None:
