@@ -12,6 +12,8 @@ import numpy as np
 
 from attncompress import Compressor, formats
 from attncompress.logs import read_log
+from attncompress.scoring.reactions import NEUTRAL, windows_of
+from attncompress.text import estimate_tokens
 from tests.fleet.harness import requests_of
 from tests.store.redis_server import RedisServer
 
@@ -34,6 +36,13 @@ def replay(runs, store):
         return np.array(rows), compressor.store.size()
 
 
+def tokens_read(history):
+    """What `auto` gives its model over a whole conversation, when it reads in the background."""
+    answered = history.outputs_in(0, len(history.turns) - 1)
+    windows = [window for output in answered for window in windows_of(output, history.turns[output.turn + 1], "")]
+    return sum(estimate_tokens(window.call + window.text + NEUTRAL + window.reaction) for window in windows)
+
+
 def redis_totals(redis):
     cpu = redis.client.info("cpu")
     return np.array([redis.client.info("memory")["used_memory"], cpu["used_cpu_user"] + cpu["used_cpu_sys"]])
@@ -41,7 +50,8 @@ def redis_totals(redis):
 
 def main(folder):
     payloads = [read_log(path).payload for path in sorted(Path(folder).glob("*.json"))]
-    runs = [requests_of(payload, len(formats.parse(payload, None).history.turns)) for payload in payloads]
+    histories = [formats.parse(payload, None).history for payload in payloads]
+    runs = [requests_of(payload, len(history.turns)) for payload, history in zip(payloads, histories, strict=True)]
     with tempfile.TemporaryDirectory() as scratch, RedisServer(scratch) as redis:
         before = redis_totals(redis)
         rows, counted = replay(runs, redis.url)
@@ -49,6 +59,7 @@ def main(folder):
     print(f"{len(runs)} runs, {len(rows)} requests. Tokens are estimated as bytes / 4.")
     for name, column in zip(("History tokens", "New tokens", "Tokens sent", "Compressor CPU ms"), rows.T, strict=True):
         print(f"{name} a request: mean {column.mean():.1f}, p95 {np.percentile(column, 95):.1f}")
+    print(f"Tokens that auto's model reads a request: mean {sum(map(tokens_read, histories)) / len(rows):.0f}")
     print(f"KV of a whole history, 4B model: mean {rows[:, 0].mean() * KV_BYTES_PER_TOKEN / 1e9:.2f} GB")
     print(f"Redis a conversation: {memory / len(runs) / 1e3:.0f} kB, counted as {counted / len(runs) / 1e3:.0f} kB")
     print(f"Redis CPU a request: {1000 * cpu / len(rows):.2f} ms")

@@ -22,18 +22,20 @@ from tests.mock_provider import MockProvider
 from tests.store.redis_server import RedisServer
 
 TURNS = 20
-AGENTS = 4
+AGENTS = 8
 SAMPLES = 10
 WARM_SAMPLES = 2
 FLAT = 1.05
-# Small, so that the store and the KV cache reach their steady size within the run.
-LIMITS = {"store_days": 30 / DAY, "kv_budget_mb": 8}
+# The store and the KV cache reach their steady size within the run, and dear cache reads make edits frequent.
+SETTINGS = {"store_days": 60 / DAY, "kv_budget_mb": 8, "cache_read_price": 0.5}
 
 
 def converse(fleet, number):
     """A conversation that shares no output with any other. Returns how many of its requests failed."""
     format = histories.FORMATS[number % 3]
-    logs = [histories.log(150 if turn == 1 else 6, f"job{number}.{turn}") for turn in range(TURNS)]
+    logs = [
+        histories.log(150 if turn == 1 else 10 if turn % 5 == 0 else 6, f"job{number}.{turn}") for turn in range(TURNS)
+    ]
     steps = [histories.run(f"make part{turn}", log) for turn, log in enumerate(logs)]
     key = "input" if format == "responses" else "messages"
     bodies = ({"model": "mock-model", "max_tokens": 16, key: each} for each in histories.requests(steps, format))
@@ -70,7 +72,8 @@ def soak(fleet, redis, requests):
     growth = totals[-1] / totals[WARM_SAMPLES - 1]
     print(f"{failed} failed and {counts['failures_total']:.0f} fell back, in {time.monotonic() - started:.0f} s.")
     print(f"Tokens sent: {counts['sent_tokens_total'] / counts['raw_tokens_total']:.2f} of raw.")
-    print(f"Readings: {counts['scorer_readings_total']:.0f}.")
+    print(f"{counts['edits_total']:.0f} edits and {counts['scorer_readings_total']:.0f} readings.")
+    print(f"Unread at an edit: {counts['unread_tokens_total']:.0f} of {counts['scored_tokens_total']:.0f} tokens.")
     print("CPU ms a request:", {k: round(v * 1000 / requests, 1) for k, v in cpu.items()})
     print(f"Memory at the end is {growth:.3f} times that after the first fifth (flat is at most {FLAT}).")
     return not failed and growth <= FLAT
@@ -86,7 +89,7 @@ def main():
         return run_in_private(["-u", "-m", __spec__.name, "--inside", *sys.argv[1:]]).returncode
     with tempfile.TemporaryDirectory() as scratch, RedisServer(scratch) as redis, MockProvider(record=False) as mock:
         model = save_tiny_model(Path(scratch) / "model", num_hidden_layers=1)
-        settings = {"method": options.method, "scoring_model": model, "store": redis.url, **LIMITS}
+        settings = {"method": options.method, "scoring_model": model, "store": redis.url, **SETTINGS}
         with Fleet(Path(scratch), mock.url, settings) as fleet:
             fleet.wait_for_all("scorer_waiting")
             return 0 if soak(fleet, redis, options.requests) else 1
