@@ -42,7 +42,7 @@ def prepare(launch: Launch, services: Services) -> None:
         raise CannotWrap("--oss, --remote and --cloud choose a server that no setting redirects")
     if launch.args[:1] in (["sandbox"], ["remote-control"]) or launch.args[:2] == ["app-server", "daemon"]:
         raise CannotWrap("that command calls no model, or would outlive the proxy")
-    # Overrides after a subcommand would replace those before it, so all of them move to the front.
+    # The last override of a key wins, so the user's move in front of ours.
     overrides = launch.take("-c", "--config")
     home = Path(launch.env.get("CODEX_HOME") or Path.home() / ".codex")
     config = merged(*_files(launch, home), *map(_override, overrides))
