@@ -14,7 +14,8 @@ from hypothesis import strategies as st
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 
-from attncompress.proxy import ProxyConfig
+from attncompress import Compressor
+from attncompress.proxy import ProxyConfig, server
 from attncompress.proxy.apis import Refusal
 from attncompress.proxy.upstream import Upstream
 from attncompress.render import GAP
@@ -102,6 +103,17 @@ def test_hanging_up_cancels_the_upstream_call(proxy, mock, path, begins):
         )
         wait_until(lambda: mock.requests and (not begins or client.recv(1)))
     assert reply.cancelled.wait(20)
+
+
+def test_stopping_cancels_an_open_reply_quietly_and_counts_it(mock, monkeypatch, caplog):
+    monkeypatch.setattr(server, "SHUTDOWN_SECONDS", 0.1)
+    endless = Endless(begins=True)
+    mock.script = lambda seen: endless
+    with httpx.Client(trust_env=False) as client:
+        with server.running(Compressor(scoring_model="none"), ProxyConfig(mock.url)) as proxy:
+            reply = client.send(client.build_request("POST", proxy.url + PATHS["chat"], json=body()), stream=True)
+        assert reply.is_success and endless.cancelled.wait(20)
+    assert "Traceback" not in caplog.text and proxy.ledger.totals()["requests"] == 1
 
 
 def test_a_stream_that_breaks_off_does_not_look_finished(proxy, mock):

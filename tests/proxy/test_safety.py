@@ -2,10 +2,12 @@ import gzip
 import json
 import zlib
 
+import anyio
+import httpx
 import pytest
 
 from attncompress import Compressor, SettingsError
-from attncompress.proxy import ProxyConfig, bodies, running
+from attncompress.proxy import ProxyConfig, bodies, create_app, running
 from attncompress.proxy.bodies import zstd
 from attncompress.render import NOTICE
 from tests.proxy.harness import LOG, PATHS, body, free_port
@@ -129,3 +131,20 @@ def test_the_proxy_cannot_be_its_own_upstream():
     port = free_port()
     with pytest.raises(SettingsError, match="itself"):
         running(Compressor(scoring_model="none"), ProxyConfig(f"http://localhost:{port}/v1"), port).__enter__()
+
+
+def test_a_shared_server_answers_to_addresses_but_not_to_foreign_names():
+    app = create_app(Compressor(scoring_model="none"), ProxyConfig(host="0.0.0.0", tokens=[ANN]))
+
+    async def status(host):
+        async with httpx.AsyncClient(transport=httpx.ASGITransport(app)) as in_process:
+            return (await in_process.get(f"http://localhost/t/{ANN}/metrics", headers={"host": host})).status_code
+
+    assert [anyio.run(status, host) for host in ("192.0.2.1:8484", "[2001:db8::1]", "evil.test")] == [200, 200, 403]
+
+
+@pytest.mark.parametrize(("variable", "value"), [("https_proxy", "gopher://a.test"), ("SSL_CERT_FILE", "missing.pem")])
+def test_a_wrong_network_variable_is_named(monkeypatch, variable, value):
+    monkeypatch.setenv(variable, value)
+    with pytest.raises(SettingsError, match=variable.upper()):
+        create_app(Compressor(scoring_model="none"))

@@ -1,5 +1,7 @@
 """Run the proxy inside a program."""
 
+import asyncio
+import logging
 import socket
 import threading
 from collections.abc import Iterator
@@ -35,6 +37,7 @@ def running(
     """Serve from a thread, by default on a free port. Signals and logging are left to the caller."""
     config = config or ProxyConfig()
     app = create_app(compressor, config, observe=observe)
+    logging.getLogger("uvicorn.error").addFilter(_is_not_cancellation)
     server = uvicorn.Server(
         uvicorn.Config(
             app,
@@ -71,6 +74,11 @@ def listen(host: str, port: int) -> socket.socket:
     # Connections inherit this. Without it, small writes wait 40 ms for an acknowledgement.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
+
+
+def _is_not_cancellation(record: logging.LogRecord) -> bool:
+    """Stopping cancels the replies that are still open. That is no fault, and needs no traceback."""
+    return not (record.exc_info and isinstance(record.exc_info[1], asyncio.CancelledError))
 
 
 def _refuse_loop(config: ProxyConfig, port: int) -> None:

@@ -7,6 +7,7 @@ import anyio
 import httpx
 from starlette.requests import Request
 
+from attncompress.errors import SettingsError
 from attncompress.proxy.apis import Maker, Refusal, maker_of
 from attncompress.proxy.config import ProxyConfig
 
@@ -23,13 +24,13 @@ _HOP_BY_HOP = {
 class Upstream:
     def __init__(self, config: ProxyConfig) -> None:
         self._config = config
-        self._client = httpx.AsyncClient(
-            # A model may think for an hour. The client decides how long to wait, and hanging up cancels the call.
-            timeout=httpx.Timeout(None, connect=CONNECT_SECONDS),
-            limits=httpx.Limits(
-                max_connections=None, max_keepalive_connections=64, keepalive_expiry=KEEP_ALIVE_SECONDS
-            ),
-        )
+        # A model may think for an hour. The client decides how long to wait, and hanging up cancels the call.
+        timeout = httpx.Timeout(None, connect=CONNECT_SECONDS)
+        limits = httpx.Limits(max_connections=None, max_keepalive_connections=64, keepalive_expiry=KEEP_ALIVE_SECONDS)
+        try:
+            self._client = httpx.AsyncClient(timeout=timeout, limits=limits)
+        except (ImportError, ValueError, OSError, httpx.InvalidURL) as error:
+            raise SettingsError(f"check the variables HTTPS_PROXY, ALL_PROXY and SSL_CERT_FILE: {error}") from None
 
     @asynccontextmanager
     async def call(
