@@ -172,7 +172,9 @@ def held_out_blend_weights(runs, folds, scorers):
             curves[name] = np.mean([[log_likelihood(r, scorers.both(r, w)) for w in WEIGHTS] for r in requests], axis=0)
 
     def best_without(fold):
-        return sum((curves[name] for name in curves if folds[name] != fold), np.zeros(len(WEIGHTS))).argmax()
+        # As in the text scorer's fit, a run counts by the square root of its requests.
+        weighted = (curves[name] * len(runs[name]) ** 0.5 for name in curves if folds[name] != fold)
+        return sum(weighted, np.zeros(len(WEIGHTS))).argmax()
 
     print(f"WEIGHT = {WEIGHTS[best_without(None)]}; by fold {WEIGHTS[[best_without(fold) for fold in range(FOLDS)]]}")
     if gains := [curve[best_without(folds[name])] - curve[0] for name, curve in curves.items()]:
