@@ -21,7 +21,7 @@ from attncompress.scoring.text import Weights, best_lines, weigh
 from attncompress.segment import line_units
 
 TAIL, FOLDS, EVERY = 2, 5, 3
-LASTS = 8
+LASTS = 16
 """Requests that a selection has to serve before the next edit."""
 RIDGE = 3.0
 NEGATIVES_KEPT = 0.05
@@ -30,7 +30,7 @@ QUOTING = [
     "file_read", "edit_result", "age", "file_revisited", "file_named_lately", "length", "numbered", "among_comments",
     "agent_words_close", "task_names_around", "in_named_definition", "already_quoted", "superseded",
 ]  # fmt: skip
-NAMING = ["quoting", "near_start", "near_end", "agent_words_around", "search_result", "size"]
+NAMING = ["quoting", "near_start", "near_end", "agent_words_around", "search_result"]
 
 
 @dataclass

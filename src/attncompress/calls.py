@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, Literal
 
-from attncompress.history import Call
-
 Kind = Literal["recall", "instruction", "read", "diff", "search", "edit", "listing", "run"]
 
 # A command line that does several things counts as the first of these: the one that needs most care.
@@ -55,14 +53,14 @@ class Purpose:
     writes: tuple[str, ...] = ()
 
 
-def purpose_of(call: Call) -> Purpose:
-    command = command_of(call)
-    path = _first(call.arguments, _PATH_KEYS)
+def classify(name: str, arguments: dict[str, Any]) -> Purpose:
+    command = command_in(arguments)
+    path = _first(arguments, _PATH_KEYS)
     # An editor tool names its operation in `command`.
-    kind = _named_kind(command) if path and command.isidentifier() else _named_kind(call.name)
+    kind = _named_kind(command) if path and command.isidentifier() else _named_kind(name)
     if kind in ("recall", "instruction"):
         return Purpose(kind)
-    if patched := _PATCHED_FILE.findall(command or _first(call.arguments, ("patch", "patchText"))):
+    if patched := _PATCHED_FILE.findall(command or _first(arguments, ("patch", "patchText"))):
         return Purpose("edit", writes=tuple(patched))
     if kind == "edit" and path:
         return Purpose(kind, writes=(path,))
@@ -73,8 +71,8 @@ def purpose_of(call: Call) -> Purpose:
     return Purpose(kind if kind in ("search", "listing") else "run")
 
 
-def command_of(call: Call) -> str:
-    return _first(call.arguments, _COMMAND_KEYS)
+def command_in(arguments: dict[str, Any]) -> str:
+    return _first(arguments, _COMMAND_KEYS)
 
 
 def same_file(one: str, other: str) -> bool:

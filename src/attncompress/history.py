@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from attncompress.calls import Purpose, classify
 from attncompress.text import Span, digest, estimate_tokens
 
 Message = dict[str, Any]
@@ -19,6 +20,10 @@ class Call:
     name: str
     arguments: dict[str, Any]
     """Free-form input, which is not a JSON object, is under the key "input"."""
+
+    @cached_property
+    def purpose(self) -> Purpose:
+        return classify(self.name, self.arguments)
 
     @cached_property
     def text(self) -> str:

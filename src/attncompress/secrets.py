@@ -1,11 +1,6 @@
 """Recognise credentials, so that an output that holds one is never written to the store."""
 
 import re
-from threading import Lock
-
-from cachetools import LRUCache, cached
-
-from attncompress.text import digest
 
 _TOKEN = re.compile(
     r"-----BEGIN [A-Z ]{0,30}PRIVATE KEY"
@@ -23,7 +18,6 @@ _ASSIGNMENT = re.compile(
 _ENVIRONMENT = re.compile(r"(?:SECRET|PASSWORD|PASSWD|TOKEN|_KEY)=[\"']?[^\s\"'$<{(]{8}")
 
 
-@cached(LRUCache(maxsize=65536), key=digest, lock=Lock())
 def holds_secret(text: str) -> bool:
     lowered = text.lower()
     return bool(

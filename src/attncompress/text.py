@@ -1,6 +1,5 @@
 """How text is split, sized and named, the same way everywhere."""
 
-import base64
 import hashlib
 import re
 
@@ -10,6 +9,7 @@ ID_LENGTH = 13
 Span = tuple[int, int]
 """Character offsets into a text: start included, end excluded."""
 
+_ID_LETTERS = b"abcdefghijklmnopqrstuvwxyz234567" * 8
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
 
 
@@ -29,7 +29,7 @@ def split_lines(text: str) -> list[str]:
 
 def estimate_tokens(text: str) -> int:
     """An estimate: the providers' tokenizers differ, and some are not public."""
-    return -(-len(to_bytes(text)) // BYTES_PER_TOKEN)
+    return -(-len(text if text.isascii() else to_bytes(text)) // BYTES_PER_TOKEN)
 
 
 def digest(*parts: str) -> str:
@@ -37,5 +37,6 @@ def digest(*parts: str) -> str:
     state = hashlib.sha256()
     for part in parts:
         data = to_bytes(part)
-        state.update(b"%d:%b" % (len(data), data))
-    return base64.b32encode(state.digest()[:10]).decode().lower()[:ID_LENGTH]
+        state.update(b"%d:" % len(data))
+        state.update(data)
+    return state.digest()[:ID_LENGTH].translate(_ID_LETTERS).decode()

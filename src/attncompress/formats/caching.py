@@ -56,8 +56,9 @@ def _history_controls(messages: Sequence[Message], body: Mapping[str, Any] | Non
 
 def _controls(blocks: Any, depth: int = 4) -> Iterator[dict[str, Any]]:
     for _, block in parts(blocks):
-        if depth:
-            source = block.get("source")
-            yield from _controls(source.get("content") if isinstance(source, dict) else block.get("content"), depth - 1)
+        source = block.get("source")
+        inner = source.get("content") if isinstance(source, dict) else block.get("content")
+        if depth and isinstance(inner, list):
+            yield from _controls(inner, depth - 1)
         if isinstance(block.get("cache_control"), dict):
             yield block["cache_control"]

@@ -46,10 +46,9 @@ class UserText:
 Event = Instruction | Said | Returned | UserText
 
 
-def parts(content: Any) -> Iterator[tuple[int, dict[str, Any]]]:
+def parts(content: Any) -> list[tuple[int, dict[str, Any]]]:
     """The objects in a list, with their positions. Anything else is not ours to judge, and passes through."""
-    if isinstance(content, list):
-        yield from ((index, part) for index, part in enumerate(content) if isinstance(part, dict))
+    return [pair for pair in enumerate(content) if isinstance(pair[1], dict)] if isinstance(content, list) else []
 
 
 def texts(content: Any, path: Path) -> Iterator[tuple[str, Path]]:

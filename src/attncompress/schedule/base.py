@@ -2,7 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from threading import Lock
 from typing import Any, Protocol
+
+from cachetools import LRUCache, cached
 
 from attncompress.formats.caching import Caching
 from attncompress.formats.wrapped import is_document
@@ -44,6 +47,7 @@ class Situation:
         return [output for output in self.history.outputs_in(start, end) if can_cut(output)]
 
 
+@cached(LRUCache(65536), key=lambda output: (output.id, output.literal is None), lock=Lock())
 def can_cut(output: Output) -> bool:
     """Cutting would store a secret, and would break a JSON document that wraps no long text."""
     return not holds_secret(output.text) and (output.literal is not None or not is_document(output.text))

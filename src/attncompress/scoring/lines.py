@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain
 from threading import Lock
 
@@ -53,6 +54,18 @@ class Lines:
     """Hashes."""
     word_units: Ints
     word_is_identifier: Flags
+
+    @cached_property
+    def runs(self) -> Ints:
+        """A hash for every three lines in a row, blank ones aside."""
+        keys = self.keys[self.keys != 0]
+        return keys[:-2] * 961 + keys[1:-1] * 31 + keys[2:]
+
+    @cached_property
+    def word_counts(self) -> Ints:
+        """For each word, how many units hold it."""
+        _, ids, counts = np.unique(self.words, return_inverse=True, return_counts=True)
+        return counts[ids]
 
 
 @cached(

@@ -8,7 +8,6 @@ from functools import cached_property
 
 import numpy as np
 
-from attncompress.calls import purpose_of
 from attncompress.history import Output, Slot, Turn
 from attncompress.reading import ModelInfo, Passage, Prompt, Query, Reading
 from attncompress.scoring.lines import Floats, Ints, lines_of
@@ -80,7 +79,7 @@ def windows_of(output: Output, answer: Turn, conversation: str) -> list[Window]:
     if output.tokens < SMALLEST_TOKENS or not (reaction := _reaction(answer)):
         return []
     lines = lines_of(output.text)
-    limit = FILE_WINDOWS if purpose_of(output.call).kind in ("read", "edit", "diff") else OTHER_WINDOWS
+    limit = FILE_WINDOWS if output.call.purpose.kind in ("read", "edit", "diff") else OTHER_WINDOWS
     units = np.flatnonzero(lines.lengths)[: limit * WINDOW_BYTES // 2]
     ends = np.cumsum([len(to_bytes(lines.content[unit][:LINE_CHARS])) + 1 for unit in units])
     ends = ends[ends <= limit * WINDOW_BYTES]

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from attncompress.scoring.lines import Flags, Ints, Lines
+from attncompress.scoring.lines import Flags, Lines
 from attncompress.scoring.sheet import last_seen
 
 
 def superseded(views: Sequence[Lines], settled: Sequence[bool]) -> list[Flags]:
     """For each line of each view, whether a later view shows it too, or one that is settled and so will stay."""
-    runs = [run_keys(view) for view in views]
+    runs = [view.runs for view in views]
     # Settled views count as the latest.
     order = sorted(range(len(views)), key=lambda position: settled[position])
     keys = np.concatenate([runs[position] for position in order])
@@ -18,12 +18,6 @@ def superseded(views: Sequence[Lines], settled: Sequence[bool]) -> list[Flags]:
     flags = np.split(last_seen(keys, keys, ranks) > ranks, np.cumsum([len(runs[position]) for position in order])[:-1])
     repeated = dict(zip(order, flags, strict=True))
     return [_covered(view, repeated[position]) for position, view in enumerate(views)]
-
-
-def run_keys(lines: Lines) -> Ints:
-    """A hash for every three lines in a row, blank ones aside."""
-    keys = lines.keys[lines.keys != 0]
-    return keys[:-2] * 961 + keys[1:-1] * 31 + keys[2:]
 
 
 def _covered(lines: Lines, repeated: Flags) -> Flags:

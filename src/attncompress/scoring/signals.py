@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from attncompress.calls import purpose_of
 from attncompress.history import History, Slot
 from attncompress.scoring.lines import Floats, Ints
 from attncompress.scoring.repeats import superseded
@@ -43,7 +42,7 @@ def read_signals(history: History, open_slots: Collection[Slot], shown: Mapping[
 
 def _of_outputs(history: History, sheet: Sheet) -> dict[str, Floats]:
     outputs = history.outputs
-    purposes = [purpose_of(output.call) for output in outputs]
+    purposes = [output.call.purpose for output in outputs]
     files = [{path.rpartition("/")[2] for path in purpose.reads + purpose.writes} for purpose in purposes]
     last_touch = {name: output.turn for output, names in zip(outputs, files, strict=True) for name in names}
     recent = "\n".join(turn.action for turn in history.turns[-3:])
@@ -53,7 +52,6 @@ def _of_outputs(history: History, sheet: Sheet) -> dict[str, Floats]:
         "edit_result": sheet.spread([purpose.kind == "edit" for purpose in purposes]),
         "search_result": sheet.spread([purpose.kind == "search" for purpose in purposes]),
         "age": sheet.spread(np.log([len(history.turns) - output.turn for output in outputs])),
-        "size": sheet.spread(np.log1p([output.tokens / 100 for output in outputs])),
         "file_revisited": sheet.spread(revisited),
         "file_named_lately": sheet.spread([any(name in recent for name in names) for names in files]),
     }

@@ -10,7 +10,7 @@ from typing import Any
 from cachetools import LRUCache
 
 from attncompress import formats
-from attncompress.calls import purpose_of, same_file
+from attncompress.calls import same_file
 from attncompress.history import Call, Output
 from attncompress.recall import tool
 from attncompress.render import GAP, NOTICE, Cut
@@ -61,7 +61,7 @@ def _refusal(call: Call, folder: Path, view: _View) -> str | None:
     if call.name == "Bash":
         # A command may well search for markers. Only one that copies ours into a file is stopped.
         copied = (marker for marker in _markers(call.text) if any(marker in cut.text for cut in view.cuts))
-        marker = next(copied, None) if purpose_of(call).writes else None
+        marker = next(copied, None) if call.purpose.writes else None
         return marker and _about_marker(marker, view)
     path = folder / str(call.arguments.get("file_path") or call.arguments.get("notebook_path"))
     markers, replaces = _markers(call.text), call.name == "Write" and view.cuts
@@ -107,7 +107,7 @@ def _partial_view(path: Path, folder: Path, on_disk: str, view: _View) -> Output
 
 def _reads(call: Call, path: Path, folder: Path) -> bool:
     return any(
-        same_file(name, str(path)) or (folder / name).resolve() == path.resolve() for name in purpose_of(call).reads
+        same_file(name, str(path)) or (folder / name).resolve() == path.resolve() for name in call.purpose.reads
     )
 
 

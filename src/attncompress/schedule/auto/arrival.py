@@ -8,9 +8,9 @@ its fingerprint. Conversations that the store knows are not affected, because it
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from attncompress.calls import purpose_of
 from attncompress.history import History, Output, Slot
 from attncompress.render import Cut, Recall, render
+from attncompress.schedule.auto.pins import landmarks
 from attncompress.schedule.auto.protect import is_recalled, may_cut
 from attncompress.schedule.auto.references import find_references
 from attncompress.schedule.auto.selection import LEAST_SAVING, Candidate, price_to_fit
@@ -19,8 +19,8 @@ from attncompress.settings import Settings
 
 VERSION = 1
 
-LOG_TOKENS, LOG_SHARE = 1500, 0.35
-FILE_TOKENS, FILE_SHARE = 4000, 0.35
+LOG_TOKENS, LOG_SHARE = 1500, 0.15
+FILE_TOKENS, FILE_SHARE = 3500, 0.3
 """An output over this size is cut down to it, or to this share if that is more."""
 QUERY_TURNS = 3
 LOOK_BACK = 60
@@ -54,7 +54,7 @@ def _asked_again(output: Output, earlier: Sequence[Output], cuts: Mapping[Slot, 
         same_call, was_cut = before.call == output.call, before.slot in cuts
         if (before.id == output.id and (same_call or was_cut)) or (same_call and was_cut and not changed):
             return True
-        changed = changed or bool(purpose_of(before.call).writes)
+        changed = changed or bool(before.call.purpose.writes)
     return False
 
 
@@ -66,7 +66,7 @@ def _with_references(output: Output, earlier: Sequence[Output], cuts: Mapping[Sl
 
 
 def _if_very_large(history: History, output: Output, recall: Recall, settings: Settings) -> Cut | None:
-    is_file = purpose_of(output.call).kind in ("read", "diff", "edit")
+    is_file = output.call.purpose.kind in ("read", "diff", "edit")
     least, share = (FILE_TOKENS, FILE_SHARE) if is_file else (LOG_TOKENS, LOG_SHARE)
     if output.tokens <= least or (is_file and settings.arrival != "all"):
         return None
@@ -77,6 +77,6 @@ def _if_very_large(history: History, output: Output, recall: Recall, settings: S
     ]
     alone = replace(output, slot=(len(turns) - 1, 0))
     turns[-1] = replace(turns[-1], outputs=[alone], notes=[])
-    [scores] = score_lines(History("", history.task, turns), [alone])
-    candidate = Candidate(output, scores, recall)
+    context = History("", history.task, turns)
+    candidate = Candidate(output, score_lines(context, [alone])[0], recall, landmarks(context, [alone])[0])
     return candidate.cut(price_to_fit([candidate], tokens))

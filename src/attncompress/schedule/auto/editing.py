@@ -7,16 +7,20 @@ from functools import cached_property
 from attncompress.history import Output, Slot
 from attncompress.render import Cut, sent_tokens
 from attncompress.schedule.auto.arrival import cut_on_arrival
+from attncompress.schedule.auto.pins import landmarks
 from attncompress.schedule.auto.protect import is_recalled, may_cut, views_in_use, views_pointed_to
 from attncompress.schedule.auto.references import has_references
 from attncompress.schedule.auto.selection import Candidate, price_to_fit
+from attncompress.schedule.auto.timing import edits_are_free
 from attncompress.schedule.base import Situation, Work
 from attncompress.scoring.model_signal import ModelSignal
 from attncompress.scoring.text import score_lines
 from attncompress.settings import Settings
 
-PRICE = 2e-4
+PRICE = 6.2e-4
 """The value that a character must be expected to have, to stay. So a log shrinks more than a file in use."""
+PRICE_WITHOUT_CACHE = 4.4e-4
+"""Lower, because free edits cut each output as soon as it is old, when it is most likely to be needed."""
 
 
 @dataclass
@@ -46,11 +50,11 @@ class Editor:
         )
         return [output for output in allowed if output.slot not in whole and not is_recalled(output, recall)]
 
-    def shares(self, start: int) -> dict[Slot, float]:
-        """How much of each old output an edit would leave, by text signals alone."""
+    def shares(self, start: int) -> dict[str, float]:
+        """How much of each old output an edit would leave, by text signals alone. Keyed by id."""
         candidates = self._by_text(start, self.old_outputs)
         price = self._price(candidates)
-        return {candidate.output.slot: candidate.share(price) for candidate in candidates}
+        return {candidate.output.id: round(candidate.share(price), 3) for candidate in candidates}
 
     def edit(self, start: int) -> dict[Slot, Cut]:
         candidates = self._scored(start, self.old_outputs)
@@ -60,12 +64,14 @@ class Editor:
         """Bring the history down to `aim` tokens. To get under `limit`, give up the softer protections one by one."""
         history = self.situation.history
         allowed = [output for output in history.outputs if may_cut(output, self.settings.protect)]
-        for outputs, tokens, outlined in (
+        for outputs, tokens, marked in (
             (self.old_outputs, aim, True),
             ([output for output in allowed if output.turn < self.tail_start], aim, False),
             (allowed, limit, False),
         ):
-            candidates = [replace(candidate, outlined=outlined) for candidate in self._scored(start, outputs)]
+            candidates = [
+                replace(candidate, landmarks=candidate.landmarks & marked) for candidate in self._scored(start, outputs)
+            ]
             price = self._price(candidates)
             cuts = self._apply(start, candidates, price)
             # Sizes before rendering are estimates, so a second round takes up what the first one missed.
@@ -83,14 +89,15 @@ class Editor:
 
     def _price(self, candidates: Sequence[Candidate]) -> float:
         if self.settings.ratio is None:
-            return PRICE
+            return PRICE_WITHOUT_CACHE if edits_are_free(self.situation) else PRICE
         return price_to_fit(candidates, self.settings.ratio * sum(one.output.tokens for one in candidates))
 
     def _by_text(self, start: int, outputs: Sequence[Output]) -> list[Candidate]:
         outputs = [output for output in outputs if output.turn >= start]
         shown = {slot: cut.text for slot, cut in self._staying(start).items()}
         scores = score_lines(self.situation.history, outputs, shown)
-        return [Candidate(*pair, self.situation.terms.recall) for pair in zip(outputs, scores, strict=True)]
+        marks, recall = landmarks(self.situation.history, outputs), self.situation.terms.recall
+        return [Candidate(o, score, recall, mark) for o, score, mark in zip(outputs, scores, marks, strict=True)]
 
     def _scored(self, start: int, outputs: Sequence[Output]) -> list[Candidate]:
         candidates = self._by_text(start, outputs)

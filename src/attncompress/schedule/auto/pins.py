@@ -1,22 +1,24 @@
 """Lines that every cut keeps, whatever their score."""
 
 import re
+from collections.abc import Sequence
 from threading import Lock
 
 import numpy as np
 from cachetools import LRUCache, cached
 
-from attncompress.calls import purpose_of
-from attncompress.history import Output
+from attncompress.history import History, Output
 from attncompress.scoring.lines import Flags, Lines, lines_of
 
 EDGE_LINES = 6
 ERRORS_SHARE, ERRORS_CHARS = 0.2, 2000
 """Error lines are pinned up to the larger of these. A log of nothing but errors has to shrink too."""
 OUTLINE_SHARE = 0.15
+MENTIONED_LINES = 3
+FOCUS_CHARS = 1000
 
-_TAG = re.compile(r"</?[\w-]+>(?:[^<]{0,300}</[\w-]+>)?$")
-_ENVELOPE = re.compile(r"[A-Za-z][A-Za-z ]{2,24}:(?: \S.{0,60})?$|[\[(][A-Z].*[\])]$|<[\w/]|Here's |.*\$$")
+_TAG = re.compile(r"</?(?:\w*output\w*|std(?:out|err)|returncode|warning|elided\w*|content|path|type|file|result)>")
+_ENVELOPE = re.compile(r"[A-Z][A-Za-z ]{2,24}:(?: \S.{0,60})?$|[\[(][A-Z].*[\])]$|<[A-Z]|Here's |.*[$#]$")
 _STATUS = re.compile(r"\bexit(?:ed)?(?: with)?[ _](?:code|status)\W{0,3}\d|\breturn ?code\W{0,3}\d", re.IGNORECASE)
 _TRUNCATION = re.compile(r"^\W.{0,80}\b(?:truncated|elided|omitted|clipped)\b|^Warning: truncated")
 _COUNTS = re.compile(
@@ -37,16 +39,15 @@ _REMINDER = re.compile(r"<system-reminder>.*?(?:</system-reminder>|\Z)", re.DOTA
 _DIGITS = re.compile(r"\d+")
 
 
-@cached(LRUCache(4096), key=lambda output: (output.id, purpose_of(output.call).kind, output.failed), lock=Lock())
+@cached(LRUCache(4096), key=lambda output: (output.id, output.call.purpose.kind, output.failed), lock=Lock())
 def pinned(output: Output) -> Flags:
     """The envelope, the exit status, errors, test summaries and reminders. Do not change the array: it is shared."""
-    lines, kind = lines_of(output.text), purpose_of(output.call).kind
+    lines, kind = lines_of(output.text), output.call.purpose.kind
     is_log = kind == "run" or output.failed
-    keep = _edges(lines, last=3 if is_log else 1) | _reminders(output.text, lines)
+    keep = _edges(lines, last=3 if is_log else 0) | _reminders(output.text, lines)
     # A numbered line of a file or a search hit reports nothing, whatever it says.
     reports = [n for n, number in enumerate(lines.numbers) if is_log or not number]
-    tagged = output.text.startswith("<") and kind != "read"
-    found = [n for n in reports if _is_status(lines.content[n]) or (tagged and _TAG.match(lines.content[n]))]
+    found = [n for n in reports if _is_status(lines.content[n])]
     named = [n for n in reports if _NAMED_ERROR.search(lines.content[n])]
     vague = [n for n in reports if is_log and _TROUBLE.search(line := lines.content[n]) and not _PASSED.search(line)]
     allowance = max(ERRORS_CHARS, ERRORS_SHARE * len(output.text))
@@ -54,23 +55,56 @@ def pinned(output: Output) -> Flags:
     return keep
 
 
-def outline(output: Output) -> Flags:
-    """The definitions in a file or a diff, outermost first, so that the agent can tell what a gap holds."""
+def _outlines(outputs: Sequence[Output]) -> list[Flags]:
+    """The definitions in each file or diff, outermost first, so that the agent can tell what a gap holds.
+
+    Where several of these outputs show the same file, the latest one carries its outline.
+    """
+    result: list[Flags] = []
+    listed: set[tuple[tuple[str, ...], str]] = set()
+    for output in reversed(outputs):
+        lines, purpose = lines_of(output.text), output.call.purpose
+        found = np.flatnonzero(lines.definition).tolist() if purpose.kind in ("read", "diff") else []
+        found = sorted((n for n in found if (purpose.reads, lines.content[n]) not in listed), key=lines.indents.item)
+        chosen = _within(lines, found, OUTLINE_SHARE * len(output.text))
+        listed.update((purpose.reads, lines.content[n]) for n in chosen)
+        result.append(np.zeros(len(lines.units), dtype=bool))
+        result[-1][chosen] = True
+    return result[::-1]
+
+
+def _mentioned(output: Output, focus: set[int]) -> Flags:
+    """The few lines of a log or a search that hold what is being talked about: a rare name, or several rare words.
+
+    Their scores are low, because an agent seldom quotes a log. It does look things up in one.
+    """
     lines = lines_of(output.text)
     keep = np.zeros(len(lines.units), dtype=bool)
-    if purpose_of(output.call).kind in ("read", "diff"):
-        found = sorted(np.flatnonzero(lines.definition).tolist(), key=lambda n: lines.indents[n])
-        keep[_within(lines, found, OUTLINE_SHARE * len(output.text))] = True
+    if output.call.purpose.kind in ("run", "search", "listing"):
+        rare = np.flatnonzero(lines.word_counts <= MENTIONED_LINES)
+        shared = rare[[word in focus for word in lines.words[rare].tolist()]]
+        weights = np.bincount(lines.word_units[shared], np.where(lines.word_is_identifier[shared], 3, 1), len(keep))
+        best = np.argsort(-weights, kind="stable")[:MENTIONED_LINES]
+        keep[best[weights[best] >= 3]] = True
     return keep
+
+
+def landmarks(history: History, outputs: Sequence[Output]) -> list[Flags]:
+    """For each output, the lines that help the agent find its way. Only `max_context` gives them up."""
+    asked = next((turn.notes[-1] for turn in reversed(history.turns) if turn.notes), history.task)
+    texts = [asked, *(turn.action for turn in history.turns[-2:])]
+    focus = {word for text in texts for word in lines_of(text[:FOCUS_CHARS]).words.tolist()}
+    return [outline | _mentioned(o, focus) for o, outline in zip(outputs, _outlines(outputs), strict=True)]
 
 
 def _edges(lines: Lines, last: int) -> Flags:
     keep = np.zeros(len(lines.units), dtype=bool)
     filled = np.flatnonzero(lines.keys)
-    keep[[*filled[:1], *filled[-last:]]] = True
+    keep[[*filled[:1], *filled[::-1][:last]]] = True
     for edge in (filled[:EDGE_LINES], filled[::-1][:EDGE_LINES]):
         for n in edge:
-            if lines.numbers[n] or not (_ENVELOPE.match(lines.content[n]) or keep[n]):
+            line = lines.content[n]
+            if lines.numbers[n] or not (keep[n] or _ENVELOPE.match(line) or _is_status(line)):
                 break
             keep[n] = True
     return keep
@@ -85,7 +119,7 @@ def _reminders(text: str, lines: Lines) -> Flags:
 
 
 def _is_status(line: str) -> bool:
-    return bool(_STATUS.search(line) or _COUNTS.search(line) or _TRUNCATION.search(line))
+    return bool(_TAG.match(line) or _STATUS.search(line) or _COUNTS.search(line) or _TRUNCATION.search(line))
 
 
 def _varied_first(lines: Lines, groups: list[list[int]]) -> list[int]:

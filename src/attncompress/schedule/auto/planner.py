@@ -1,5 +1,6 @@
 """What `auto` does with one request."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 
@@ -14,9 +15,9 @@ from attncompress.schedule.base import Decision, Situation
 from attncompress.scoring.model_signal import ModelSignal
 from attncompress.settings import Settings
 
-HOPED_SHARE = 0.3
+HOPED_SHARE = 0.1
 """What an output is assumed to shrink to until it has been scored."""
-SHARES_LAST = 10
+SHARES_LAST = 4
 """Turns after which the shares that were found are out of date."""
 CONTEXT_LIMIT, CONTEXT_AIM = 0.8, 0.65
 """Shares of `max_context`. Sizes are estimates, and cutting well below the limit spares an edit on every turn."""
@@ -28,6 +29,8 @@ class Memo:
     scored_at: int = 0
     shares: dict[str, float] = field(default_factory=dict)
     """By output id. They spare most requests the scoring, which only has to tell that no edit is due yet."""
+    ahead: float = 0.0
+    """Saved so far against no compression, in tokens at the input price."""
     anchors: list[int] = field(default_factory=list)
 
 
@@ -57,6 +60,7 @@ class Planner:
         if start is not None:
             memo.edited_at = memo.scored_at = turns
             memo.shares = _shares_sent(editor, cuts)
+        memo.ahead += timing.saved_now(editor.situation, cuts, memo.anchors)
         memo.anchors = _anchors(editor, memo, start)[: terms.caching.spare] if may_edit else []
         return Decision(cuts, {"auto": asdict(memo)}, editor.work, tuple(memo.anchors))
 
@@ -73,36 +77,29 @@ def _edit_turn(editor: Editor, memo: Memo, earliest: int) -> int | None:
     terms, turns = situation.terms, len(situation.history.turns)
     if terms.edits == "never":
         return None
-    if terms.edits == "always" or timing.has_no_cache(terms) or timing.cache_expired(situation):
+    if terms.edits == "always" or timing.edits_are_free(situation):
         return earliest
     # The client tells the agent to look at a view that we have cut: it comes back, whatever the bill.
     if pointed := [slot[0] for slot in editor.pointed_to & situation.cuts.keys() if slot[0] >= earliest]:
         return min(pointed)
     if turns - memo.scored_at >= SHARES_LAST:
+        memo.scored_at = turns
         memo.shares = {cut.id: memo.shares[cut.id] for cut in situation.cuts.values() if cut.id in memo.shares}
-    if _paying_turn(editor, memo, earliest) is None:
+    if (hoped_for := _paying_turn(editor, memo, earliest)) is None:
         return None
-    shares = editor.shares(earliest)
-    memo.scored_at = turns
-    memo.shares = {one.id: round(shares[one.slot], 3) for one in editor.old_outputs if one.slot in shares}
-    return _paying_turn(editor, memo, earliest)
+    memo.shares |= editor.shares(hoped_for)
+    return _paying_turn(editor, memo, hoped_for)
 
 
 def _paying_turn(editor: Editor, memo: Memo, earliest: int) -> int | None:
     situation = editor.situation
-    cuts, turns = situation.cuts, len(situation.history.turns)
     hoped = editor.settings.ratio or HOPED_SHARE
     left = {output.slot: memo.shares.get(output.id, hoped) * output.tokens for output in editor.old_outputs}
-    savings = [
-        timing.Saving(
-            output.turn,
-            sent_tokens(output, cuts) - left.get(output.slot, output.tokens),
-            min(editor.tail_start - output.turn, turns - memo.edited_at if output.slot in cuts else turns),
-        )
-        for output in situation.history.outputs_in(earliest, editor.tail_start)
-        if output.slot in left or output.slot in cuts
-    ]
-    return timing.best_edit_turn(situation, savings, memo.anchors)
+    savings: dict[int, float] = defaultdict(float)
+    for output in situation.history.outputs_in(earliest, editor.tail_start):
+        if output.slot in left or output.slot in situation.cuts:
+            savings[output.turn] += sent_tokens(output, situation.cuts) - left.get(output.slot, output.tokens)
+    return timing.best_edit_turn(situation, savings, memo.anchors, memo.ahead)
 
 
 def _shares_sent(editor: Editor, cuts: Mapping[Slot, Cut]) -> dict[str, float]:

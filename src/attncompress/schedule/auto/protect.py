@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
-from attncompress.calls import purpose_of, same_file
+from attncompress.calls import same_file
 from attncompress.history import History, Output, Slot
 from attncompress.render import Recall
 from attncompress.schedule.base import can_cut
@@ -21,7 +21,7 @@ def may_cut(output: Output, patterns: Sequence[str]) -> bool:
     """False for what not even `max_context` may cut: instructions, secrets and what the user protects."""
     if output.tokens < SMALL_TOKENS:
         return False
-    purpose = purpose_of(output.call)
+    purpose = output.call.purpose
     names = [output.call.name, *purpose.reads, *purpose.writes]
     protected = any(fnmatchcase(name, glob) or fnmatchcase(name, f"*/{glob}") for name in names for glob in patterns)
     return not protected and purpose.kind != "instruction" and can_cut(output)
@@ -31,14 +31,12 @@ def is_recalled(output: Output, recall: Recall) -> bool:
     """Cutting recalled text would send the agent round in a circle."""
     call = output.call
     named = recall.name and (call.name == recall.name or (recall.kind == "command" and recall.name in call.text))
-    return bool(named) or purpose_of(call).kind == "recall"
+    return bool(named) or call.purpose.kind == "recall"
 
 
 def views_in_use(history: History) -> set[Slot]:
     """The latest view of each file that the agent is editing."""
-    written = [
-        path for turn in history.turns[-EDITING_TURNS:] for call in turn.calls for path in purpose_of(call).writes
-    ]
+    written = [path for turn in history.turns[-EDITING_TURNS:] for call in turn.calls for path in call.purpose.writes]
     return _latest_views(history.outputs, set(written))
 
 
@@ -47,7 +45,7 @@ def views_pointed_to(history: History) -> set[Slot]:
     pointed: set[Slot] = set()
     views: dict[str, dict[str, Slot]] = {}
     for output in history.outputs:
-        for path in purpose_of(output.call).reads:
+        for path in output.call.purpose.reads:
             of_file = views.setdefault(path, {})
             if not _is_pointer(output):
                 of_file[output.call.text] = of_file[""] = output.slot
@@ -59,7 +57,7 @@ def views_pointed_to(history: History) -> set[Slot]:
 def _latest_views(outputs: Sequence[Output], paths: set[str]) -> set[Slot]:
     latest = {}
     for output in outputs if paths else ():
-        for read in () if _is_pointer(output) else purpose_of(output.call).reads:
+        for read in () if _is_pointer(output) else output.call.purpose.reads:
             latest.update({path: output.slot for path in paths if same_file(path, read)})
     return set(latest.values())
 

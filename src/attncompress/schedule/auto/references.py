@@ -3,14 +3,14 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import pairwise
 
-from attncompress.calls import command_of, purpose_of
+from attncompress.calls import command_in
 from attncompress.history import Output, Slot
 from attncompress.render import Cut
 from attncompress.schedule.auto.pins import pinned
 from attncompress.scoring.lines import lines_of
-from attncompress.scoring.repeats import run_keys
 from attncompress.text import Span
 
 CONTEXT_LINES = 2
@@ -31,10 +31,10 @@ def find_references(output: Output, earlier: Sequence[Output], cuts: Mapping[Slo
     """Passages of the output that stand unbroken in an earlier one as it is sent, each with a remark saying where."""
     lines, rows = lines_of(output.text), _rows(output.text)
     starts: dict[tuple[str, ...], list[tuple[_View, int]]] = {}
-    known = set(run_keys(lines).tolist())
+    known = set(lines.runs.tolist())
     for source in earlier:
         text = cut.text if (cut := cuts.get(source.slot)) else source.text
-        if len(text) >= LEAST_CHARS and not known.isdisjoint(run_keys(lines_of(text)).tolist()):
+        if len(text) >= LEAST_CHARS and not known.isdisjoint(lines_of(text).runs.tolist()):
             view = _View(_label(source), _rows(text))
             for position in range(len(view.rows) - 2):
                 starts.setdefault(tuple(view.rows[position : position + 3]), []).append((view, position))
@@ -54,6 +54,7 @@ def has_references(cut: Cut) -> bool:
     return f" cut: {_REMARK} " in cut.text
 
 
+@lru_cache(maxsize=256)
 def _rows(text: str) -> list[str]:
     """Lines exactly as they are, but for their numbers: an edit above shifts those."""
     lines = lines_of(text)
@@ -78,8 +79,8 @@ def _unpinned_spans(output: Output, inner: range) -> list[Span]:
 
 
 def _label(source: Output) -> str:
-    purpose = purpose_of(source.call)
+    purpose = source.call.purpose
     if files := purpose.reads + purpose.writes:
         return f"the view of {files[0].rpartition('/')[2][-_LABEL_CHARS:]}"
-    command = re.sub(r"[\s`\[\]]+", " ", command_of(source.call) or source.call.name).strip()
+    command = re.sub(r"[\s`\[\]]+", " ", command_in(source.call.arguments) or source.call.name).strip()
     return f"the output of `{command[-_LABEL_CHARS:]}`"

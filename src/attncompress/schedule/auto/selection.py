@@ -9,7 +9,7 @@ import numpy as np
 from attncompress.budget import lowest_price, worth_keeping
 from attncompress.history import Output
 from attncompress.render import GAP_CHARS, Cut, Recall, render
-from attncompress.schedule.auto.pins import outline, pinned
+from attncompress.schedule.auto.pins import pinned
 from attncompress.scoring.lines import Flags, Floats, lines_of
 
 BREAK_CHARS = 40
@@ -26,33 +26,34 @@ class Candidate:
     scores: Floats
     """Log values, one for each unit."""
     recall: Recall
-    outlined: bool = True
+    landmarks: Flags
 
     @cached_property
     def _values(self) -> Floats:
-        always = pinned(self.output) | outline(self.output) if self.outlined else pinned(self.output)
-        return np.where(always, _ALWAYS, np.exp(np.minimum(self.scores, 0)))
+        always = pinned(self.output) | self.landmarks
+        blank = lines_of(self.output.text).keys == 0
+        return np.where(always, _ALWAYS, np.exp(np.minimum(self.scores, 0)) * ~blank)
 
     def keep(self, price: float) -> Flags:
         return worth_keeping(self._values, lines_of(self.output.text).sizes, price, GAP_CHARS + BREAK_CHARS)
 
     def share(self, price: float) -> float:
         """About how much of its size would be left."""
-        keep = self.keep(price)
+        return self._share(self.keep(price))
+
+    def _share(self, keep: Flags) -> float:
         gaps = np.count_nonzero(~keep[1:] & keep[:-1]) + (not keep[0])
-        chars = (
-            lines_of(self.output.text).sizes[keep].sum() + gaps * GAP_CHARS + len(self.recall.notice(self.output.id))
-        )
-        share = float(chars / len(self.output.text))
+        overhead = gaps * GAP_CHARS + len(self.recall.notice(self.output.id))
+        share = float((lines_of(self.output.text).sizes[keep].sum() + overhead) / len(self.output.text))
         return share if share <= 1 - LEAST_SAVING else 1.0
 
     def cut(self, price: float) -> Cut | None:
-        if self.share(price) == 1:
+        if self._share(keep := self.keep(price)) == 1:
             return None
         text, units = self.output.text, lines_of(self.output.text).units
         line_starts = [n for n, (start, _) in enumerate(units) if start == 0 or text[start - 1] == "\n"]
         scores = np.maximum.reduceat(self.scores, line_starts).tolist()
-        return render(self.output, (units[n] for n in np.flatnonzero(self.keep(price))), self.recall, scores=scores)
+        return render(self.output, (units[n] for n in np.flatnonzero(keep)), self.recall, scores=scores)
 
 
 def price_to_fit(candidates: Sequence[Candidate], tokens: float) -> float:
