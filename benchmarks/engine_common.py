@@ -13,7 +13,7 @@ from attncompress.engine import LocalReader
 from attncompress.settings import load_settings
 from tests.engine.tiny import save_tiny_model, train_tokenizer
 
-VOCABULARY = 8192
+VOCABULARY = 4096
 
 
 def runs_in(paths):

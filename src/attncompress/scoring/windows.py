@@ -21,7 +21,7 @@ def task_tokens(info: ModelInfo) -> int:
 
 def query_tokens(info: ModelInfo) -> int:
     """Small, because the query is the one part that is read again on every turn, once for each stretch."""
-    return max(info.context // 16, SHORTEST_CLIP)
+    return max(info.context // 32, 2 * SHORTEST_CLIP)
 
 
 def fits(reader: Reader, parts: Sequence[Part]) -> bool:
