@@ -48,7 +48,7 @@ def run(
             serve.start(http_options=http, logging_config=_QUIET)
             serve.run(app, name=APP_NAME, logging_config=_QUIET)
         except RuntimeError as error:
-            raise AttnCompressError(f"the replicas did not start: {_last_error(str(error))}") from None
+            raise AttnCompressError(f"the replicas did not start: {_cause(error)}") from None
         ready(f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}")
         while True:
             time.sleep(3600)
@@ -91,7 +91,8 @@ def _quietly(stop: Callable[[], None]) -> None:
         stop()
 
 
-def _last_error(report: str) -> str:
-    """Serve reports a replica's failure as the text of its traceback."""
-    errors = re.findall(r"^[\w.]*Error: (.+)", report, re.MULTILINE)
-    return str(errors[-1]) if errors else report
+def _cause(error: RuntimeError) -> str:
+    """Serve keeps a replica's failure in its deployment's status, as the text of a traceback."""
+    deployments = (each for app in serve.status().applications.values() for each in app.deployments.values())
+    errors = re.findall(r"^[\w.]*Error: (.+)", "\n".join(each.message for each in deployments), re.MULTILINE)
+    return str(errors[-1] if errors else error)
