@@ -158,6 +158,13 @@ def test_a_graders_crash_is_retried_without_paying_again(evaluate, near, mock, m
     assert not mock.requests
 
 
+def test_a_refusal_late_in_one_task_is_that_tasks_crash(evaluate, near, mock):
+    mock.script = lambda seen: refusal(403) if seen.results else solver(seen)
+    done = evaluate(near, "--host")
+    assert not done.error
+    assert len(done.json["crashed"]) == 1
+
+
 def test_a_wrong_key_stops_the_run_and_fails_no_task(evaluate, tasks, mock):
     mock.script = lambda _: refusal(401)
     done = evaluate(tasks, "--host", "--workers=1")

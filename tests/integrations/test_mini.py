@@ -54,7 +54,7 @@ def test_the_command_line_takes_the_class_and_its_settings(mock, tmp_path):
     subprocess.run([*command, *ours], env={**os.environ, "MSWEA_CONFIGURED": "1"}, check=True, timeout=120)
     assert LOG in mock.script.recalled
     assert (tmp_path / "own.db").exists()
-    assert mock.requests[-1].usage.read
+    assert mock.requests[-1].usage.written, "its cache breakpoint was lost"
 
 
 @pytest.mark.parametrize("kind", [CompressedModel, CompressedResponseModel])

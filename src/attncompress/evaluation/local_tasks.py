@@ -71,7 +71,10 @@ class LocalTasks:
             if fresh.image:
                 return _passes_in_container(fresh.image, script, folder, log, spec.timeout)
             command = ["sh", "-c", script, "sh", str(folder)]
-            return programs.run(command, log, timeout=spec.timeout, cwd=Path(fresh.workdir)) == 0
+            return (
+                programs.run(command, log, timeout=spec.timeout, cwd=Path(fresh.workdir), env=programs.blank_keys())
+                == 0
+            )
 
     def _image_of(self, name: str) -> str:
         return f"attncompress-task:{digest(self.name, name)}"

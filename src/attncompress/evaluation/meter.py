@@ -138,8 +138,8 @@ class Meter(Adapter):
         self._use.agent_cost += cost
 
     def check_refusal(self, status: int | None) -> None:
-        """A wrong key or model would fail every task alike, so it ends the experiment."""
-        if status in (401, 402, 403, 404):
+        """A wrong key or model would fail every task alike, so it ends the experiment. Later on, 403 is moderation."""
+        if status in (401, 402) or (status in (403, 404) and not self._use.steps):
             raise self.halt(f"the provider answered {status}: check the key, its credit and the model's name")
 
     def halt(self, reason: str) -> Stopped:

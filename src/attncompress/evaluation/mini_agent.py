@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import litellm
+import openai
 from minisweagent.config import get_config_from_spec
 from minisweagent.run.benchmarks.swebench import DEFAULT_CONFIG_FILE, process_instance
 from minisweagent.utils.serialize import recursive_merge
@@ -32,7 +33,7 @@ class MeteredModel(CompressedModel):
     def _query(self, messages: list[Message], **kwargs: Any) -> Any:
         try:
             response = super()._query(messages, **kwargs)
-        except tuple(litellm.LITELLM_EXCEPTION_TYPES) as error:
+        except openai.APIError as error:  # The base of LiteLLM's errors, for every provider.
             self._meter.check_refusal(getattr(error, "status_code", None))
             raise
         self._meter.record(response.model_dump(mode="json").get("usage"))

@@ -49,13 +49,13 @@ def run(
     env: Mapping[str, str] | None = None,
     cancelled: Callable[[], object] = bool,
 ) -> int | None:
-    """The exit status, or None past the timeout. The output is added to the log. It gets no API key of the user's."""
+    """The exit status, or None past the timeout. The output is added to the log."""
     deadline = time.monotonic() + timeout
     with log.open("ab") as stream:
         process = subprocess.Popen(
             command,
             cwd=cwd,
-            env={**os.environ, **blank_keys(), **(env or {})},
+            env={**os.environ, **(env or {})},
             stdin=subprocess.DEVNULL,
             stdout=stream,
             stderr=stream,

@@ -43,7 +43,7 @@ def _results(title: str, rows: Sequence[Row]) -> str:
     cells = [[row.method, *(_cell(row.measures[name], *style) for _, name, *style in _COLUMNS)] for row in rows]
     legend = "; ± is a 95% interval over repeats" if "±" in cells[0][1] else ""
     table = _table(["Method", *(column[0] for column in _COLUMNS)], cells)
-    return f"{title} over {rows[0].attempts} attempts a method{legend}:\n\n{table}"
+    return f"{title} per attempt (n = {rows[0].attempts} for each method{legend}):\n\n{table}"
 
 
 def _cell(estimate: Estimate | None, unit: int, decimals: int, with_interval: int) -> str:

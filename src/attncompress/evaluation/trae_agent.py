@@ -53,7 +53,7 @@ class TraeAgent:
             (folder / "trae_config.yaml").write_text(json.dumps(self._config(url, token)))
             # These variables, which it also reads from a .env file, would win over the configuration.
             ours = {f"{self._maker.upper()}_BASE_URL": url, f"{self._maker.upper()}_API_KEY": token}
-            env = {**ours, "PYTHONPATH": str(self._checkout), "NO_PROXY": reach}
+            env = {**programs.blank_keys(), **ours, "PYTHONPATH": str(self._checkout), "NO_PROXY": reach}
             status = programs.run(
                 command, log, timeout=ATTEMPT_SECONDS, cwd=folder, env=env, cancelled=lambda: meter.stopped
             )

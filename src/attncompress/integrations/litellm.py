@@ -1,6 +1,7 @@
 """LiteLLM proxy: `litellm_settings: {callbacks: attncompress.integrations.litellm.callback}`."""
 
 import asyncio
+import sys
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache, partial
@@ -104,9 +105,8 @@ class CompressionCallback(CustomLogger):
 
 def _deployed_models(alias: str) -> list[str]:
     """Prices and the rules for thinking follow the real model, whatever the gateway calls it."""
-    from litellm.proxy.proxy_server import llm_router  # It is replaced whenever the configuration is loaded.
-
-    deployments = llm_router.get_model_list(model_name=alias) if llm_router else None
+    router = getattr(sys.modules.get("litellm.proxy.proxy_server"), "llm_router", None)
+    deployments = router.get_model_list(model_name=alias) if router else None
     return sorted({deployment["litellm_params"]["model"] for deployment in deployments or ()}) or [alias]
 
 
