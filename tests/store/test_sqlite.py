@@ -3,6 +3,7 @@
 import gc
 import multiprocessing
 import os
+import random
 import shutil
 import sqlite3
 import subprocess
@@ -89,6 +90,7 @@ DAMAGE = {
     "cut short": lambda data: data[: len(data) // 2],
     "pages overwritten": lambda data: data[:4096] + b"\xff" * (len(data) - 4096),
     "schema overwritten": lambda data: data[:100] + b"\xff" * 3996 + data[4096:],
+    "schema format overwritten": lambda data: data[:44] + b"\xff" * 4 + data[48:],
     "signature overwritten": lambda data: b"\xff" * 16 + data[16:],
 }
 
@@ -108,7 +110,8 @@ def test_a_damaged_file_makes_no_cut_and_purge_mends_it(in_sqlite, damage):
         assert running.expand(cut.id) == histories.log(600, "next")
 
 
-def test_a_damaged_original_is_reported_and_not_reused_for_a_new_cut(in_sqlite):
+@pytest.mark.parametrize("task", [histories.TASK, "Another task."])
+def test_a_damaged_original_is_reported_and_mended_before_its_cut_is_sent_again(in_sqlite, task):
     with compressor(in_sqlite.address) as first:
         [cut] = first.compress(request(LOG)).cuts
     hidden = next(line for line in LOG.splitlines() if line not in cut.text).encode()
@@ -116,7 +119,7 @@ def test_a_damaged_original_is_reported_and_not_reused_for_a_new_cut(in_sqlite):
     with compressor(in_sqlite.address) as running:
         with pytest.raises(StoreError, match="is damaged"):
             running.expand(cut.id)
-        [again] = running.compress(histories.build([histories.run("make check", LOG)], task="Another task.")).cuts
+        [again] = running.compress(histories.build([histories.run("make check0", LOG)], task=task)).cuts
         assert running.expand(again.id) == LOG
 
 
@@ -249,3 +252,21 @@ def test_expand_works_in_a_read_only_sandbox(in_sqlite, proxy_running):
         expand = [sys.executable, "-m", "attncompress", "expand", cut.id, "--store", in_sqlite.address]
         done = subprocess.run([*sandbox, in_sqlite.path.parent, *expand], capture_output=True, text=True)
     assert (done.stderr, done.stdout) == ("", LOG)
+
+
+def test_random_damage_never_yields_a_cut_that_cannot_be_expanded(in_sqlite):
+    with compressor(in_sqlite.address) as first:
+        first.compress(request(LOG))
+    intact, pick = in_sqlite.path.read_bytes(), random.Random(0)
+    for page in range(1, len(intact) // 4096):
+        for _ in range(4):
+            damaged = bytearray(intact)
+            damaged[(page + 1) * 4096 - pick.randint(1, 12)] ^= 0x55  # A page fills from its end.
+            in_sqlite.path.write_bytes(damaged)
+            with compressor(in_sqlite.address) as running:
+                try:
+                    [cut] = running.compress(request(LOG, "ok")).cuts
+                except StoreError:
+                    running.store.purge()
+                    [cut] = running.compress(request(LOG, "ok")).cuts
+                assert running.expand(cut.id) == LOG

@@ -50,7 +50,7 @@ class SqliteStore:
             )
             if standing == record:
                 db.execute("REPLACE INTO records VALUES (?, ?, ?, ?, ?)", (*key, record.body, conversation))
-                _hold(db, owner, conversation, blobs)
+                _hold(db, owner, conversation, blobs, now)
                 self._make_room(db, now)
         return standing
 
@@ -171,16 +171,21 @@ def _keep_sweeping(reference: "weakref.ref[SqliteStore]", closed: Event) -> None
         store = None
 
 
-def _hold(db: sqlite3.Connection, owner: str, conversation: int, blobs: Mapping[str, bytes]) -> None:
-    query = "SELECT key FROM holds JOIN blobs ON blobs.id = blob WHERE conversation = ?"
-    for key in blobs.keys() - {key for (key,) in db.execute(query, (conversation,))}:
-        # Another conversation's copy is overwritten, not trusted: SQLite does not notice damage inside a value.
-        [(blob,)] = db.execute(
-            "INSERT INTO blobs (owner, key, data) VALUES (?, ?, ?) "
-            "ON CONFLICT DO UPDATE SET data = excluded.data RETURNING id",
-            (owner, key, blobs[key]),
-        )
-        db.execute("INSERT INTO holds VALUES (?, ?)", (conversation, blob))
+def _hold(db: sqlite3.Connection, owner: str, conversation: int, blobs: Mapping[str, bytes], now: float) -> None:
+    # What is there already is compared, not trusted: SQLite does not notice damage inside a value.
+    query = """SELECT key, data FROM blobs CROSS JOIN holds ON blob = blobs.id AND conversation = ?
+        WHERE owner = ? AND key IN (SELECT value FROM json_each(?))"""
+    held = dict(db.execute(query, (conversation, owner, json.dumps(list(blobs)))))
+    for key, data in blobs.items():
+        if held.get(key) != data:
+            [(blob,)] = db.execute(
+                "INSERT INTO blobs (owner, key, data) VALUES (?, ?, ?) "
+                "ON CONFLICT DO UPDATE SET data = excluded.data RETURNING id",
+                (owner, key, data),
+            )
+            db.execute("INSERT OR IGNORE INTO holds VALUES (?, ?)", (conversation, blob))
+    if len(db.execute(_BLOBS, (now, owner, json.dumps(list(blobs)))).fetchall()) != len(blobs):
+        raise sqlite3.DatabaseError("what was saved cannot be found again")
 
 
 def _age_tallies(db: sqlite3.Connection, now: float) -> None:

@@ -35,6 +35,8 @@ _SCHEMA = (
     f"PRAGMA user_version = {FORMAT_VERSION}",
 )
 _UNWRITABLE = (sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN)
+# Our statements are fixed, so only damage makes one invalid. Text that is not UTF-8 fails with no code.
+_DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CONSTRAINT, 0)
 
 
 class UnreadableFileError(StoreError):
@@ -43,6 +45,8 @@ class UnreadableFileError(StoreError):
 
 class SqliteFile:
     def __init__(self, path: str) -> None:
+        if sqlite3.sqlite_version_info < (3, 35):
+            raise StoreError(f"the store needs SQLite 3.35 or later, and this Python has {sqlite3.sqlite_version}")
         # SQLite keeps its side files beside the target of a link.
         self.path = Path(os.path.realpath(os.path.expanduser(path)))  # noqa: PTH111 (Path's raises on an unknown user)
         self._lock = RLock()
@@ -154,7 +158,7 @@ class SqliteFile:
             yield
         except (sqlite3.Error, OSError, UnicodeDecodeError) as error:
             code = _code(error)
-            if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB) or isinstance(error, UnicodeDecodeError):
+            if code in _DAMAGED and not isinstance(error, OSError):
                 self.close()
                 raise self._unreadable(error) from error
             if code == sqlite3.SQLITE_BUSY:
