@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from attncompress.history import History, Output, Slot
 from attncompress.render import Cut, Recall, render
-from attncompress.schedule.auto.pins import landmarks
+from attncompress.schedule.auto.landmarks import landmarks
 from attncompress.schedule.auto.protect import is_recalled, may_cut
 from attncompress.schedule.auto.references import find_references
 from attncompress.schedule.auto.selection import LEAST_SAVING, Candidate, price_to_fit

@@ -7,7 +7,7 @@ from functools import cached_property
 from attncompress.history import Output, Slot
 from attncompress.render import Cut, sent_tokens
 from attncompress.schedule.auto.arrival import cut_on_arrival
-from attncompress.schedule.auto.pins import landmarks
+from attncompress.schedule.auto.landmarks import landmarks
 from attncompress.schedule.auto.protect import is_recalled, may_cut, views_in_use, views_pointed_to
 from attncompress.schedule.auto.references import has_references
 from attncompress.schedule.auto.selection import Candidate, price_to_fit
@@ -17,7 +17,7 @@ from attncompress.scoring.model_signal import ModelSignal
 from attncompress.scoring.text import score_lines
 from attncompress.settings import Settings
 
-PRICE = 6.2e-4
+PRICE = 6.8e-4
 """The value that a character must be expected to have, to stay. So a log shrinks more than a file in use."""
 PRICE_WITHOUT_CACHE = 4.4e-4
 """Lower, because free edits cut each output as soon as it is old, when it is most likely to be needed."""
@@ -50,11 +50,11 @@ class Editor:
         )
         return [output for output in allowed if output.slot not in whole and not is_recalled(output, recall)]
 
-    def shares(self, start: int) -> dict[str, float]:
-        """How much of each old output an edit would leave, by text signals alone. Keyed by id."""
+    def tokens_left(self, start: int) -> dict[Slot, float]:
+        """How much of each old output an edit would leave, by text signals alone."""
         candidates = self._by_text(start, self.old_outputs)
         price = self._price(candidates)
-        return {candidate.output.id: round(candidate.share(price), 3) for candidate in candidates}
+        return {one.output.slot: one.share(price) * one.output.tokens for one in candidates}
 
     def edit(self, start: int) -> dict[Slot, Cut]:
         candidates = self._scored(start, self.old_outputs)

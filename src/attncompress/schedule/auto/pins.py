@@ -1,21 +1,17 @@
 """Lines that every cut keeps, whatever their score."""
 
 import re
-from collections.abc import Sequence
 from threading import Lock
 
 import numpy as np
 from cachetools import LRUCache, cached
 
-from attncompress.history import History, Output
+from attncompress.history import Output
 from attncompress.scoring.lines import Flags, Lines, lines_of
 
 EDGE_LINES = 6
 ERRORS_SHARE, ERRORS_CHARS = 0.2, 2000
 """Error lines are pinned up to the larger of these. A log of nothing but errors has to shrink too."""
-OUTLINE_SHARE = 0.15
-MENTIONED_LINES = 3
-FOCUS_CHARS = 1000
 
 _TAG = re.compile(r"</?(?:\w*output\w*|std(?:out|err)|returncode|warning|elided\w*|content|path|type|file|result)>")
 _ENVELOPE = re.compile(r"[A-Z][A-Za-z ]{2,24}:(?: \S.{0,60})?$|[\[(][A-Z].*[\])]$|<[A-Z]|Here's |.*[$#]$")
@@ -51,50 +47,8 @@ def pinned(output: Output) -> Flags:
     named = [n for n in reports if _NAMED_ERROR.search(lines.content[n])]
     vague = [n for n in reports if is_log and _TROUBLE.search(line := lines.content[n]) and not _PASSED.search(line)]
     allowance = max(ERRORS_CHARS, ERRORS_SHARE * len(output.text))
-    keep[_within(lines, _varied_first(lines, [found, named, vague]), allowance)] = True
+    keep[within(lines, _varied_first(lines, [found, named, vague]), allowance)] = True
     return keep
-
-
-def _outlines(outputs: Sequence[Output]) -> list[Flags]:
-    """The definitions in each file or diff, outermost first, so that the agent can tell what a gap holds.
-
-    Where several of these outputs show the same file, the latest one carries its outline.
-    """
-    result: list[Flags] = []
-    listed: set[tuple[tuple[str, ...], str]] = set()
-    for output in reversed(outputs):
-        lines, purpose = lines_of(output.text), output.call.purpose
-        found = np.flatnonzero(lines.definition).tolist() if purpose.kind in ("read", "diff") else []
-        found = sorted((n for n in found if (purpose.reads, lines.content[n]) not in listed), key=lines.indents.item)
-        chosen = _within(lines, found, OUTLINE_SHARE * len(output.text))
-        listed.update((purpose.reads, lines.content[n]) for n in chosen)
-        result.append(np.zeros(len(lines.units), dtype=bool))
-        result[-1][chosen] = True
-    return result[::-1]
-
-
-def _mentioned(output: Output, focus: set[int]) -> Flags:
-    """The few lines of a log or a search that hold what is being talked about: a rare name, or several rare words.
-
-    Their scores are low, because an agent seldom quotes a log. It does look things up in one.
-    """
-    lines = lines_of(output.text)
-    keep = np.zeros(len(lines.units), dtype=bool)
-    if output.call.purpose.kind in ("run", "search", "listing"):
-        rare = np.flatnonzero(lines.word_counts <= MENTIONED_LINES)
-        shared = rare[[word in focus for word in lines.words[rare].tolist()]]
-        weights = np.bincount(lines.word_units[shared], np.where(lines.word_is_identifier[shared], 3, 1), len(keep))
-        best = np.argsort(-weights, kind="stable")[:MENTIONED_LINES]
-        keep[best[weights[best] >= 3]] = True
-    return keep
-
-
-def landmarks(history: History, outputs: Sequence[Output]) -> list[Flags]:
-    """For each output, the lines that help the agent find its way. Only `max_context` gives them up."""
-    asked = next((turn.notes[-1] for turn in reversed(history.turns) if turn.notes), history.task)
-    texts = [asked, *(turn.action for turn in history.turns[-2:])]
-    focus = {word for text in texts for word in lines_of(text[:FOCUS_CHARS]).words.tolist()}
-    return [outline | _mentioned(o, focus) for o, outline in zip(outputs, _outlines(outputs), strict=True)]
 
 
 def _edges(lines: Lines, last: int) -> Flags:
@@ -138,5 +92,6 @@ def _varied_first(lines: Lines, groups: list[list[int]]) -> list[int]:
     return list(dict.fromkeys([*varied, *rest.values()]))
 
 
-def _within(lines: Lines, wanted: list[int], chars: float) -> list[int]:
+def within(lines: Lines, wanted: list[int], chars: float) -> list[int]:
+    """As many of the wanted lines, from the first on, as fit in this many characters."""
     return wanted[: np.searchsorted(np.cumsum(lines.sizes[wanted]), chars, side="right")]

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, field, replace
 
 from attncompress.binding import first_editable_turn, is_bound
 from attncompress.history import Slot
-from attncompress.render import Cut, sent_tokens
+from attncompress.render import sent_tokens
 from attncompress.schedule.auto import timing
 from attncompress.schedule.auto.arrival import cut_on_arrival
 from attncompress.schedule.auto.editing import Editor
@@ -15,10 +15,8 @@ from attncompress.schedule.base import Decision, Situation
 from attncompress.scoring.model_signal import ModelSignal
 from attncompress.settings import Settings
 
-HOPED_SHARE = 0.1
-"""What an output is assumed to shrink to until it has been scored."""
-SHARES_LAST = 4
-"""Turns after which the shares that were found are out of date."""
+SCORING_INTERVAL = 3
+"""Turns between looks at whether an edit pays, so that most requests need no scoring."""
 CONTEXT_LIMIT, CONTEXT_AIM = 0.8, 0.65
 """Shares of `max_context`. Sizes are estimates, and cutting well below the limit spares an edit on every turn."""
 
@@ -26,9 +24,7 @@ CONTEXT_LIMIT, CONTEXT_AIM = 0.8, 0.65
 @dataclass
 class Memo:
     edited_at: int = 0
-    scored_at: int = 0
-    shares: dict[str, float] = field(default_factory=dict)
-    """By output id. They spare most requests the scoring, which only has to tell that no edit is due yet."""
+    scored_at: int = -SCORING_INTERVAL
     ahead: float = 0.0
     """Saved so far against no compression, in tokens at the input price."""
     anchors: list[int] = field(default_factory=list)
@@ -59,7 +55,6 @@ class Planner:
             editor.work.over_context = editor.size(cuts) > most
         if start is not None:
             memo.edited_at = memo.scored_at = turns
-            memo.shares = _shares_sent(editor, cuts)
         memo.ahead += timing.saved_now(editor.situation, cuts, memo.anchors)
         memo.anchors = _anchors(editor, memo, start)[: terms.caching.spare] if may_edit else []
         return Decision(cuts, {"auto": asdict(memo)}, editor.work, tuple(memo.anchors))
@@ -82,28 +77,23 @@ def _edit_turn(editor: Editor, memo: Memo, earliest: int) -> int | None:
     # The client tells the agent to look at a view that we have cut: it comes back, whatever the bill.
     if pointed := [slot[0] for slot in editor.pointed_to & situation.cuts.keys() if slot[0] >= earliest]:
         return min(pointed)
-    if turns - memo.scored_at >= SHARES_LAST:
-        memo.scored_at = turns
-        memo.shares = {cut.id: memo.shares[cut.id] for cut in situation.cuts.values() if cut.id in memo.shares}
-    if (hoped_for := _paying_turn(editor, memo, earliest)) is None:
+    if turns - memo.scored_at < SCORING_INTERVAL:
         return None
-    memo.shares |= editor.shares(hoped_for)
-    return _paying_turn(editor, memo, hoped_for)
+    at_best = {output.slot: 0.0 for output in editor.old_outputs}
+    if _paying_turn(editor, memo, earliest, at_best) is None:
+        return None
+    memo.scored_at = turns
+    return _paying_turn(editor, memo, earliest, editor.tokens_left(earliest))
 
 
-def _paying_turn(editor: Editor, memo: Memo, earliest: int) -> int | None:
+def _paying_turn(editor: Editor, memo: Memo, earliest: int, left: Mapping[Slot, float]) -> int | None:
+    """`left` is the size that each output would be cut to. The others would be sent whole."""
     situation = editor.situation
-    hoped = editor.settings.ratio or HOPED_SHARE
-    left = {output.slot: memo.shares.get(output.id, hoped) * output.tokens for output in editor.old_outputs}
     savings: dict[int, float] = defaultdict(float)
     for output in situation.history.outputs_in(earliest, editor.tail_start):
         if output.slot in left or output.slot in situation.cuts:
             savings[output.turn] += sent_tokens(output, situation.cuts) - left.get(output.slot, output.tokens)
     return timing.best_edit_turn(situation, savings, memo.anchors, memo.ahead)
-
-
-def _shares_sent(editor: Editor, cuts: Mapping[Slot, Cut]) -> dict[str, float]:
-    return {output.id: round(sent_tokens(output, cuts) / output.tokens, 3) for output in editor.old_outputs}
 
 
 def _anchors(editor: Editor, memo: Memo, edited_from: int | None) -> list[int]:

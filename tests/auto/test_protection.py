@@ -1,0 +1,119 @@
+from pathlib import Path
+
+import pytest
+
+from tests.auto.helpers import auto, cut_turns, read, replay, write
+from tests.histories import Step, Use, build, log, run, small_steps, source
+
+
+def old(*steps, **settings):
+    return auto(edits="always", **settings).compress(build([*steps, *small_steps(2)]))
+
+
+@pytest.mark.parametrize(
+    ("steps", "settings"),
+    [
+        ([Step([Use(log(), {"skill": "pdf"}, "Skill")])], {}),
+        ([Step([Use(log(), {"prompt": "Look"}, "Task")])], {}),
+        ([read("repo/AGENTS.md", log())], {}),
+        ([Step([Use(log(), {"id": "x"}, "mcp__attncompress__expand")])], {}),
+        ([run("make", log(6))], {}),
+        ([read("/repo/a.py", source()), write("a.py")], {}),
+        ([read("a.py", source()), read("a.py", "File unchanged since last read.")], {}),
+        ([run("make", log())], {"protect": "ba*"}),
+        ([read("/repo/docs/spec.txt", log())], {"protect": "docs/*.txt"}),
+    ],
+)
+def test_outputs_that_stay_whole(steps, settings):
+    control = Step([Use(log(name="other"), {"command": "make"}, "shell")])
+    assert cut_turns(old(*steps, control, **settings)) == [len(steps)]
+
+
+def test_only_the_latest_view_of_an_edited_file_stays_whole():
+    assert cut_turns(old(read("a.py", source()), write("a.py"), read("a.py", source(41)))) == [0]
+
+
+def test_a_cut_view_returns_when_the_client_points_back_to_it():
+    steps = [read("a.py", source(100)), *small_steps(8), read("a.py", "File unchanged since last read.")]
+    *_, before, after = replay(steps)
+    assert (cut_turns(before), cut_turns(after)) == ([0], [])
+
+
+@pytest.mark.parametrize("method", ["auto", "obsmask"])
+def test_a_secret_never_reaches_the_store(method):
+    key = "sk-" + "a1B2" * 8
+    with auto(method=method, edits="always", recall="tool", max_context=100) as compressor:
+        result = compressor.compress(
+            build([run("env", f"{log()}KEY={key}\n"), run("make", log(name="b")), *small_steps(2)])
+        )
+    assert cut_turns(result) == [1]
+    assert not any(key.encode() in file.read_bytes() for file in Path(compressor.settings.store).parent.iterdir())
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "SyntaxError in b.test.js",
+        "E   AssertionError: 1 != 2",
+        "src/a.c:12:3: error: expected ';'",
+        "error[E0308]: mismatched types",
+        "Suites: 1 failed, 9 passed",
+        "Process exited with code 2",
+        "<system-reminder>\nNever push to main.\n</system-reminder>",
+    ],
+)
+def test_lines_that_every_cut_keeps(line):
+    [cut] = old(run("make", f"{log(150)}{line}\n{log(150, 'b')}"), ratio=0.01).cuts
+    assert f"\n{line}\n" in cut.text
+    assert len(cut.text) < 1000
+
+
+def test_the_envelope_stays():
+    head, foot = (
+        "Chunk ID: 1a\nWall time: 0.1 seconds\nProcess exited with code 0\nTokens: 9\nOutput:\n",
+        "[Shell is idle]",
+    )
+    [cut] = old(run("cat a.txt", head + log() + foot), ratio=0.01).cuts
+    assert cut.text.endswith(f"]\n{head}[... lines 6-405 cut ...]\n{foot}")
+
+
+def test_a_log_of_nothing_but_errors_shrinks_and_keeps_the_odd_one():
+    errors = "".join(f"error: row {n} is too short\n" for n in range(1000))
+    [cut] = old(run("make", f"{errors}fatal: out of disk\n{errors}")).cuts
+    assert "fatal: out of disk" in cut.text
+    assert len(cut.text) < len(errors)
+
+
+def test_a_cut_file_keeps_its_outline():
+    [cut] = old(read("a.py", source(20))).cuts
+    assert all(f"def parser_stage_{n}(rows):\n" in cut.text for n in range(20))
+
+
+def test_the_function_that_the_agent_names_keeps_its_body():
+    [cut] = (
+        auto(edits="always").compress(build([read("a.py", source()), *small_steps(2, said="See parser_stage_7.")])).cuts
+    )
+    assert source().split("\n\n")[7] in cut.text
+
+
+def test_a_line_returns_when_the_agent_turns_to_it():
+    needle = "worker 9 holds flush_deadline open\n"
+    steps = [
+        run("make", log(200) + needle + log(200, "b")),
+        *small_steps(3),
+        run("true", "", said="Why flush_deadline?"),
+    ]
+    *_, before, after = replay(steps, edits="always")
+    assert (needle in before.cuts[0].text, needle in after.cuts[0].text) == (False, True)
+
+
+def test_max_context_fits_the_history_whatever_the_bill():
+    steps = [step for n in range(8) for step in (read(f"f{n}.py", source(40, f"mod{n}")), write(f"f{n}.py"))]
+    results = replay(steps, max_context=8000)
+    assert results[-1].stats.raw_tokens > 20_000
+    assert max(result.stats.sent_tokens for result in results) <= 8000 * 0.8
+    assert not any(result.stats.over_context for result in results)
+
+
+def test_a_history_that_cannot_fit_says_so():
+    assert old(read("AGENTS.md", log()), max_context=1000).stats.over_context

@@ -1,0 +1,73 @@
+"""Random conversations, and checks on what was sent that rely on nothing but the wire."""
+
+import json
+import re
+
+from hypothesis import strategies as st
+
+from tests.histories import FORMATS, Step, Use, log, source
+
+MARKER = re.compile(r"\[\.\.\. lines? (\d+)(?::(\d+))?(?:-(\d+)(?::(\d+))?)? cut(?:: .*?)? \.\.\.\]")
+NOTICE = re.compile(r"\[Partial output\. For cut lines call expand with id (\w+)\]\n")
+
+_names = st.sampled_from(["alpha", "beta", "gamma", "delta"])
+_logs = st.builds(log, st.sampled_from([30, 60, 150]), _names, st.sampled_from(["\n", "\r\n"]))
+_awkward = st.builds(
+    lambda name, tail: log(12, name) + f"設定 {name} 🚫 " * 150 + tail,
+    _names,
+    st.sampled_from(["", "\n", "\n\ud83d\n\n"]),
+)
+_wrapped = st.builds(lambda text: json.dumps({"returncode": 1, "output": text}), _logs | _awkward)
+_outputs = (
+    _logs | _awkward | _wrapped | st.sampled_from(["", "ok"]) | st.builds(lambda text: [text, None, "done"], _logs)
+)
+_commands = st.builds(lambda n: {"command": f"make target{n}"}, st.integers(0, 20))
+_reads = st.builds(
+    lambda name, size: Use(source(size, name), {"path": f"{name}.py"}, "read"), _names, st.sampled_from([6, 12])
+)
+_steps = st.builds(
+    Step,
+    uses=st.lists(st.builds(Use, _outputs, _commands) | _reads, min_size=1, max_size=2),
+    said=st.sampled_from(["", "Look at alpha_stage_3 next.", "The cursor is off by one."]),
+    thinking=st.booleans(),
+    note=st.sampled_from(["", "", "", "Also see this:\n" + log(40, "pasted")]),
+)
+
+conversations = st.lists(_steps, min_size=4, max_size=7)
+formats = st.sampled_from(FORMATS)
+
+
+def differences(raw, sent, path=()):
+    """Each place where two JSON values differ: its path and both values. Their shapes must be equal."""
+    if isinstance(raw, dict):
+        assert list(raw) == list(sent)
+        return [found for key in raw for found in differences(raw[key], sent[key], (*path, key))]
+    if isinstance(raw, list):
+        return [f for n, pair in enumerate(zip(raw, sent, strict=True)) for f in differences(*pair, (*path, n))]
+    return [] if raw == sent else [(path, raw, sent)]
+
+
+def cut_texts(raw, sent):
+    """The original and the shown text of each cut, taken out of any JSON wrapper."""
+    pairs = []
+    for _, before, after in differences(raw, sent):
+        if before.startswith("{"):
+            pairs += [(inner, shown) for _, inner, shown in differences(json.loads(before), json.loads(after))]
+        else:
+            pairs.append((before, after))
+    return pairs
+
+
+def rebuild(shown, expand):
+    """Do what an agent would: fill each gap from `expand`, by the id and the line numbers in the text."""
+    notice = NOTICE.match(shown)
+    text, position = "", notice.end()
+    for marker in MARKER.finditer(shown):
+        first, first_char, last, last_char = marker.groups()
+        gap = expand(notice[1], int(first), int(last or first))
+        if first_char:
+            last_line = expand(notice[1], int(last), int(last))
+            gap = gap[int(first_char) - 1 : len(gap) - len(last_line) + int(last_char)]
+        text += shown[position : marker.start()] + gap
+        position = marker.end() + (gap.endswith("\n") and marker.end() < len(shown))
+    return text + shown[position:]

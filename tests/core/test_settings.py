@@ -1,0 +1,60 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from attncompress import Compressor, SettingsError
+from attncompress.settings import Settings, load_settings
+
+
+def test_keywords_beat_variables_which_beat_the_file(monkeypatch):
+    Path(os.environ["ATTNCOMPRESS_CONFIG"]).write_bytes(
+        b'\xef\xbb\xbftail = 3\r\n\r\nwindow = 3\r\nprotect = ["a"]\r\nratio = 0.3\r\n'
+    )
+    monkeypatch.setenv("ATTNCOMPRESS_WINDOW", "4")
+    monkeypatch.setenv("ATTNCOMPRESS_RATIO", "0.4")
+    settings = load_settings(ratio=0.5)
+    assert (settings.tail, settings.protect, settings.window, settings.ratio) == (3, ("a",), 4, 0.5)
+
+
+@pytest.mark.parametrize(
+    ("name", "given", "read"),
+    [
+        ("layers", "13, 14", (13, 14)),
+        ("layers", -1, (-1,)),
+        ("layers", "mean", "mean"),
+        ("protect", "Read, *.md", ("Read", "*.md")),
+        ("method", "Sliding-Window", "slidingwindow"),
+        ("recall", None, "none"),
+        ("scoring_model", Path("model"), "model"),
+        ("reuse", "false", False),
+    ],
+)
+def test_values_are_read_as_people_write_them(name, given, read):
+    assert getattr(load_settings(**{name: given}), name) == read
+
+
+@pytest.mark.parametrize(
+    "bad", [{"ratio": 0}, {"ratio": 1.5}, {"ratio": "nan"}, {"tail": -1}, {"window": 0}, {"method": "x"}, {"ration": 1}]
+)
+def test_a_bad_setting_is_named(bad):
+    with pytest.raises(SettingsError, match=next(iter(bad))):
+        Compressor(**bad)
+
+
+def test_a_broken_file_is_named():
+    Path(os.environ["ATTNCOMPRESS_CONFIG"]).write_text("tail = = 3")
+    with pytest.raises(SettingsError, match=r"config\.toml"):
+        load_settings()
+
+
+def test_the_manual_lists_every_setting():
+    manual = (Path(__file__).parents[2] / "docs" / "settings.md").read_text()
+    assert [name for name in Settings.model_fields if f"`{name}`" not in manual] == []
+
+
+def test_torch_is_imported_only_to_run_a_model():
+    program = "import sys, attncompress; attncompress.Compressor().compress([]); sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", program], check=False).returncode == 0
