@@ -29,10 +29,16 @@ def stats(*flags):
     return CliRunner().invoke(build_app(("stats",)), ["stats", *flags], catch_exceptions=False).output
 
 
+@pytest.fixture(autouse=True)
+def no_call_markup(monkeypatch):
+    """`bench` bills the id and markup of each call, as real providers do. The mock bills only text."""
+    monkeypatch.setattr("attncompress.bench.prompt.CALL_TOKENS", 0)
+
+
 def check_bills(bills):
     charged, predicted, estimated = bills.shares()
     assert charged < 0.97
-    assert predicted == pytest.approx(charged, abs=0.02) and estimated == pytest.approx(charged, abs=0.02)
+    assert predicted == pytest.approx(charged, abs=0.01) and estimated == pytest.approx(charged, abs=0.01)
 
 
 def test_the_mocks_bill_falls_as_bench_predicts_and_stats_estimates(mock):
