@@ -37,8 +37,9 @@ def converse(fleet, number):
         histories.log(150 if turn == 1 else 10 if turn % 5 == 0 else 6, f"job{number}.{turn}") for turn in range(TURNS)
     ]
     steps = [histories.run(f"make part{turn}", log) for turn, log in enumerate(logs)]
+    requests = histories.requests(steps, format, task=f"Fix fault {number}.")
     key = "input" if format == "responses" else "messages"
-    bodies = ({"model": "mock-model", "max_tokens": 16, key: each} for each in histories.requests(steps, format))
+    bodies = ({"model": "mock-model", "max_tokens": 16, key: each} for each in requests)
     return sum(fleet.client.post(ROUTES[format], json=body).status_code != 200 for body in bodies)
 
 
