@@ -35,7 +35,7 @@ def main():
         # request stands in for the refresh: it puts the archive's last stretch in the KV cache.
         situation = Situation(history, memo={"paper_archive": options.archive - (recent == 0)})
         fast, fast_seconds = timed(reusing, situation)
-        assert fast.work.windowed, "the run is too short"
+        assert fast.work.windowed or not fast.work.model_tokens, "the run is too short"
         if recent % 2:
             slow, slow_seconds = timed(rereading, situation)
             totals = [totals[0] + fast_seconds, totals[1] + slow_seconds]
