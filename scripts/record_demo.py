@@ -19,11 +19,10 @@ RIGHT, WRONG = "lines[first - 1 : last]", "lines[first - 1 : last - 1]"
 TASK = "`attncompress expand ID --lines 3-5` prints only lines 3 and 4. The last line of a range is lost. Fix it."
 TURNS = [
     ("I will start with the layout of the package.", "wc -l attncompress/*.py attncompress/cli/*.py"),
-    ("Now, the code that handles the end of a range.", "cd attncompress; grep -nw -e last -e end *.py | head -45"),
+    ("Now, the code that handles the end of a range.", "cd attncompress; grep -nw -e last -e end *.py | head -32"),
     ("The slice for `chosen` in excerpt.py looks odd. First, how it is called.", "cat attncompress/compressor.py"),
-    ("`Compressor.expand` passes start and end on to `excerpt` as they are.", "cat -n attncompress/excerpt.py"),
     (
-        "`excerpt` slices `chosen` up to `last - 1`, although first and last are both included. I will reproduce it.",
+        "`expand` passes the range on as it is, and `excerpt` slices `chosen` up to `last - 1`. To reproduce:",
         r"""python -c 'from attncompress.excerpt import excerpt; print(repr(excerpt("a\nb\nc\nd\ne\nf\n", 3, 5)))'""",
     ),
     (

@@ -11,8 +11,9 @@ def test_the_demo_cuts_with_the_real_model_and_leaves_the_store_alone(tmp_path):
     before, after, recalled = re.split(r"^(?:After|Nothing is lost):.*\n", result.stdout, flags=re.MULTILINE)
     assert "scripted" in before
     assert after.startswith("[Partial output.")
-    assert recalled.splitlines()[0] in before
-    assert recalled.splitlines()[0] not in after
+    lines = "\n".join(recalled.splitlines()[:3])
+    assert lines in before
+    assert lines not in after
     raw, sent, read = (
         int(number.replace(",", ""))
         for number in re.search(r"about (\S+) tokens to (\S+) .* model read (\S+)\.", result.stdout).groups()

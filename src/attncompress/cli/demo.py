@@ -18,8 +18,8 @@ from attncompress.result import Result
 from attncompress.text import estimate_tokens, split_lines
 
 ORIGIN = "The agent's turns are scripted. The outputs are real, from a copy of this package with one bug planted."
-SHOWN = (1, 0)
-"""The output that is printed in full: a search, short enough for a screen."""
+SHOWN = (2, 0)
+"""The output that is printed in full: the largest, a file read."""
 RECALLED_LINES = 3
 
 
