@@ -1,6 +1,7 @@
 """What the drill looks at besides the conversations: what Ray does to a reply, and to the machine."""
 
 import asyncio
+import logging
 import re
 from pathlib import Path
 
@@ -63,6 +64,7 @@ def _stream(fleet, mock, ending):
         yield b"data: 2\n\n"
 
     mock.script = lambda seen: StreamingResponse(events(), media_type="text/event-stream")
+    logging.getLogger("uvicorn.error").disabled = True  # The mock would print that traceback.
     headers = {"authorization": f"Bearer {API_KEY}"}
     try:
         with fleet.client.stream("POST", "/v1/chat/completions", json=_BODY, headers=headers, timeout=30) as reply:
