@@ -94,7 +94,9 @@ class Drill:
         steps = [histories.run(f"make {n}", histories.log(40, f"old{n}")) for n in range(4)]
 
         def send(*last):
-            self._send("overload" if last else "calm", "chat", {"messages": histories.build([*steps, *last])})
+            self._send(
+                "overload" if last else "before overload", "chat", {"messages": histories.build([*steps, *last])}
+            )
 
         send()
         list(self.pool.map(send, [histories.run(f"try {n}", histories.log(80, f"fork{n}")) for n in range(FORKS)]))
@@ -150,7 +152,9 @@ def compare(exchanges, reference):
         ways = {"held": reference.hold}
         if each.phase != "store down":
             ways = {"compressed": reference.compress, **ways}
-        way = next((name for name in ways if ways[name](each.body, dry_run=True, **options).body == each.sent), None)
+        trials = {name: send(each.body, dry_run=True, **options) for name, send in ways.items()}
+        way = next((name for name, trial in trials.items() if trial.body == each.sent), None)
+        counts["model_tokens"] += sum(trial.stats.model_tokens for trial in trials.values())
         result = ways.get(way, reference.hold)(each.body, **options)
         counts.update({way or "different": 1, "requests": 1, "failures": each.failures})
         counts.update(with_cuts=bool(result.cuts), edits=result.stats.edited)

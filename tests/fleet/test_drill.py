@@ -33,6 +33,8 @@ def test_conversations_stay_with_their_kv_cache_whichever_proxy_they_reach(repor
     assert len(report["requests_by_proxy"]) == 2
     assert min(report["requests_by_proxy"]) > 0
     assert report["hits"] / report["readings"] > 0.9
+    # Under random routing, both scoring replicas would read nearly everything.
+    assert report["model_tokens"] <= 1.05 * report["phases"]["calm"]["model_tokens"]
 
 
 @pytest.mark.parametrize("phase", ["calm", "scorer killed", "proxy killed", "store back"])
