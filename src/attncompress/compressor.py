@@ -4,13 +4,15 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack
+from typing import Any, Self, TypedDict, Unpack, get_args
 
 from attncompress import formats
+from attncompress.errors import SettingsError
 from attncompress.excerpt import excerpt
 from attncompress.formats import Request
 from attncompress.methods import build_schedule
 from attncompress.prices import prices_for
+from attncompress.reading import Reader
 from attncompress.render import Cut, Recall
 from attncompress.result import Result, summarise
 from attncompress.schedule.base import Decision, Schedule, Situation, Terms
@@ -20,8 +22,6 @@ from attncompress.store.lineage import Lineage
 from attncompress.store.plans import Plan, Plans
 from attncompress.text import digest
 
-if TYPE_CHECKING:
-    from attncompress.reading import Reader
 
 Payload = Sequence[Mapping[str, Any]] | Mapping[str, Any]
 """A message list, or a whole request body with `messages` or `input`."""
@@ -52,7 +52,7 @@ class Options(TypedDict, total=False):
 class Compressor:
     """Compresses the requests of any number of conversations. Safe to share between threads."""
 
-    def __init__(self, *, reader: "Reader | None" = None, **settings: Any) -> None:
+    def __init__(self, *, reader: Reader | None = None, **settings: Any) -> None:
         self.settings = load_settings(**settings)
         self.store = open_store(self.settings)
         self.plans = Plans(self.store)
@@ -116,8 +116,7 @@ class Compressor:
         return self.settings.model_dump_json(exclude=_OPERATIONAL)
 
     def _open(self, messages: Payload, options: Options) -> tuple[Request, Terms, Lineage]:
-        if unknown := options.keys() - Options.__optional_keys__:
-            raise TypeError(f"unexpected keyword {min(unknown)!r}; settings go to Compressor(...)")
+        _check(options)
         request = formats.parse(messages, options.get("format"))
         model = options.get("model") or request.model
         terms = Terms(
@@ -125,10 +124,18 @@ class Compressor:
             prices=prices_for(model, self.settings),
             caching=request.caching,
             recall=Recall(options.get("recall", self.settings.recall) or "none", options.get("recall_name")),
-            edits=options.get("edits", self.settings.edits),
+            edits=options.get("edits") or self.settings.edits,
         )
         policy = digest(self._policy, model or "", repr(terms.recall), terms.edits)
         return request, terms, Lineage(request.history, options.get("owner", ""), policy)
+
+
+def _check(options: Options) -> None:
+    if unknown := options.keys() - Options.__optional_keys__:
+        raise TypeError(f"unexpected keyword {min(unknown)!r}; settings go to Compressor(...)")
+    for name, choices in (("recall", get_args(RecallKind)), ("edits", get_args(Edits))):
+        if (value := options.get(name)) is not None and value not in choices:
+            raise SettingsError(f"{name}={value!r} is not valid: choose {', '.join(choices)}")
 
 
 def _situation(request: Request, terms: Terms, lineage: Lineage, previous: Plan | None) -> Situation:

@@ -1,13 +1,11 @@
 """The table of methods. Each is imported only when it is chosen, so that unused ones cost no start-up time."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING
 
+from attncompress.reading import Reader
 from attncompress.schedule.base import Schedule
 from attncompress.settings import Method, Settings
 
-if TYPE_CHECKING:
-    from attncompress.reading import Reader
 
 # Each module has `build(settings, reader) -> Schedule`.
 _MODULES: dict[Method, str] = {
@@ -23,7 +21,7 @@ _MODULES: dict[Method, str] = {
 }
 
 
-def build_schedule(settings: Settings, reader: "Reader | None" = None) -> Schedule:
+def build_schedule(settings: Settings, reader: Reader | None = None) -> Schedule:
     """`reader` stands in for the local scoring model, which is otherwise loaded when it is first needed."""
     schedule: Schedule = import_module(f"attncompress.schedule.{_MODULES[settings.method]}").build(settings, reader)
     return schedule

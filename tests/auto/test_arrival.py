@@ -44,6 +44,11 @@ def test_lines_still_in_view_become_a_reference_and_changed_ones_stay():
     assert len(cut.text) < len(changed) / 5
 
 
+def test_a_reference_does_not_quote_a_command_that_holds_a_secret():
+    steps = [run("curl -u sk-" + "a1B2" * 8, log(80)), run("make b", log(81))]
+    assert "same as above in the output of `bash` ..." in replay(steps, recall="tool")[-1].cuts[0].text
+
+
 def test_an_edit_leaves_no_reference_to_lines_that_it_cut():
     steps = [run("make a", log(80)), *small_steps(1), run("make b", log(81))]
     assert "same as above" in replay(steps, recall="tool", edits="never")[-1].cuts[0].text

@@ -44,6 +44,12 @@ def test_a_bad_setting_is_named(bad):
         Compressor(**bad)
 
 
+@pytest.mark.parametrize("bad", [{"recall": "mcp"}, {"edits": "Never"}])
+def test_a_bad_option_is_named(bad):
+    with pytest.raises(SettingsError, match=next(iter(bad))):
+        Compressor().compress([], **bad)
+
+
 def test_a_broken_file_is_named():
     Path(os.environ["ATTNCOMPRESS_CONFIG"]).write_text("tail = = 3")
     with pytest.raises(SettingsError, match=r"config\.toml"):

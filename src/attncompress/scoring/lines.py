@@ -68,9 +68,12 @@ class Lines:
         return counts[ids]
 
 
-@cached(
-    LRUCache(CACHED_CHARS, getsizeof=lambda lines: 500 + int(lines.sizes.sum()) + 30 * len(lines.units)), lock=Lock()
-)
+def _weight(lines: Lines) -> int:
+    # Capped, because a text too large to cache would be analysed again at every step of a selection.
+    return min(500 + int(lines.sizes.sum()) + 30 * len(lines.units), CACHED_CHARS // 4)
+
+
+@cached(LRUCache(CACHED_CHARS, getsizeof=_weight), lock=Lock())
 def lines_of(text: str) -> Lines:
     units = line_units(text)
     content, numbers, gutters, indents, words = [], [], [], [], []

@@ -5,6 +5,7 @@ lost. Any change to what they keep, the text weights included, is a new VERSION:
 its fingerprint. Conversations that the store knows are not affected, because it keeps what was sent.
 """
 
+from bisect import bisect_left
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
@@ -23,8 +24,8 @@ LOG_TOKENS, LOG_SHARE = 1500, 0.15
 FILE_TOKENS, FILE_SHARE = 3500, 0.3
 """An output over this size is cut down to it, or to this share if that is more."""
 QUERY_TURNS = 3
-LOOK_BACK = 60
-"""Turns that are searched for repeats."""
+LOOK_BACK = 80
+"""Outputs that are searched for repeats."""
 
 
 def cut_on_arrival(
@@ -36,9 +37,8 @@ def cut_on_arrival(
         result.pop(output.slot, None)
         if not recall or settings.arrival == "none" or not may_cut(output, settings.protect):
             continue
-        earlier = [
-            one for one in history.outputs_in(output.turn - LOOK_BACK, output.turn + 1) if one.slot < output.slot
-        ]
+        position = bisect_left(history.outputs, output.slot, key=lambda one: one.slot)
+        earlier = history.outputs[max(position - LOOK_BACK, 0) : position]
         if is_recalled(output, recall) or _asked_again(output, earlier, result):
             continue
         options = [_with_references(output, earlier, result, recall), _if_very_large(history, output, recall, settings)]

@@ -2,7 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, replace
+
+from pydantic import BaseModel
 
 from attncompress.binding import first_editable_turn, is_bound
 from attncompress.history import Slot
@@ -21,13 +23,14 @@ CONTEXT_LIMIT, CONTEXT_AIM = 0.8, 0.65
 """Shares of `max_context`. Sizes are estimates, and cutting well below the limit spares an edit on every turn."""
 
 
-@dataclass
-class Memo:
+class Memo(BaseModel):
+    """Stored from request to request, perhaps by another release: every field needs a default."""
+
     edited_at: int = 0
     scored_at: int = -SCORING_INTERVAL
     ahead: float = 0.0
     """Saved so far against no compression, in tokens at the input price."""
-    anchors: list[int] = field(default_factory=list)
+    anchors: list[int] = []
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,7 @@ class Planner:
     def __call__(self, situation: Situation) -> Decision:
         history, terms = situation.history, situation.terms
         turns = len(history.turns)
-        memo = Memo(**situation.memo.get("auto", {}))
+        memo = Memo.model_validate(situation.memo.get("auto", {}))
         # Outputs that the agent answered without us went whole. If we know nothing, the store may have been lost.
         arriving = history.outputs_in(0 if situation.seen is None else max(situation.seen, turns - 1), turns)
         cuts = cut_on_arrival(history, arriving, situation.cuts, terms.recall, self.settings)
@@ -57,7 +60,7 @@ class Planner:
             memo.edited_at = memo.scored_at = turns
         memo.ahead += timing.saved_now(editor.situation, cuts, memo.anchors)
         memo.anchors = _anchors(editor, memo, start)[: terms.caching.spare] if may_edit else []
-        return Decision(cuts, {"auto": asdict(memo)}, editor.work, tuple(memo.anchors))
+        return Decision(cuts, {"auto": memo.model_dump()}, editor.work, tuple(memo.anchors))
 
 
 def _earliest_edit(situation: Situation) -> int:

@@ -11,6 +11,7 @@ from attncompress.history import Output, Slot
 from attncompress.render import Cut
 from attncompress.schedule.auto.pins import pinned
 from attncompress.scoring.lines import lines_of
+from attncompress.secrets import holds_secret
 from attncompress.text import Span
 
 CONTEXT_LINES = 2
@@ -82,5 +83,7 @@ def _label(source: Output) -> str:
     purpose = source.call.purpose
     if files := purpose.reads + purpose.writes:
         return f"the view of {files[0].rpartition('/')[2][-_LABEL_CHARS:]}"
-    command = re.sub(r"[\s`\[\]]+", " ", command_in(source.call.arguments) or source.call.name).strip()
+    command = command_in(source.call.arguments)
+    # The remark is stored with the cut.
+    command = re.sub(r"[\s`\[\]]+", " ", command if command and not holds_secret(command) else source.call.name).strip()
     return f"the output of `{command[-_LABEL_CHARS:]}`"
