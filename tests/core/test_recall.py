@@ -73,6 +73,16 @@ def test_while_the_store_is_broken_earlier_cuts_hold_and_new_outputs_go_whole():
     assert compressor.expand(first.cuts[0].id) == log(name="a")
 
 
+def test_a_damaged_cut_is_not_sent():
+    messages = build([run("make", log())])
+    with Compressor(scoring_model="none", recall="tool") as compressor:
+        compressor.compress(messages)
+    store = Path(compressor.settings.store)
+    store.write_bytes(store.read_bytes().replace(b"Partial output", b"Pbrtial output"))
+    with pytest.raises(StoreError, match="damaged"):
+        Compressor(scoring_model="none", recall="tool").compress(messages)
+
+
 def test_one_request_under_other_settings_is_decided_anew():
     messages = build([run("make", log()), *small_steps(2)])
     sizes = [

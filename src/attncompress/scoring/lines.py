@@ -17,7 +17,7 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Flags = NDArray[np.bool_]
 
-CACHED_CHARS = 16_000_000
+CACHED_CHARS = 8_000_000
 
 # What viewers and search tools put before a line of a file: its number, and perhaps the path.
 _GUTTER = re.compile(r"[ \t]*(?:[^\s:]{1,200}\.\w{1,8}[:-])?(\d{1,7})(?:[\t:|→-]| (?!\d)|\s*$)")

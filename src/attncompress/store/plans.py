@@ -95,7 +95,7 @@ class Plans:
         plan, keys = _decode(record)
         blobs = self._store.blobs(owner, list(keys.values())) if keys else {}
         with _reporting_damage():
-            cuts = {slot: _decode_cut(slot, blobs[key]) for slot, key in keys.items()}
+            cuts = {slot: _decode_cut(slot, key, blobs[key]) for slot, key in keys.items()}
         return replace(plan, decision=replace(plan.decision, cuts=cuts))
 
     def _remember(self, lineage: Lineage, plan: Plan) -> None:
@@ -123,7 +123,7 @@ def _encode(lineage: Lineage, plan: Plan) -> tuple[Record, dict[str, bytes]]:
     decision = plan.decision
     blobs, cuts = {}, []
     for (turn, index), cut in sorted(decision.cuts.items()):
-        key = f"cut:{digest(cut.id, cut.text)}"
+        key = _cut_key(cut)
         blobs[key] = json.dumps({"id": cut.id, "text": cut.text, "kept": cut.kept, "spans": cut.spans}).encode()
         blobs[f"text:{cut.id}"] = to_bytes(lineage.history.turns[turn].outputs[index].text)
         cuts.append([turn, index, key])
@@ -156,14 +156,22 @@ def _decode(record: Record) -> tuple[Plan, dict[tuple[int, int], str]]:
         return plan, {(turn, index): key for turn, index, key in body["cuts"]}
 
 
-def _decode_cut(slot: tuple[int, int], blob: bytes) -> Cut:
-    cut = json.loads(blob)
-    return Cut(cut["id"], slot, cut["text"], tuple(map(tuple, cut["kept"])), tuple(map(tuple, cut["spans"])))
+def _decode_cut(slot: tuple[int, int], key: str, blob: bytes) -> Cut:
+    stored = json.loads(blob)
+    kept, spans = (tuple(map(tuple, stored[name])) for name in ("kept", "spans"))
+    cut = Cut(stored["id"], slot, stored["text"], kept, spans)
+    if _cut_key(cut) != key:
+        raise ValueError("a cut does not match its key")
+    return cut
+
+
+def _cut_key(cut: Cut) -> str:
+    return f"cut:{digest(cut.id, cut.text)}"
 
 
 @contextmanager
 def _reporting_damage() -> Iterator[None]:
     try:
         yield
-    except (KeyError, ValueError, zlib.error) as error:
+    except (KeyError, TypeError, ValueError, zlib.error) as error:
         raise StoreError(f"the store is damaged ({error}); `attncompress purge` empties it") from error
