@@ -22,7 +22,6 @@ from attncompress.store.lineage import Lineage
 from attncompress.store.plans import Plan, Plans
 from attncompress.text import digest
 
-
 Payload = Sequence[Mapping[str, Any]] | Mapping[str, Any]
 """A message list, or a whole request body with `messages` or `input`."""
 

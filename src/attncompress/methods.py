@@ -6,7 +6,6 @@ from attncompress.reading import Reader
 from attncompress.schedule.base import Schedule
 from attncompress.settings import Method, Settings
 
-
 # Each module has `build(settings, reader) -> Schedule`.
 _MODULES: dict[Method, str] = {
     "auto": "auto",

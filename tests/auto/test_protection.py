@@ -96,6 +96,12 @@ def test_the_function_that_the_agent_names_keeps_its_body():
     assert source().split("\n\n")[7] in cut.text
 
 
+def test_a_search_hit_that_the_agent_quotes_keeps_its_place():
+    hits = [f"src/a.py:{n}:    rows = rows[: last - {n}]\n" for n in range(100)]
+    steps = [run("grep -rn rows src", "".join(hits)), *small_steps(2, said="It is `rows = rows[: last - 57]`.")]
+    assert hits[57] in auto(edits="always").compress(build(steps)).cuts[0].text
+
+
 def test_a_line_returns_when_the_agent_turns_to_it():
     needle = "worker 9 holds flush_deadline open\n"
     steps = [

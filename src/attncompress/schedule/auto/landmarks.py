@@ -16,6 +16,7 @@ OUTLINE_SHARE = 0.15
 FOCUS_CHARS = 1000
 """Read from the start of each of the last two turns, and of what a person last asked for."""
 MENTIONED_LINES = 3
+QUOTED_CHARS = 20
 NAMED_DEFINITIONS, DEFINITION_LINES = 2, 25
 
 _DEFINED_NAME = re.compile(r"(?<!\w)(?!function\b)(\w{6,})(?:<[^>]*>)?(?:\(|:$| \{| struct)")
@@ -24,8 +25,8 @@ _DEFINED_NAME = re.compile(r"(?<!\w)(?!function\b)(\w{6,})(?:<[^>]*>)?(?:\(|:$| 
 def landmarks(history: History, outputs: Sequence[Output]) -> list[Flags]:
     """For each output, a flag for each line. Where several show the same file, the latest carries its outline."""
     asked = next((turn.notes[-1] for turn in reversed(history.turns) if turn.notes), history.task)
-    texts = [asked, *(turn.action for turn in history.turns[-2:])]
-    focus = {word for text in texts for word in lines_of(text[:FOCUS_CHARS]).words.tolist()}
+    talk = "\n".join(text[:FOCUS_CHARS] for text in [asked, *(turn.action for turn in history.turns[-2:])])
+    focus = set(lines_of(talk).words.tolist())
     listed: dict[tuple[str, ...], set[str]] = {}
     result = []
     for output in reversed(outputs):
@@ -39,6 +40,7 @@ def landmarks(history: History, outputs: Sequence[Output]) -> list[Flags]:
             keep[[*outline, *_named_definitions(lines, definitions, focus)]] = True
         elif purpose.kind != "edit":
             keep[_mentioned(lines, focus)] = True
+            keep[_quoted(lines, talk) if purpose.kind == "search" else []] = True
         result.append(keep)
     return result[::-1]
 
@@ -51,6 +53,11 @@ def _named_definitions(lines: Lines, definitions: list[int], focus: set[int]) ->
         following = range(start + 1, min(start + DEFINITION_LINES, len(lines.units)))
         chosen += range(start, next((n for n in following if lines.definition[n]), following.stop))
     return chosen
+
+
+def _quoted(lines: Lines, talk: str) -> list[int]:
+    """Hits whose text is being quoted. The quotation lacks the file and the line number."""
+    return [n for n, line in enumerate(lines.content) if len(line) >= QUOTED_CHARS and line in talk][:MENTIONED_LINES]
 
 
 def _mentioned(lines: Lines, focus: set[int]) -> list[int]:
