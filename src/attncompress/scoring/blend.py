@@ -8,7 +8,7 @@ from attncompress.history import Slot
 from attncompress.scoring.lines import Floats
 from attncompress.scoring.reactions import Window
 
-WEIGHT = 0.2
+WEIGHT = 0.15
 """Log value for one standard deviation of interest. Printed by benchmarks/scorer_study.py."""
 SHORTLIST_SHARE = 0.8
 SHORTLIST_WINDOWS = 32
