@@ -106,9 +106,7 @@ def _partial_view(path: Path, folder: Path, on_disk: str, view: _View) -> Output
 
 
 def _reads(call: Call, path: Path, folder: Path) -> bool:
-    return any(
-        same_file(name, str(path)) or (folder / name).resolve() == path.resolve() for name in call.purpose.reads
-    )
+    return any(same_file(name, str(path)) or (folder / name).resolve() == path.resolve() for name in call.purpose.reads)
 
 
 def _lines(texts: Iterable[str]) -> set[str]:
