@@ -112,7 +112,7 @@ def _script_purpose(script: str) -> Purpose:
     # Some agents call their shell from JavaScript.
     inner = [match[2].replace('\\"', '"').replace("\\n", "\n") for match in _SCRIPTED_COMMAND.finditer(script)]
     found = [_command_purpose(words) for line in [script, *inner] for words in _commands(line)]
-    kind = min((purpose.kind for purpose in found), key=_BY_CARE.index, default="run")
+    kind: Kind = min((purpose.kind for purpose in found), key=_BY_CARE.index, default="run")
     return Purpose(kind, tuple(p for one in found for p in one.reads), tuple(p for one in found for p in one.writes))
 
 
@@ -144,5 +144,5 @@ def _command_purpose(words: list[str]) -> Purpose:
         program = (
             "cat" if shows_file else "diff" if {"diff", "show"} & set(words) else "grep" if "grep" in words else ""
         )
-    kind = next((kind for kind, known in _PROGRAMS.items() if program in known), "run")
+    kind: Kind = next((kind for kind, known in _PROGRAMS.items() if program in known), "run")
     return _reading(files) if kind == "read" else Purpose(kind)

@@ -65,7 +65,7 @@ class Lines:
     def word_counts(self) -> Ints:
         """For each word, how many units hold it."""
         _, ids, counts = np.unique(self.words, return_inverse=True, return_counts=True)
-        return counts[ids]
+        return np.asarray(counts[ids])
 
 
 def _weight(lines: Lines) -> int:

@@ -80,7 +80,8 @@ def _varied_first(lines: Lines, groups: list[list[int]]) -> list[int]:
     """The first and last line of each wording in each group, then those that differ from them only in numbers."""
     varied: list[int] = []
     for group in groups:
-        first, last = {}, {}
+        first: dict[str, int] = {}
+        last: dict[str, int] = {}
         for n in group:
             wording = _DIGITS.sub("", lines.content[n])
             first.setdefault(wording, n)
