@@ -59,13 +59,13 @@ class Lines:
     def runs(self) -> Ints:
         """A hash for every three lines in a row, blank ones aside."""
         keys = self.keys[self.keys != 0]
-        return keys[:-2] * 961 + keys[1:-1] * 31 + keys[2:]
+        return np.asarray(keys[:-2] * 961 + keys[1:-1] * 31 + keys[2:])
 
     @cached_property
     def word_counts(self) -> Ints:
         """For each word, how many units hold it."""
         _, ids, counts = np.unique(self.words, return_inverse=True, return_counts=True)
-        return np.asarray(counts[ids])
+        return counts[ids]
 
 
 def _weight(lines: Lines) -> int:
