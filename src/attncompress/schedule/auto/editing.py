@@ -17,7 +17,7 @@ from attncompress.scoring.model_signal import ModelSignal
 from attncompress.scoring.text import score_lines
 from attncompress.settings import Settings
 
-PRICE = 6.8e-4
+PRICE = 5.4e-4
 """The value that a character must be expected to have, to stay. So a log shrinks more than a file in use."""
 PRICE_WITHOUT_CACHE = 4.4e-4
 """Lower, because free edits cut each output as soon as it is old, when it is most likely to be needed."""

@@ -2,7 +2,7 @@
 
 Cutting S tokens saves S cache reads on every later request, but the K tokens after the edit point have to be
 written to the cache again. An edit is due when the turns that are likely to come repay that. The conversation may
-also end at once, so an edit has to be affordable too: it may put the bill only a little above the uncompressed one.
+also end at once, so an edit has to be affordable too: it may put the bill only so far above the uncompressed one.
 """
 
 from collections.abc import Mapping, Sequence
@@ -18,7 +18,7 @@ from attncompress.text import estimate_tokens
 
 HORIZON = 10
 """Turns within which an edit has to repay its cost."""
-OVERDRAFT = 0.12
+OVERDRAFT = 0.2
 """How far an edit may put the bill so far above the uncompressed one."""
 EXPIRY_MARGIN = 60.0
 """Seconds. A cache entry's life starts some time after we have sent its request."""
