@@ -14,25 +14,38 @@ _FROM_KEYBOARD = ("SIGINT", "SIGQUIT")
 
 def run_client(launch: Launch) -> int:
     """Return its exit code, which for a fatal signal is 128 plus its number, as in a shell."""
-    try:
-        child = subprocess.Popen([launch.program, *launch.args], env=launch.env, close_fds=False)
-    except OSError as error:
-        raise AttnCompressError(f"cannot start {launch.program}: {error.strerror}") from None
+    child: subprocess.Popen[bytes] | None = None
+    early: list[int] = []
 
     def forward(number: int, _: FrameType | None) -> None:
         # The terminal has sent Ctrl-C to the client too, and a second one would make it quit.
-        if not (signal.Signals(number).name in _FROM_KEYBOARD and _owns_terminal()):
+        if signal.Signals(number).name in _FROM_KEYBOARD and _owns_terminal():
+            return
+        if child:
             child.send_signal(number)
+        else:
+            early.append(number)
 
+    # Before the client starts: a signal in between would end us and leave it running without its proxy.
     numbers = [getattr(signal, name) for name in _FORWARDED if hasattr(signal, name)]
     earlier = {number: signal.signal(number, forward) for number in numbers}
     try:
+        child = _start(launch)
+        for number in early:
+            child.send_signal(number)
         code = child.wait() if os.name == "nt" else _wait_through_stops(child)
     finally:
         # People quit with a burst of Ctrl-C. A late one must not cost them the summary.
         for number, handler in (earlier | {signal.SIGINT: signal.SIG_IGN}).items():
             signal.signal(number, handler)
     return 128 - code if code < 0 else code
+
+
+def _start(launch: Launch) -> "subprocess.Popen[bytes]":
+    try:
+        return subprocess.Popen([launch.program, *launch.args], env=launch.env, close_fds=False)
+    except OSError as error:
+        raise AttnCompressError(f"cannot start {launch.program}: {error.strerror}") from None
 
 
 def _wait_through_stops(child: "subprocess.Popen[bytes]") -> int:
