@@ -26,10 +26,12 @@ print(sys.argv[2:])
 sys.exit(7)
 """
 COUNTING = """
-import os, signal, sys, time
+import os, select, signal, sys, time
 signal.signal(signal.SIGINT, lambda *_: os.write(1, b"interrupted\\n"))
 print("ready", flush=True)
-input()
+# Python would not run its handler during a blocking read that starts just after the signal.
+while not select.select([0], [], [], 0.05)[0]:
+    pass
 time.sleep(0.3)
 """
 
