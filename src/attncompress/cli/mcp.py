@@ -1,25 +1,14 @@
 import asyncio
 from functools import partial
-from typing import Annotated, Any
+from typing import Any
 
-import typer
-
-from attncompress.cli.options import STORE_SETTINGS, with_settings
+from attncompress.cli.options import STORE_SETTINGS, ServerUrl, with_settings
 from attncompress.compressor import Compressor
 from attncompress.recall.remote import expand_from
 
 
 @with_settings(*STORE_SETTINGS)
-def command(
-    url: Annotated[
-        str | None,
-        typer.Option(
-            "--url", envvar="ATTNCOMPRESS_URL", metavar="URL", help="Ask a server instead: http://HOST:PORT/t/TOKEN."
-        ),
-    ] = None,
-    *,
-    settings: dict[str, Any],
-) -> None:
+def command(url: ServerUrl = None, *, settings: dict[str, Any]) -> None:
     """Serve the read-only `expand` tool to an MCP client, on standard input and output."""
     from attncompress.recall.mcp_server import serve
 
