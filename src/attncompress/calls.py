@@ -1,21 +1,30 @@
 """What a tool call does, and to which files, judged by common words in tool names and by shell commands."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, Literal
+
+from attncompress.text import ID_LENGTH
 
 Kind = Literal["recall", "instruction", "read", "diff", "search", "edit", "listing", "run"]
 
 # A command line that does several things counts as the first of these: the one that needs most care.
 _BY_CARE: tuple[Kind, ...] = ("recall", "instruction", "read", "diff", "search", "edit", "run", "listing")
 
+_INSTRUCTION_WORDS = {
+    "skill", "skills", "todo", "todos", "todowrite", "todoread", "subagent", "delegate", "question", "clarify",
+    "toolsearch", "requestuserinput", "slashcommand",
+}  # fmt: skip
+# Other tools have these words too, as terraform_plan does. They count only among words of the second set.
+_COMMON_INSTRUCTION_WORDS = {"plan", "task", "tasks", "agent", "agents", "ask", "goal", "rules"}
+_GENERIC_WORDS = {
+    "create", "get", "set", "update", "list", "read", "write", "new", "run", "start", "stop", "spawn", "wait", "close",
+    "resume", "send", "fetch", "enter", "exit", "mode", "output", "result", "done", "tracker", "tool", "user", "human",
+    "followup", "sub", "to", "for", "mcp", "functions",
+}  # fmt: skip
 _NAME_WORDS: dict[Kind, set[str]] = {
-    "recall": {"expand"},
-    "instruction": {
-        "skill", "skills", "todo", "todos", "todowrite", "todoread", "plan", "task", "agent", "agents", "subagent",
-        "delegate", "question", "ask", "goal", "rules", "toolsearch", "requestuserinput", "slashcommand",
-    },
+    "instruction": _INSTRUCTION_WORDS,
     "edit": {"edit", "multiedit", "write", "create", "replace", "insert", "patch", "undo"},
     "search": {"grep", "search"},
     "listing": {"glob", "ls", "list", "find"},
@@ -38,7 +47,10 @@ _RULE_FILE = re.compile(
 )
 _LOG_FILE = re.compile(r"\.(?:log|out|err|output)$")
 _PATCHED_FILE = re.compile(r"^(?:\*\*\* (?:Update|Add) File: |\+\+\+ b/)(\S+)", re.MULTILINE)
-_RECALL = re.compile(r"attncompress['\"]? expand\b|__expand\b")
+_RECALL = re.compile(r"attncompress(?:['\"]? |\w{0,40}?__)expand\b")
+_RECALL_ID = re.compile(rf"\s*[a-z2-7]{{{ID_LENGTH}}}\s*")
+_PLAIN_READ = re.compile(r"(?:cat|nl|head|tail|sed -n '?[\d,]+p'?)(?: +[\w./~@+=,-]+)+")
+_READING_TOOL = re.compile(r"(?:read|view|open)(?:_?file)?", re.IGNORECASE)
 _SCRIPTED_COMMAND = re.compile(r"""\b(?:cmd|command)["']?\s*:\s*(["'`])((?:(?!\1)[^\\]|\\.)*+)\1""")
 _SHELL_WORD = re.compile(r"""'[^']*+'|"(?:[^"\\]++|\\.)*+"|&&|\|\||<<|\d?>+&?|[;|\n]|[^\s;|&<>'"()]++""")
 _FILE_NAME = re.compile(r"[\w.~/@+-]*[./][\w.~/@+-]*[A-Za-z]\d?|[A-Z][a-z]+file")
@@ -51,28 +63,43 @@ class Purpose:
     kind: Kind
     reads: tuple[str, ...] = ()
     writes: tuple[str, ...] = ()
+    only_reads: bool = False
+    """It surely does nothing else, so making it again is harmless."""
 
 
 def classify(name: str, arguments: dict[str, Any]) -> Purpose:
-    command = command_in(arguments)
-    path = _first(arguments, _PATH_KEYS)
-    # An editor tool names its operation in `command`.
-    kind = _named_kind(command) if path and command.isidentifier() else _named_kind(name)
-    if kind in ("recall", "instruction"):
+    if _is_recall_tool(name, arguments):
+        return Purpose("recall")
+    command, path = command_in(arguments), _first(arguments, _PATH_KEYS)
+    name = _operation(arguments) or name
+    if (kind := _named_kind(name)) == "instruction":
         return Purpose(kind)
     if patched := _PATCHED_FILE.findall(command or _first(arguments, ("patch", "patchText"))):
         return Purpose("edit", writes=tuple(patched))
     if kind == "edit" and path:
         return Purpose(kind, writes=(path,))
     if kind == "read" or (path and not kind):
-        return _reading((path,) if path else ())
+        return replace(_reading((path,) if path else ()), only_reads=bool(path and _READING_TOOL.fullmatch(name)))
     if command and not path:
-        return _script_purpose(command[:_PARSED_CHARS])
+        return replace(_script_purpose(command[:_PARSED_CHARS]), only_reads=bool(_PLAIN_READ.fullmatch(command)))
     return Purpose(kind if kind in ("search", "listing") else "run")
 
 
 def command_in(arguments: dict[str, Any]) -> str:
-    return _first(arguments, _COMMAND_KEYS)
+    return "" if _operation(arguments) else _first(arguments, _COMMAND_KEYS)
+
+
+def _operation(arguments: dict[str, Any]) -> str:
+    """An editor tool names its operation in `command`."""
+    command = _first(arguments, _COMMAND_KEYS)
+    return command if command.isidentifier() and _first(arguments, _PATH_KEYS) else ""
+
+
+def _is_recall_tool(name: str, arguments: dict[str, Any]) -> bool:
+    """Clients put a server's name before ours, and other servers have an `expand` too."""
+    if not name.endswith("expand"):
+        return False
+    return name == "expand" or "attncompress" in name or bool(_RECALL_ID.fullmatch(str(arguments.get("id"))))
 
 
 def same_file(one: str, other: str) -> bool:
@@ -96,6 +123,9 @@ def _first(arguments: dict[str, Any], keys: tuple[str, ...]) -> str:
 def _named_kind(name: str) -> Kind | None:
     found = [word.lower() for word in _NAME_WORD.findall(name.rpartition("__")[2])]
     words = {*found, "".join(found)}
+    particular = {word.lower() for word in _NAME_WORD.findall(name)} - _GENERIC_WORDS
+    if particular and particular <= _COMMON_INSTRUCTION_WORDS:
+        return "instruction"
     return next((kind for kind, known in _NAME_WORDS.items() if words & known), None)
 
 

@@ -1,25 +1,28 @@
 """The pipeline: request, history, schedule, store, request."""
 
+import logging
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self, TypedDict, Unpack, get_args
 
-from attncompress import formats
-from attncompress.errors import SettingsError
-from attncompress.excerpt import excerpt
+from attncompress import deadline, formats
+from attncompress.binding import is_bound
+from attncompress.errors import SettingsError, StoreError
+from attncompress.excerpt import Place, excerpt
 from attncompress.formats import Request
 from attncompress.methods import build_schedule
-from attncompress.prices import prices_for
+from attncompress.prices import Usage, prices_for
 from attncompress.reading import Reader
-from attncompress.render import Cut, Recall
+from attncompress.render import Cut, Recall, readable
 from attncompress.result import Result, summarise
-from attncompress.schedule.base import Decision, Schedule, Situation, Terms
-from attncompress.settings import Edits, RecallKind, load_settings
+from attncompress.schedule.base import Closable, Decision, Schedule, Situation, Terms, Work
+from attncompress.settings import Edits, RecallKind, ignored_settings, load_settings
 from attncompress.store import open_store
-from attncompress.store.lineage import Lineage
-from attncompress.store.plans import Plan, Plans
+from attncompress.store.lineage import Lineage, output_ids
+from attncompress.store.plan import Plan
+from attncompress.store.plans import Plans
 from attncompress.text import digest
 
 Payload = Sequence[Mapping[str, Any]] | Mapping[str, Any]
@@ -27,6 +30,8 @@ Payload = Sequence[Mapping[str, Any]] | Mapping[str, Any]
 
 # These say where and how fast the work is done, not what is decided.
 _OPERATIONAL = {"store", "store_limit_mb", "store_days", "device", "kv_budget_mb", "deadline", "recall", "edits"}
+
+log = logging.getLogger(__name__)
 
 
 class Options(TypedDict, total=False):
@@ -53,6 +58,8 @@ class Compressor:
 
     def __init__(self, *, reader: Reader | None = None, **settings: Any) -> None:
         self.settings = load_settings(**settings)
+        if ignored := ignored_settings(self.settings):
+            log.warning("the method %s ignores %s", self.settings.method, ", ".join(ignored))
         self.store = open_store(self.settings)
         self.plans = Plans(self.store)
         self._schedule: Schedule = build_schedule(self.settings, reader)
@@ -60,48 +67,79 @@ class Compressor:
     def compress(self, messages: Payload, **options: Unpack[Options]) -> Result:
         """Return the request to send in place of this one, which is left as it is."""
         started = time.perf_counter()
-        request, terms, lineage = self._open(messages, options)
+        request, lineage = self._open(messages, options)
+        if request.is_compacting or request.is_held_by_server:
+            return self.hold(messages, **options)
         previous = self.plans.find(lineage)
+        terms = self._terms(request, options, previous)
         retried = previous.decision if previous and lineage.is_retry_of(previous) else None
         decision = retried or self._schedule(_situation(request, terms, lineage, previous))
-        plan = lineage.plan(decision, previous)
+        deadline.check()
+        plan = _plan(lineage, terms, decision, previous)
         if not options.get("dry_run"):
             # A retry is saved again for its time: it has refreshed the provider's cache.
-            plan = self.plans.save(lineage, plan, overrule=retried is not None)
-        return summarise(request, terms, plan, previous, decision.work, time.perf_counter() - started)
+            plan = self.plans.save(lineage, plan, previous, overrule=retried is not None)
+        work = Work() if retried else decision.work
+        return summarise(request, terms, lineage, plan, previous, work, time.perf_counter() - started)
 
-    def hold(self, messages: Payload, *, uncut: bool = False, **options: Unpack[Options]) -> Result:
+    def hold(
+        self, messages: Payload, *, uncut: bool = False, drop_thinking: bool = False, **options: Unpack[Options]
+    ) -> Result:
         """Make no new cut: earlier cuts stay and new outputs go whole. Works while the store is down.
 
-        This is the fall-back for when `compress` fails or takes too long; a `compress` of the same
-        request that ends later yields to it. `uncut` drops the earlier cuts too, for good.
+        This is the fall-back for when `compress` fails or takes too long; a `compress` of the same request that ends
+        later yields to it. `uncut` drops the earlier cuts too, and `drop_thinking` all thinking so far, for good.
         """
         started = time.perf_counter()
-        request, terms, lineage = self._open(messages, options)
-        previous = self.plans.find_despite_failure(lineage)
+        request, lineage = self._open(messages, options)
+        previous = None if request.is_held_by_server else self.plans.find_despite_failure(lineage)
+        terms = self._terms(request, options, previous)
         decision = previous.decision if previous and not uncut else Decision()
-        plan = lineage.plan(decision, previous)
-        if not options.get("dry_run"):
-            plan = self.plans.save_despite_failure(lineage, plan, overrule=uncut)
-        return summarise(request, terms, plan, previous, decision.work, time.perf_counter() - started)
+        if drop_thinking:
+            decision = replace(decision, thinking_from=len(request.history.turns))
+        plan = _plan(lineage, terms, decision, previous)
+        if not (options.get("dry_run") or request.is_held_by_server):
+            plan = self.plans.save_despite_failure(lineage, plan, previous, overrule=uncut or drop_thinking)
+        result = summarise(request, terms, lineage, plan, previous, Work(), time.perf_counter() - started)
+        result.stats.voids_reasoning = False  # `uncut` is for going back to what the reasoning was bound to.
+        return result
+
+    def observe(
+        self,
+        result: Result,
+        *,
+        input_tokens: int,
+        cache_read_tokens: int | None = None,
+        cache_write_tokens: int = 0,
+        output_tokens: int = 0,
+    ) -> None:
+        """Tell what the provider counted for this result's request. `input_tokens` includes the cached ones."""
+        result.plan.usage = Usage(input_tokens, cache_read_tokens, cache_write_tokens, output_tokens)
+        try:
+            self.plans.save_usage(result.owner, result.plan)
+        except StoreError as error:
+            log.warning("only this process knows the usage of a reply: %s", error)
 
     def expand(
         self,
         id: str,
-        start: int | None = None,
-        end: int | None = None,
+        start: Place | None = None,
+        end: Place | None = None,
         *,
         pattern: str | None = None,
+        paged: bool = False,
         owner: str = "",
     ) -> str:
         """The original of a cut output: all of it, lines start to end (from 1, both included), or a search."""
-        return excerpt(self.plans.original(owner, id), start, end, pattern)
+        return readable(excerpt(self.plans.original(owner, id), start, end, pattern, paged))
 
     def cuts_of(self, conversation: str, *, owner: str = "") -> list[Cut]:
         """The cuts in the latest request of a conversation, which `Result.conversation` names."""
         return self.plans.latest_cuts(owner, conversation)
 
     def close(self) -> None:
+        if isinstance(self._schedule, Closable):
+            self._schedule.close()
         self.store.close()
 
     def __enter__(self) -> Self:
@@ -114,19 +152,23 @@ class Compressor:
     def _policy(self) -> str:
         return self.settings.model_dump_json(exclude=_OPERATIONAL)
 
-    def _open(self, messages: Payload, options: Options) -> tuple[Request, Terms, Lineage]:
+    def _open(self, messages: Payload, options: Options) -> tuple[Request, Lineage]:
         _check(options)
         request = formats.parse(messages, options.get("format"))
-        model = options.get("model") or request.model
-        terms = Terms(
-            model=model,
-            prices=prices_for(model, self.settings),
-            caching=request.caching,
-            recall=Recall(options.get("recall", self.settings.recall) or "none", options.get("recall_name")),
-            edits=options.get("edits") or self.settings.edits,
-        )
-        policy = digest(self._policy, model or "", repr(terms.recall), terms.edits)
-        return request, terms, Lineage(request.history, options.get("owner", ""), policy)
+        model, recall, edits = self._choices(request, options)
+        policy = digest(self._policy, model or "", repr(recall), edits)
+        return request, Lineage(request.history, options.get("owner", ""), policy)
+
+    def _choices(self, request: Request, options: Options) -> tuple[str | None, Recall, Edits]:
+        recall = Recall(options.get("recall", self.settings.recall) or "none", options.get("recall_name"))
+        return options.get("model") or request.model, recall, options.get("edits") or self.settings.edits
+
+    def _terms(self, request: Request, options: Options, previous: Plan | None) -> Terms:
+        model, recall, edits = self._choices(request, options)
+        caching = replace(request.caching, enabled=previous is None or previous.has_cache)
+        size = previous.usage.input if previous and previous.usage else request.history.tokens
+        prices = prices_for(model, self.settings, tokens=size, lifetime=caching.lifetime)
+        return Terms(model, prices, caching, recall, edits, references=not request.may_lose_outputs)
 
 
 def _check(options: Options) -> None:
@@ -135,6 +177,22 @@ def _check(options: Options) -> None:
     for name, choices in (("recall", get_args(RecallKind)), ("edits", get_args(Edits))):
         if (value := options.get(name)) is not None and value not in choices:
             raise SettingsError(f"{name}={value!r} is not valid: choose {', '.join(choices)}")
+
+
+def _plan(lineage: Lineage, terms: Terms, decision: Decision, previous: Plan | None) -> Plan:
+    turns = lineage.history.turns
+    if previous:
+        is_void = previous.restored and is_bound(lineage.history, terms.model)
+        earliest = len(turns) if is_void else previous.decision.thinking_from
+        decision = replace(decision, thinking_from=max(decision.thinking_from, earliest))
+    return Plan(
+        *(lineage.conversation(previous), lineage.spines[-1], lineage.exacts[-1], lineage.policy),
+        turns=len(turns),
+        sent_at=time.time(),
+        decision=decision,
+        output_ids=list(map(output_ids, turns)),
+        cache_misses=previous.misses_with_reply if previous else 0,
+    )
 
 
 def _situation(request: Request, terms: Terms, lineage: Lineage, previous: Plan | None) -> Situation:

@@ -1,11 +1,13 @@
 """One view of a history, whatever its wire format: a task, then turns of actions and outputs."""
 
+import re
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from attncompress.calls import Purpose, classify
-from attncompress.text import Span, digest, estimate_tokens
+from attncompress.calls import Purpose, classify, command_in
+from attncompress.secrets import find_secrets
+from attncompress.text import Span, digest, estimate_tokens, merge_spans
 
 Message = dict[str, Any]
 Path = tuple[int | str, ...]
@@ -14,12 +16,23 @@ Path = tuple[int | str, ...]
 Slot = tuple[int, int]
 """Names an output: its turn, and its position among that turn's outputs. Both count from 0."""
 
+MASK = "\ufdd0"
+"""Stands for each character of a secret in the store. Unicode reserves it, and the next, for such inner uses."""
+_RESERVED = re.compile("[\ufdd0\ufdd1]+")
+
 
 @dataclass(frozen=True)
 class Call:
     name: str
     arguments: dict[str, Any]
     """Free-form input, which is not a JSON object, is under the key "input"."""
+    by_program: bool = False
+    """A program at the provider made this call and reads its result. The model sees neither."""
+
+    @cached_property
+    def command(self) -> str:
+        """The shell command or script that it runs, if any."""
+        return command_in(self.arguments)
 
     @cached_property
     def purpose(self) -> Purpose:
@@ -58,9 +71,27 @@ class Output:
         return self.slot[0]
 
     @cached_property
-    def id(self) -> str:
-        """The recall id. It derives from the text, so only someone who saw the text can know it."""
+    def digest(self) -> str:
         return digest(self.text)
+
+    @cached_property
+    def secrets(self) -> list[Span]:
+        reserved = [] if self.text.isascii() else [run.span() for run in _RESERVED.finditer(self.text)]
+        return merge_spans([*find_secrets(self.text), *reserved])
+
+    @cached_property
+    def masked(self) -> str:
+        """What may be stored: the text with its secrets blanked out, and every line and character in its place."""
+        pieces, position = [], 0
+        for start, end in self.secrets:
+            pieces += [self.text[position:start], re.sub(".", MASK, self.text[start:end])]
+            position = end
+        return "".join([*pieces, self.text[position:]])
+
+    @cached_property
+    def id(self) -> str:
+        """The recall id. Only someone who saw the text can know it, and it gives no way to guess a secret."""
+        return digest(self.masked) if self.secrets else self.digest
 
     @cached_property
     def tokens(self) -> int:
@@ -80,6 +111,10 @@ class Turn:
     """People's messages after the outputs."""
     signed: bool = False
     """It holds signed thinking, which a provider may bind to everything before it."""
+    serials: list[str] = field(default_factory=list)
+    """The ids of its calls."""
+    wrapper_tokens: int = 0
+    """Size of the JSON around its outputs."""
 
     @property
     def action(self) -> str:
@@ -89,7 +124,8 @@ class Turn:
     @cached_property
     def fixed_tokens(self) -> int:
         """Size of all that is never cut."""
-        return estimate_tokens(self.action) + sum(map(estimate_tokens, self.notes))
+        written = "\n".join([self.said, *(call.text for call in self.calls if not call.by_program)])
+        return estimate_tokens(written) + sum(map(estimate_tokens, self.notes)) + self.wrapper_tokens
 
 
 @dataclass

@@ -8,7 +8,8 @@ from attncompress.formats import Request
 from attncompress.history import Message
 from attncompress.render import Cut, sent_tokens
 from attncompress.schedule.base import Terms, Work
-from attncompress.store.plans import Plan
+from attncompress.store.lineage import Lineage
+from attncompress.store.plan import Plan
 from attncompress.text import estimate_tokens
 
 
@@ -37,21 +38,33 @@ class Result:
     format: str
     conversation: str
     request: Request = field(repr=False, compare=False)
-    """The request as it was parsed, for the proxy and the adapters. Not a stable interface."""
+    """The request as it was parsed, for the proxy and the adapters. Like all that follows, not a stable interface."""
+    terms: Terms = field(repr=False, compare=False)
+    plan: Plan = field(repr=False, compare=False)
+    owner: str = field(repr=False, compare=False)
+    client_edited: bool = field(repr=False, compare=False)
+    """The client has itself changed something that it sent before."""
 
 
-def summarise(request: Request, terms: Terms, plan: Plan, previous: Plan | None, work: Work, seconds: float) -> Result:
+def summarise(
+    request: Request, terms: Terms, lineage: Lineage, plan: Plan, previous: Plan | None, work: Work, seconds: float
+) -> Result:
     history, decision = request.history, plan.decision
-    messages = request.rewritten(decision.cuts, decision.anchors, decision.dropped_turns, decision.summary)
+    messages = request.rewritten(
+        decision.cuts, decision.anchors, decision.dropped_turns, decision.summary, decision.thinking_from
+    )
     sizes = [turn.fixed_tokens + sum(sent_tokens(o, decision.cuts) for o in turn.outputs) for turn in history.turns]
     sent = history.opening_tokens + estimate_tokens(decision.summary) + sum(sizes[decision.dropped_turns :])
     stats = Stats(**asdict(work), raw_tokens=history.tokens, sent_tokens=sent, seconds=seconds)
     if previous and (first := _first_edited_turn(plan, previous)) is not None:
         stats.edited = True
         stats.rewritten_tokens = sum(sizes[max(first, decision.dropped_turns) : previous.turns])
-        stats.voids_reasoning = first < first_editable_turn(history, terms.model)
+        last_bound = first_editable_turn(history, terms.model)
+        stats.voids_reasoning = first < last_bound and decision.thinking_from <= last_bound
     cuts = [decision.cuts[slot] for slot in sorted(decision.cuts)]
-    return Result(messages, request.body_with(messages), cuts, stats, request.format, plan.conversation, request)
+    client_edited = previous is not None and bool(previous.exact) and not lineage.is_exact(previous)
+    public = (messages, request.body_with(messages), cuts, stats, request.format, plan.conversation)
+    return Result(*public, request, terms, plan, lineage.owner, client_edited)
 
 
 def _first_edited_turn(plan: Plan, previous: Plan) -> int | None:

@@ -110,6 +110,30 @@ class Settings(BaseSettings):
     store_days: float = Field(30, gt=0, description="Days until an unused conversation expires.")
 
 
+_WITH_A_MODEL = ("auto", "paper")
+_USED_BY: dict[tuple[str, ...], tuple[str, ...]] = {
+    ("arrival", "max_context", "protect", "deadline"): ("auto",),
+    ("window", "threshold", "layers", "segmenter", "scorer", "schedule"): ("paper",),
+    ("edits", "scoring_model", "scoring_context", "kv_budget_mb", "reuse"): _WITH_A_MODEL,
+    ("device",): (*_WITH_A_MODEL, "lingua"),
+    ("ratio",): (*_WITH_A_MODEL, "random", "lingua"),
+    ("llm_url", "llm_model"): ("llmsummary", "agentdiet"),
+}
+# A method that has no model does as these ask.
+_NO_MODEL = (("scoring_model", "none"), ("deadline", 0))
+
+
+def ignored_settings(settings: Settings) -> list[str]:
+    """Those that have been changed, and make no difference to the chosen method."""
+    unused = [name for names, methods in _USED_BY.items() if settings.method not in methods for name in names]
+    values = ((name, getattr(settings, name)) for name in unused)
+    return [
+        name
+        for name, value in values
+        if value != Settings.model_fields[name].default and (name, value) not in _NO_MODEL
+    ]
+
+
 def config_path() -> Path:
     return Path(os.environ.get("ATTNCOMPRESS_CONFIG") or platformdirs.user_config_path("attncompress") / "config.toml")
 
@@ -133,6 +157,13 @@ def _read_config() -> dict[str, Any]:
     if not path.exists() and not os.environ.get("ATTNCOMPRESS_CONFIG"):
         return {}
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        config = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (OSError, ValueError) as error:
         raise SettingsError(f"cannot read the settings file {path}: {error}") from None
+    # Recall runs in other folders than the proxy, so a path in the file is relative to the file.
+    store, model = config.get("store"), config.get("scoring_model")
+    if isinstance(store, str) and store and not store.startswith("~") and ":" not in store:
+        config["store"] = str(path.absolute().parent / store)
+    if isinstance(model, str) and model not in ("", "auto", "none") and os.path.isdir(path.parent / model):  # noqa: PTH112
+        config["scoring_model"] = str(path.absolute().parent / model)
+    return config

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from collections.abc import Iterable
 
 BYTES_PER_TOKEN = 4
 ID_LENGTH = 13
@@ -25,6 +26,16 @@ def from_bytes(data: bytes) -> str:
 def split_lines(text: str) -> list[str]:
     """Lines with their endings. Only a line feed ends one, as for `sed` and `cat -n`."""
     return _LINE.findall(text)
+
+
+def merge_spans(spans: Iterable[Span]) -> list[Span]:
+    merged: list[Span] = []
+    for start, end in sorted(spans):
+        if merged and start <= merged[-1][1]:
+            merged[-1] = (merged[-1][0], max(end, merged[-1][1]))
+        elif start < end:
+            merged.append((start, end))
+    return merged
 
 
 def estimate_tokens(text: str) -> int:

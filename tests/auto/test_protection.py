@@ -1,5 +1,3 @@
-from pathlib import Path
-
 import pytest
 
 from tests.auto.helpers import auto, cut_turns, read, replay, write
@@ -37,17 +35,6 @@ def test_a_cut_view_returns_when_the_client_points_back_to_it():
     steps = [read("a.py", source(100)), *small_steps(8), read("a.py", "File unchanged since last read.")]
     *_, before, after = replay(steps)
     assert (cut_turns(before), cut_turns(after)) == ([0], [])
-
-
-@pytest.mark.parametrize("method", ["auto", "obsmask"])
-def test_a_secret_never_reaches_the_store(method):
-    key = "sk-" + "a1B2" * 8
-    with auto(method=method, edits="always", recall="tool", max_context=100) as compressor:
-        result = compressor.compress(
-            build([run("env", f"{log()}KEY={key}\n"), run("make", log(name="b")), *small_steps(2)])
-        )
-    assert cut_turns(result) == [1]
-    assert not any(key.encode() in file.read_bytes() for file in Path(compressor.settings.store).parent.iterdir())
 
 
 @pytest.mark.parametrize(

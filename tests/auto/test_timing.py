@@ -3,8 +3,6 @@ from itertools import pairwise
 
 import pytest
 
-from attncompress.binding import is_bound
-from attncompress.formats import parse
 from tests.auto.helpers import MODEL, auto, cut_turns, edited_at, replay
 from tests.histories import build, log, requests, run, small_steps
 
@@ -44,11 +42,6 @@ def test_free_edits_are_made_at_once(free):
     assert edited_at(replay(working(5, said_lines=200), **free)) == [3, 4, 5]
 
 
-def test_a_claude_request_with_no_breakpoint_has_no_cache_to_lose():
-    messages = build(working(5, said_lines=200), "anthropic")
-    assert cut_turns(auto().compress({"model": MODEL, "messages": messages})) == [0, 1, 2]
-
-
 @pytest.mark.parametrize(("ttl", "turns"), [("5m", [0, 1, 2, 3]), ("1h", [])])
 def test_an_expired_cache_makes_an_edit_free(monkeypatch, ttl, turns):
     compressor = auto()
@@ -75,24 +68,6 @@ def test_outputs_after_the_last_bound_reasoning_may_be_edited():
 
 def test_opting_in_reports_the_loss():
     assert replay(working(3, thinking=True), "anthropic", "claude-opus-5-5", edits="always")[-1].stats.voids_reasoning
-
-
-@pytest.mark.parametrize(
-    ("model", "bound"),
-    [
-        ("claude-3-7-sonnet-20250219", False),
-        ("us.anthropic.claude-sonnet-4-5-20250929-v1:0", False),
-        ("claude-opus-5", False),
-        ("claude-opus-5-20260601", False),
-        ("claude-opus-5-5", True),
-        ("anthropic/claude-sonnet-5.5", True),
-        ("claude-fable-5-1", True),
-        ("claude-opus-6", True),
-        ("my-gateway-alias", True),
-    ],
-)
-def test_which_models_bind(model, bound):
-    assert is_bound(parse(build(small_steps(1, thinking=True), "anthropic")).history, model) == bound
 
 
 @pytest.mark.parametrize("taken", [1, 2])

@@ -128,11 +128,45 @@ def test_the_sdks_reply_objects_are_accepted():
 
 
 @pytest.mark.parametrize(
-    "payload", ["text", 3, {"contents": []}, [1], [{"text": "hi"}], [{"role": "user", "parts": []}], [{"role": "bot"}]]
+    "payload",
+    [
+        "text",
+        3,
+        {"contents": []},
+        [1],
+        [{"text": "hi"}],
+        [{"role": "user", "parts": []}],
+        [{"role": "bot"}],
+        [{"role": "user", "content": [{"text": "hi"}]}],
+    ],
 )
 def test_an_unknown_format_is_refused(payload):
     with pytest.raises(FormatError, match="unknown format"):
         compress(payload)
+
+
+FOREIGN = {
+    "converse": [
+        {"role": "user", "content": [{"text": "Go."}]},
+        {"role": "assistant", "content": [{"toolUse": {"toolUseId": "1", "name": "bash", "input": {}}}]},
+        {"role": "user", "content": [{"toolResult": {"toolUseId": "1", "content": [{"text": log()}]}}]},
+    ],
+    "ai-sdk": [{"role": "tool", "content": [{"type": "tool-result", "toolCallId": "1", "output": {"value": "x"}}]}],
+    "gemini": [{"role": "user", "parts": [{"text": "Go."}]}],
+}
+
+
+@pytest.mark.parametrize("format", [None, *FORMATS])
+@pytest.mark.parametrize("name", FOREIGN)
+def test_a_foreign_history_is_not_taken_for_one_of_ours(name, format):
+    with pytest.raises(FormatError, match="unknown format"):
+        compress({"system": [{"text": "Be good."}], "messages": FOREIGN[name]}, format=format)
+
+
+def test_the_json_around_an_output_counts():
+    document = json.dumps({"note": log(8), "rows": [{"row": n} for n in range(20_000)]})
+    stats = Compressor(scoring_model="none", max_context=5000).compress(build([run("curl db", document)])).stats
+    assert stats.raw_tokens == pytest.approx(len(document) / 4, rel=0.01) and stats.over_context
 
 
 @pytest.mark.parametrize("odd", [None, 7, [None, 7, {"type": "text"}], {"a": 1}])

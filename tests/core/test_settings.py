@@ -64,3 +64,16 @@ def test_the_manual_lists_every_setting():
 def test_torch_is_imported_only_to_run_a_model():
     program = "import sys, attncompress; attncompress.Compressor().compress([]); sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", program], check=False).returncode == 0
+
+
+def test_a_relative_store_in_the_file_is_relative_to_the_file(tmp_path, monkeypatch):
+    monkeypatch.delenv("ATTNCOMPRESS_STORE")
+    (tmp_path / "config.toml").write_text('store = "data/cuts.db"')
+    monkeypatch.chdir("/")
+    assert Compressor().settings.store == str(tmp_path / "data/cuts.db")
+
+
+def test_settings_that_the_method_ignores_are_named(caplog):
+    Compressor(window=5, tail=3, llm_model="m")
+    Compressor(method="obsmask", scoring_model="none", max_context=9000)
+    assert caplog.messages == ["the method auto ignores window, llm_model", "the method obsmask ignores max_context"]

@@ -48,7 +48,7 @@ def test_a_failed_recall_is_an_error_result_and_no_exception(mock):
     mock.script = Reading(recall=lambda _: expand("unknown"))
     messages = agent("openai:gpt-4.1", CompressionMiddleware()).invoke(TASK)["messages"]
     assert messages[-2].status == "error"
-    assert "run the tool again" in mock.script.recalled
+    assert "has expired" in mock.script.recalled
 
 
 def test_markers_name_no_tool_that_another_middleware_removed(mock):
@@ -58,7 +58,7 @@ def test_markers_name_no_tool_that_another_middleware_removed(mock):
 
     mock.script = Reading(recall=None)
     agent("openai:gpt-4.1", without_expand, CompressionMiddleware()).invoke(TASK)
-    assert mock.requests[-1].results[0].startswith("[Partial output. For cut lines rerun the tool.")
+    assert mock.requests[-1].results[0].startswith("[Partial output. The cut lines are not available.")
 
 
 def test_a_baseline_that_drops_turns(mock, tmp_path):

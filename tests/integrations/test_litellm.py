@@ -129,7 +129,7 @@ def test_where_a_hidden_turn_is_unsafe_no_recall_is_offered(gateway, upstream, f
     send(gateway, format, model, **rest)
     (seen,) = upstream.requests
     assert seen.tools == ["bash"]
-    assert seen.results[0].startswith("[Partial output. For cut lines rerun the tool.")
+    assert seen.results[0].startswith("[Partial output. The cut lines are not available.")
 
 
 def test_a_streaming_client_with_our_mcp_tool_gets_its_recalls_answered(gateway, upstream):

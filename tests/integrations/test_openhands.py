@@ -47,7 +47,7 @@ def test_async_runs_leave_the_event_loop_free(mock, monkeypatch):
 def test_without_the_tool_markers_do_not_name_it(mock):
     mock.script = Reading(recall=None)
     started(agent(condenser=CompressionCondenser())).run()
-    assert mock.requests[-1].results[0].startswith("[Partial output. For cut lines rerun the tool.")
+    assert mock.requests[-1].results[0].startswith("[Partial output. The cut lines are not available.")
 
 
 @pytest.mark.parametrize("thinking", [None, "Hm."])

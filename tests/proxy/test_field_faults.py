@@ -62,7 +62,7 @@ def test_04_markers_work_after_a_restart_or_on_another_replica(start, mock):
     assert extends(after, before)
     assert recall(other, after.results[0], "200-210") == "".join(split_lines(LOG)[199:210])
     unknown = other.get(f"/t/{VIEW}/v1/expand/aaaaaaaaaaaaa")
-    assert unknown.status_code == 404 and "run the tool again" in unknown.json()["error"]["message"]
+    assert unknown.status_code == 404 and "has expired" in unknown.json()["error"]["message"]
 
 
 def test_05_no_tool_is_added_and_recall_is_not_offered_to_an_agent_without_it(start, mock):

@@ -1,7 +1,9 @@
 """Crowds, crashes, lost stores, and models that bind their reasoning."""
 
+import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from itertools import pairwise
 from types import SimpleNamespace
 
@@ -10,7 +12,7 @@ import httpx
 import pytest
 from starlette.responses import JSONResponse
 
-from attncompress import Compressor, ModelError, StoreError
+from attncompress import Compressor, ModelError, StoreError, deadline
 from attncompress.proxy import rewrite
 from attncompress.render import GAP, NOTICE
 from tests.histories import log, run, small_steps
@@ -82,6 +84,58 @@ def test_a_mismatch_that_the_client_caused_reaches_it_and_costs_no_cut(proxy, mo
     assert refused.status_code == 400 and refused.json()["error"]["message"] == mock.rejected[0]
     agent.work(proxy, ["ok"])
     assert GAP.search(mock.requests[-1].results[0]) and not proxy.totals(4)["resent"]
+
+
+@pytest.mark.parametrize("stays_full", [False, True])
+def test_a_bound_conversation_goes_on_whatever_the_store_has_lost(start, mock, monkeypatch, caplog, stays_full):
+    def full(*_, **__):
+        raise StoreError("the store is full")
+
+    proxy, agent = start(), Agent(mock)
+    agent.work(proxy, logs(2))
+    with monkeypatch.context() as patch:
+        patch.setattr(proxy.compressor.store, "save", full)
+        agent.work(proxy, [log(400, "whole")])
+    agent.work(proxy, ["ok", "ok"])
+    proxy.totals(5)
+    proxy.compressor.store.purge()
+    resumed = start()
+    if stays_full:
+        monkeypatch.setattr(resumed.compressor.store, "save", full)
+    agent.work(resumed, ["ok"])
+    refusals = len(mock.rejected)
+    assert refusals and "without the thinking so far" in caplog.text
+    agent.work(resumed if stays_full else start(), logs(3, name="later"))
+    assert len(mock.rejected) == refusals and mock.requests[-1].usage.read
+    assert mock.requests[-1].raw.count(b'"signature"') == 3
+
+
+def test_thinking_that_is_on_by_default_is_dropped_when_an_edit_voids_it(start, mock):
+    agent = Agent(mock)
+    explicit = agent.request
+    agent.request = lambda: {key: value for key, value in explicit().items() if key != "thinking"}
+    agent.work(start(arrival="none", edits="always"), logs(6))
+    assert mock.requests[-1].dropped and not mock.rejected
+
+
+def test_no_request_waits_for_a_locked_store_past_the_timeout(start, mock):
+    proxy = start(timeout=2)
+    proxy.ask()
+    proxy.totals(1)
+    with closing(sqlite3.connect(proxy.compressor.settings.store, isolation_level=None)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        with ThreadPoolExecutor(8) as pool:
+            # Each would wait 5 s for the lock, in turn.
+            replies = list(pool.map(lambda n: proxy.ask([*ONE_LOG, run("make", log(400, f"n{n}"))]), range(8)))
+    assert max(reply.elapsed.total_seconds() for reply in replies) < 5
+    assert {seen.results[0] for seen in mock.requests} == {mock.requests[0].results[0]} != {LOG}
+
+
+def test_work_that_has_timed_out_stops_and_stores_nothing():
+    compressor, request = Compressor(scoring_model="none", recall="tool"), body()
+    with deadline.time_limit(0), pytest.raises(TimeoutError):
+        compressor.compress(request)
+    assert compressor.hold(request).cuts == []
 
 
 def test_voided_thinking_is_still_dropped_after_edits_are_turned_off(start, mock):

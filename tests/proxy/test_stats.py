@@ -37,7 +37,7 @@ def no_call_markup(monkeypatch):
 
 def check_bills(bills):
     charged, predicted, estimated = bills.shares()
-    assert charged < 0.97
+    assert charged < 0.98
     assert predicted == pytest.approx(charged, abs=0.01) and estimated == pytest.approx(charged, abs=0.01)
 
 

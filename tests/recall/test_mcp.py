@@ -26,5 +26,5 @@ def test_the_official_client_lists_one_read_only_tool_and_recalls(compressor, st
     assert (declared["name"], declared["annotations"]["readOnlyHint"]) == ("expand", True)
     texts = [answer["content"][0]["text"] for answer in answers]
     assert texts[:2] == ["".join(split_lines(LOG)[99:120]), "half ?"]
-    assert "run the tool again" in texts[2]
+    assert "has expired" in texts[2]
     assert [answer["isError"] for answer in answers] == [False, False, True]

@@ -33,7 +33,7 @@ def test_a_call_and_a_command_line_get_the_same_exact_text(compressor, stored, a
 @pytest.mark.parametrize(
     ("call", "advice"),
     [
-        ({"id": "aaaaaaaaaaaaa"}, "run the tool again"),
+        ({"id": "aaaaaaaaaaaaa"}, "has expired"),
         ({}, "give the id"),
         ("attncompress expand ID --lines A-B", "write it as 10-40"),
         ("attncompress expand ID --lines 500-600", "has lines 1-400"),
@@ -59,7 +59,7 @@ def test_a_server_answers_for_its_token_only(compressor):
         assert ask(mine).text == LOG
         assert ask(mine, lines="-2").text == "".join(LINES[:2])
         assert ask(mine, lines="20-", pattern="step 2.:.*|#&").text.count("\n") == 10
-        assert "run the tool again" in ask(other).text
+        assert "has expired" in ask(other).text
         assert "token is missing or wrong" in ask("wrong").text
         assert "is not an id" in ask(mine, id="../../health").text
     text, failed = ask(mine)

@@ -11,6 +11,7 @@ import pytest
 from attncompress import StoreError, UnknownIdError
 from attncompress.store.base import DAY, IDLE_SECONDS, Record, Tally
 from tests import histories
+from tests.histories import log
 from tests.store.samples import LOG, alive, compressor, filler, record, request
 
 
@@ -257,3 +258,25 @@ def test_the_commands_expand_and_purge(place):
         assert "1 conversation" in run("purge")
         with pytest.raises(UnknownIdError):
             running.expand(cut.id)
+
+
+def test_conversations_with_the_same_first_turn_keep_their_cuts_without_the_store(place, monkeypatch):
+    def damaged(*_, **__):
+        raise StoreError("the store is damaged")
+
+    with compressor(place.address) as ours:
+        logs = [[LOG, log(600, name), log(600, f"{name}2")] for name in ("a", "b")]
+        before = [[ours.compress(request(*own[:count])) for count in (1, 2, 3)][-1] for own in logs]
+        monkeypatch.setattr(ours.store, "records", damaged)
+        assert [ours.hold(request(*own, "ok")).cuts for own in logs] == [result.cuts for result in before]
+
+
+def test_a_store_emptied_between_reading_and_saving_gets_every_original(place, monkeypatch):
+    with compressor(place.address) as ours:
+        logs = [log(600, f"n{n}") for n in range(4)]
+        ours.compress(request(*logs[:3]))
+        save = ours.store.save
+        monkeypatch.setattr(
+            ours.store, "save", lambda *a, **k: (monkeypatch.undo(), ours.store.purge(), save(*a, **k))[-1]
+        )
+        assert [ours.expand(cut.id) for cut in ours.compress(request(*logs)).cuts] == logs

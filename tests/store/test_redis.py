@@ -124,8 +124,8 @@ def test_purge_mends_a_damaged_store_and_leaves_other_keys(in_redis):
 
 
 def test_a_later_format_is_refused(in_redis):
-    in_redis.client.set(f"{PREFIX}format", 2)
-    with one_line_without_password(StoreError, "has format 2; upgrade attncompress"):
+    in_redis.client.set(f"{PREFIX}format", 99)
+    with one_line_without_password(StoreError, "has format 99; upgrade attncompress"):
         in_redis.open().records("", ["spine-a"])
 
 

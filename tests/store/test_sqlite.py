@@ -194,8 +194,8 @@ def test_a_later_format_is_refused(in_sqlite):
     store.save("", record("a"), {})
     store.close()
     with closing(sqlite3.connect(in_sqlite.address)) as db:
-        db.execute("PRAGMA user_version = 2")
-    with pytest.raises(StoreError, match="has format 2; upgrade attncompress"):
+        db.execute("PRAGMA user_version = 99")
+    with pytest.raises(StoreError, match="has format 99; upgrade attncompress"):
         store.size()
 
 

@@ -5,6 +5,7 @@ import typer
 
 from attncompress.cli.options import STORE_SETTINGS, ServerUrl, with_settings
 from attncompress.excerpt import excerpt, parse_lines
+from attncompress.render import readable
 from attncompress.settings import load_settings
 from attncompress.store import open_store
 from attncompress.store.plans import Plans
@@ -16,16 +17,20 @@ def command(
     id: Annotated[str, typer.Argument(metavar="ID", help="The id in the first line of a cut output.")],
     lines: Annotated[str | None, typer.Option(metavar="A-B", help="Only these lines.")] = None,
     pattern: Annotated[str | None, typer.Option(metavar="REGEX", help="Only the lines that match.")] = None,
+    everything: Annotated[bool, typer.Option("--all", help="All that was asked for, not one page of it.")] = False,
     url: ServerUrl = None,
     *,
     settings: dict[str, Any],
 ) -> None:
     """Print the original text of a cut output."""
     start, end = parse_lines(lines)
+    # Agents ask for lines or a pattern. Without either, a person or a script wants the whole text.
+    paged = bool(lines or pattern) and not everything
     if url:
         from attncompress.recall.remote import expand_from
 
-        text = expand_from(url, id, start, end, pattern=pattern)
+        text = expand_from(url, id, start, end, pattern=pattern, paged=paged)
     else:
-        text = excerpt(Plans(open_store(load_settings(**settings))).original("", id), start, end, pattern)
+        original = Plans(open_store(load_settings(**settings))).original("", id)
+        text = readable(excerpt(original, start, end, pattern, paged))
     sys.stdout.buffer.write(to_bytes(text))

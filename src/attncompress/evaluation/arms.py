@@ -1,7 +1,8 @@
 """The arms of the experiment: for each method, a ready compressor and its prices."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 from uuid import uuid4
 
@@ -22,7 +23,8 @@ _PLACES = {"store", "store_limit_mb", "store_days", "llm_url", "device", "kv_bud
 class Arm:
     label: str
     compressor: Compressor
-    prices: Prices
+    prices: Callable[[int], Prices]
+    """By the size of a request."""
     llm_prices: Prices
     scoring_price: float
 
@@ -49,7 +51,7 @@ def make_arms(methods: Sequence[str], shared: dict[str, Any], model: str, tariff
     variants = list({variant.label: variant for variant in (Variant.parse(text, shared) for text in methods)}.values())
     if len({slug(variant.label).lower() for variant in variants}) < len(variants):
         raise EvalError("two methods have names that differ only in case or punctuation")
-    prices = tariff.of_agent(model, load_settings(**shared))
+    prices = partial(tariff.of_agent, model, load_settings(**shared))
     readers: dict[str, LocalReader] = {}
     arms = []
     for variant in variants:
@@ -57,7 +59,7 @@ def make_arms(methods: Sequence[str], shared: dict[str, Any], model: str, tariff
         if settings.method in ("auto", "paper") and settings.scoring_model != "none":
             reader = readers.setdefault(settings.model_dump_json(include=_MODEL_SETTINGS), LocalReader(settings))
         compressor = Compressor(reader=reader, **_keywords(settings, model))
-        arms.append(Arm(variant.label, compressor, prices, _llm_prices(settings, prices), tariff.scoring))
+        arms.append(Arm(variant.label, compressor, prices, _llm_prices(settings, prices()), tariff.scoring))
     for reader in readers.values():
         reader.info()
     return arms

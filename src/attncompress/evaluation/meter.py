@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from threading import Lock
@@ -45,8 +45,8 @@ class Tariff:
     output: float | None = None
     scoring: float = 0.0
 
-    def of_agent(self, model: str, settings: Settings) -> Prices:
-        prices = prices_for(model, settings)
+    def of_agent(self, model: str, settings: Settings, tokens: int = 0) -> Prices:
+        prices = prices_for(model, settings, tokens=tokens)
         if self.input is not None:
             prices = replace(prices, input_per_token=self.input / 1e6)
         if self.output is not None:
@@ -90,7 +90,7 @@ class Meter(Adapter):
         owner: str,
         *,
         budget: Budget,
-        prices: Prices,
+        prices: Callable[[int], Prices],
         llm_prices: Prices,
         scoring_price: float,
     ) -> None:
@@ -122,17 +122,17 @@ class Meter(Adapter):
         """Count a reply, from its `usage` in any of the three formats."""
         reader = ReplyReader(httpx.Headers({"content-type": "application/json"}))
         reader.feed(json.dumps({"usage": reported}).encode())
-        if not (reported and (usage := reader.usage) and usage.total):
+        if not (reported and (usage := reader.usage) and usage.input):
             raise self.halt("the provider reports no token usage, so nothing can be priced or capped")
-        read, prices = usage.read or 0, self._prices
+        read, prices = usage.read or 0, self._prices(usage.input)
         # Some providers count reasoning in the total only.
         written = reported.get("output_tokens") or reported.get("completion_tokens") or 0
-        output = max(written, (reported.get("total_tokens") or 0) - usage.total)
-        billed = usage.total + read * (prices.read - 1) + usage.written * (prices.write - 1)
+        output = max(written, (reported.get("total_tokens") or 0) - usage.input)
+        billed = usage.input + read * (prices.read - 1) + usage.written * (prices.write - 1)
         cost = _dollars(prices, billed, output)
         self._budget.pay(cost)
         self._use.steps += 1
-        self._use.input_tokens += usage.total
+        self._use.input_tokens += usage.input
         self._use.cached_tokens += read
         self._use.output_tokens += output
         self._use.agent_cost += cost

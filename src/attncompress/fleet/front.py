@@ -17,7 +17,7 @@ from attncompress.fleet.peers import SharedPlans
 from attncompress.fleet.reader import RemoteReader
 from attncompress.fleet.replica import settle_in
 from attncompress.proxy import ProxyConfig, create_app
-from attncompress.store.lineage import Plan
+from attncompress.store.plan import Plan
 
 
 class ProxyReplica:

@@ -8,7 +8,7 @@ from ray.serve.exceptions import RayServeException
 from ray.serve.handle import DeploymentHandle
 
 from attncompress.store.base import Store
-from attncompress.store.lineage import Plan
+from attncompress.store.plan import Plan
 from attncompress.store.plans import Plans
 
 WAIT_SECONDS = 5.0

@@ -19,6 +19,7 @@ FORMATS: dict[str, Events] = {"chat": chat.events, "responses": responses.events
 
 _ROLES = ("system", "developer", "user", "assistant", "tool", "function")
 _ANTHROPIC_BLOCKS = ("tool_use", "tool_result", "thinking", "redacted_thinking")
+_FOREIGN_BLOCKS = {"toolUse", "toolResult", "functionCall", "functionResponse", "tool-call", "tool-result"}
 _EXPECTED = "expected OpenAI Chat Completions, OpenAI Responses or Anthropic Messages"
 
 
@@ -34,6 +35,7 @@ def parse(payload: Any, format: str | None = None) -> Request:
     if not isinstance(given, list | tuple):
         raise FormatError("unknown format: expected a list of messages, or an object with `messages` or `input`")
     messages = [_as_message(item, position) for position, item in enumerate(given)]
+    _refuse_foreign(messages)
     format = format or ("responses" if field == "input" else _detect(messages, body or {}))
     system = joined_text(body.get("system") or body.get("instructions")) if body else ""
     history = assemble(messages, FORMATS[format], system)
@@ -58,16 +60,26 @@ def _plain(value: Any) -> Any:
     return value.model_dump(mode="json", by_alias=True, exclude_unset=True, exclude=omitted)
 
 
+def _refuse_foreign(messages: Sequence[Message]) -> None:
+    """Other formats have roles and contents too. Read as one of ours, their results would pass for nothing."""
+    for position, message in enumerate(messages):
+        if "parts" in message and "content" not in message:
+            raise FormatError(f"unknown format: message {position} has `parts`, as Gemini's do; {_EXPECTED}")
+        for _, block in parts(message.get("content")):
+            if found := _FOREIGN_BLOCKS.intersection([str(block["type"])] if "type" in block else block):
+                raise FormatError(f"unknown format: message {position} has a `{min(found)}` block; {_EXPECTED}")
+
+
 def _detect(messages: Sequence[Message], body: Mapping[str, Any]) -> str:
     blocks = {str(block.get("type")) for message in messages for _, block in parts(message.get("content"))}
+    if "None" in blocks:
+        raise FormatError(f"unknown format: a content block has no type, as in Bedrock's Converse; {_EXPECTED}")
     if any(message.get("role") in ("tool", "function") or message.get("tool_calls") for message in messages):
         return "chat"
     if blocks.intersection(_ANTHROPIC_BLOCKS) or "system" in body:
         return "anthropic"
     if messages and not any(message.get("role") in _ROLES or "call_id" in message for message in messages):
         raise FormatError(f"unknown format: no message has a role that we know; {_EXPECTED}")
-    if any("parts" in message and "content" not in message for message in messages):
-        raise FormatError(f"unknown format: the messages have `parts`, as Gemini's do; {_EXPECTED}")
     if blocks & {"input_text", "output_text"} or any("role" not in message for message in messages):
         return "responses"
     return "chat"

@@ -8,6 +8,7 @@ from attncompress.formats.events import (
     Returned,
     Said,
     UserText,
+    is_by_program,
     joined_text,
     make_call,
     parts,
@@ -24,7 +25,8 @@ def events(message: Message, position: int) -> Iterator[Event]:
         yield Said(joined_text(content))
         for _, block in parts(content):
             if block.get("type") == "tool_use":
-                yield Said(call=make_call(block.get("name"), block.get("input")), call_id=block.get("id"))
+                call = make_call(block.get("name"), block.get("input"), is_by_program(block))
+                yield Said(call=call, call_id=block.get("id"))
             elif block.get("type") == "redacted_thinking" or block.get("signature"):
                 yield Said(signed=True)
     elif role == "user":

@@ -6,6 +6,7 @@ from attncompress.formats.events import Event, Instruction, Returned, Said, User
 from attncompress.formats.observations import observed_call
 from attncompress.formats.wrapped import unwrap
 from attncompress.history import Call, History, Message, Output, Path, Turn
+from attncompress.text import estimate_tokens
 
 Events = Callable[[Message, int], Iterator[Event]]
 
@@ -30,7 +31,8 @@ def assemble(messages: Sequence[Message], events: Events, system: str = "") -> H
                     speaking = True
                 case Returned() if turns:
                     call = calls.get(str(event.call_id), _UNKNOWN_CALL)
-                    _add_output(turns, event.text, event.path, call, event.failed)
+                    if not call.by_program:
+                        _add_output(turns, event.text, event.path, call, event.failed)
                     speaking = False
                 case UserText() if turns:
                     # An agent that has tool calls gets its results that way, so its user messages are a person's.
@@ -49,10 +51,14 @@ def _add_speech(turn: Turn, event: Said, calls: dict[str, Call]) -> None:
         turn.said = f"{turn.said}\n{event.text}" if turn.said else event.text
     if event.call:
         turn.calls.append(event.call)
+        turn.serials.append(str(event.call_id or ""))
         calls[str(event.call_id)] = event.call
 
 
 def _add_output(turns: list[Turn], text: str, path: Path, call: Call, failed: bool = False) -> None:
     outputs = turns[-1].outputs
+    wrapper = estimate_tokens(text)
     for inner, literal in unwrap(text):
         outputs.append(Output(inner, (len(turns) - 1, len(outputs)), call, path, literal, failed))
+        wrapper -= outputs[-1].tokens
+    turns[-1].wrapper_tokens += max(wrapper, 0)

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from attncompress.formats.events import parts
+from attncompress.formats.events import is_by_program, parts
 from attncompress.history import Message
 
 MOST_BREAKPOINTS = 4
-_LIFETIMES = {"5m": 300.0, "1h": 3600.0}
+_LIFETIMES = {"5m": 300.0, "30m": 1800.0, "1h": 3600.0, "12h": 43200.0}
 
 
 @dataclass(frozen=True)
@@ -16,9 +16,13 @@ class Caching:
     """The defaults stand for a cache that keeps any prefix, for an unknown time."""
 
     enabled: bool = True
+    """Only replies can show that there is none: a gateway may add the breakpoints that a request lacks."""
     breakpoints: bool = False
     """Entries exist only at breakpoints, so a deep edit misses the whole history unless one precedes it."""
     lifetime: float | None = None
+    """The least time that this request's new entry lives. It sets the price of a write."""
+    expiry: float | None = None
+    """The idle time after which no entry is left."""
     spare: int = 0
     """Breakpoints that the client left unused, and that we can place."""
 
@@ -28,11 +32,14 @@ def read_caching(messages: Sequence[Message], body: Mapping[str, Any] | None, fo
     # Without the body, we can see neither automatic caching nor how many breakpoints are taken.
     known = format == "anthropic" and body is not None
     if not controls:
-        # Other makers' Messages endpoints cache without being asked.
-        return Caching(enabled=not (known and "claude" in str((body or {}).get("model", "")).lower()))
-    lifetime = max(_LIFETIMES.get(str(control.get("ttl", "5m")), float("inf")) for control in controls)
+        options = (body or {}).get("prompt_cache_options")
+        lifetime = _LIFETIMES.get(str(options.get("ttl"))) if isinstance(options, dict) else None
+        # Other makers' Messages endpoints cache any prefix.
+        return Caching(breakpoints="claude" in str((body or {}).get("model")).lower(), lifetime=lifetime)
+    lifetimes = [_LIFETIMES.get(str(control.get("ttl", "5m")), float("inf")) for control in controls]
     taken = len(controls) + sum(1 for field in ("system", "tools") for _ in _controls((body or {}).get(field)))
-    return Caching(breakpoints=True, lifetime=lifetime, spare=max(MOST_BREAKPOINTS - taken, 0) if known else 0)
+    spare = max(MOST_BREAKPOINTS - taken, 0) if known else 0
+    return Caching(breakpoints=True, lifetime=lifetimes[-1], expiry=max(lifetimes), spare=spare)
 
 
 def with_breakpoint(messages: Sequence[Message], position: int, body: Mapping[str, Any] | None) -> Message:
@@ -43,7 +50,8 @@ def with_breakpoint(messages: Sequence[Message], position: int, body: Mapping[st
     content = message.get("content")
     blocks = [{"type": "text", "text": content}] if isinstance(content, str) else list(content or ())
     last = blocks[-1] if blocks and isinstance(blocks[-1], dict) else {}
-    if control is None or last.get("cache_control") or not (last.get("type") == "tool_use" or last.get("text")):
+    takes_one = (last.get("type") == "tool_use" and not is_by_program(last)) or last.get("text")
+    if control is None or last.get("cache_control") or not takes_one:
         return message
     return {**message, "content": [*blocks[:-1], {**last, "cache_control": dict(control)}]}
 

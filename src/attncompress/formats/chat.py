@@ -15,6 +15,8 @@ from attncompress.formats.events import (
 )
 from attncompress.history import Message
 
+_SEALED = ("redacted_thinking", "reasoning.encrypted")
+
 
 def events(message: Message, position: int) -> Iterator[Event]:
     role, content = message.get("role"), message.get("content")
@@ -36,7 +38,7 @@ def events(message: Message, position: int) -> Iterator[Event]:
 
 
 def _signed(message: Message) -> bool:
-    """Gateways carry Claude's thinking in this format: LiteLLM in thinking_blocks, OpenRouter in reasoning_details."""
+    """Gateways carry signed thinking in this format: LiteLLM in thinking_blocks, OpenRouter in reasoning_details."""
     fields = ("thinking_blocks", "reasoning_details", "content")
     blocks = (block for name in fields for _, block in parts(message.get(name)))
-    return any(block.get("signature") or block.get("type") == "redacted_thinking" for block in blocks)
+    return any(block.get("signature") or block.get("type") in _SEALED for block in blocks)

@@ -64,11 +64,16 @@ def joined_text(content: Any) -> str:
     return "\n".join(text for text, _ in texts(content, ()))
 
 
-def make_call(name: Any, arguments: Any) -> Call:
+def is_by_program(entry: dict[str, Any]) -> bool:
+    caller = entry.get("caller")
+    return isinstance(caller, dict) and caller.get("type", "direct") != "direct"
+
+
+def make_call(name: Any, arguments: Any, by_program: bool = False) -> Call:
     if isinstance(arguments, str):
         try:
             parsed = json.loads(arguments)
         except (ValueError, RecursionError):
             parsed = None
         arguments = parsed if isinstance(parsed, dict) else arguments
-    return Call(str(name or ""), arguments if isinstance(arguments, dict) else {"input": arguments or ""})
+    return Call(str(name or ""), arguments if isinstance(arguments, dict) else {"input": arguments or ""}, by_program)

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from attncompress.formats.caching import Caching, with_breakpoint
+from attncompress.formats.events import parts
+from attncompress.formats.thinking import without_thinking
 from attncompress.formats.wrapped import rewrap
 from attncompress.history import History, Message, Path, Slot
 from attncompress.render import Cut
@@ -27,8 +29,36 @@ class Request:
         model = (self.body or {}).get("model")
         return model if isinstance(model, str) else None
 
+    @property
+    def is_held_by_server(self) -> bool:
+        """The provider has earlier turns that this request only names."""
+        body = self.body or {}
+        thread = body.get("thread")
+        continues = thread and not (isinstance(thread, dict) and thread.get("type") == "create")
+        # A reference may leave out its type.
+        refers = (item.get("type") == "item_reference" or item.keys() == {"id"} for item in self.messages)
+        return bool(continues or body.get("previous_response_id") or body.get("conversation")) or any(refers)
+
+    @property
+    def is_compacting(self) -> bool:
+        """The reply will replace the history, so a new cut would only spoil the cache hit."""
+        return any(item.get("type") == "compaction_trigger" for item in self.messages[-1:])
+
+    @property
+    def may_lose_outputs(self) -> bool:
+        """The provider may clear or summarise old outputs, without any later request showing it."""
+        management = (self.body or {}).get("context_management")
+        edits = parts(management.get("edits") if isinstance(management, dict) else management)
+        named = any(str(edit.get("type")).startswith(("clear_tool_uses", "compact")) for _, edit in edits)
+        return named or (self.body or {}).get("truncation") == "auto"
+
     def rewritten(
-        self, cuts: Mapping[Slot, Cut], anchors: Sequence[int] = (), dropped_turns: int = 0, summary: str = ""
+        self,
+        cuts: Mapping[Slot, Cut],
+        anchors: Sequence[int] = (),
+        dropped_turns: int = 0,
+        summary: str = "",
+        thinking_from: int = 0,
     ) -> list[Message]:
         """A new list. Messages that change are copies; the others are shared with the caller's."""
         messages, turns = list(self.messages), self.history.turns
@@ -36,9 +66,12 @@ class Request:
             messages[int(path[0])] = _replaced(messages[int(path[0])], path[1:], text)
         for turn in anchors[: self.caching.spare]:
             messages[turns[turn].start] = with_breakpoint(messages, turns[turn].start, self.body)
+        starts = [*(turn.start for turn in turns), len(messages)]
+        if thinking_from > dropped_turns:
+            early = slice(starts[dropped_turns], starts[thinking_from])
+            messages[early] = without_thinking(messages[early], stored=(self.body or {}).get("store") is not False)
         if dropped_turns:
-            end = turns[dropped_turns].start if dropped_turns < len(turns) else len(messages)
-            messages[turns[0].start : end] = [{"role": "user", "content": summary}] if summary else []
+            messages[starts[0] : starts[dropped_turns]] = [{"role": "user", "content": summary}] if summary else []
         return messages
 
     def body_with(self, messages: list[Message]) -> Any:

@@ -1,13 +1,9 @@
-"""OpenAI Responses.
-
-Encrypted reasoning does not count as signed: OpenAI documents no rule that binds it to the prefix, and reports
-in the reply when it dropped some. The proxy then stops editing for that model.
-"""
+"""OpenAI Responses."""
 
 from collections.abc import Iterator
 
 from attncompress.formats import chat
-from attncompress.formats.events import Event, Returned, Said, make_call, parts, texts
+from attncompress.formats.events import Event, Returned, Said, is_by_program, make_call, parts, texts
 from attncompress.history import Message
 
 _ARGUMENTS = {
@@ -35,7 +31,9 @@ def events(item: Message, position: int) -> Iterator[Event]:
     if kind == "message":
         yield from chat.events(item, position)
     elif kind == "reasoning":
-        yield Said()
+        yield Said(signed=True)
+    elif is_by_program(item) and kind not in _ARGUMENTS:
+        return
     elif kind == "shell_call_output":
         for index, chunk in parts(item.get("output")):
             for stream in ("stdout", "stderr"):
@@ -43,7 +41,7 @@ def events(item: Message, position: int) -> Iterator[Event]:
                     yield Returned(text, path, call_id)
     if kind in _ARGUMENTS:
         name = item.get("name") or kind.removesuffix("_call")
-        yield Said(call=make_call(name, item.get(_ARGUMENTS[kind])), call_id=call_id)
+        yield Said(call=make_call(name, item.get(_ARGUMENTS[kind]), is_by_program(item)), call_id=call_id)
     if kind in _RESULTS:
         for text, path in texts(item.get(_RESULTS[kind]), (position, _RESULTS[kind])):
             yield Returned(text, path, call_id)

@@ -36,5 +36,6 @@ def with_answers(
 
 
 def _asked(call: Call) -> Mapping[str, Any] | str | None:
-    # MCP clients put the server's name before the tool's.
-    return call.arguments if call.name.endswith(tool.NAME) else expand_command(call.arguments.get("command"))
+    if call.purpose.kind != "recall":
+        return None
+    return expand_command(call.command) if call.command else call.arguments

@@ -4,7 +4,9 @@ import logging
 from collections import defaultdict
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from datetime import date
+from functools import partial
 from threading import Lock
 
 from prometheus_client import CollectorRegistry, Histogram, generate_latest
@@ -21,6 +23,7 @@ from attncompress.proxy.savings import bills
 from attncompress.render import GAP
 from attncompress.result import Result
 from attncompress.store.base import Tally
+from attncompress.store.plan import Plan
 
 log = logging.getLogger(__name__)
 
@@ -65,7 +68,7 @@ class Ledger(Collector):
         if reply:
             counts["reasoning_lost"] = int(reply.lost_reasoning > 0)
         if reply and (usage := reply.usage):
-            counts.update(input_tokens=usage.total, cache_read_tokens=usage.read or 0, cache_write_tokens=usage.written)
+            counts.update(input_tokens=usage.input, cache_read_tokens=usage.read or 0, cache_write_tokens=usage.written)
         if job.result:
             counts.update(self._compression(job.result, reply))
             # A request with no turn yet cannot be told from the opening of another conversation.
@@ -74,6 +77,12 @@ class Ledger(Collector):
         with self._lock:
             self._unsaved[job.owner, date.today().isoformat(), conversation].add(counts)
         self._saver.submit(self._save)
+        if job.result and job.result.plan.usage:
+            self._saver.submit(self._save_usage, job.owner, job.result.plan)
+
+    def _save_usage(self, owner: str, plan: Plan) -> None:
+        with suppress(StoreError):  # `_save` reports it.
+            self._compressor.plans.save_usage(owner, plan)
 
     def _compression(self, result: Result, reply: ReplyReader | None) -> dict[str, float]:
         stats, request = result.stats, result.request
@@ -86,9 +95,13 @@ class Ledger(Collector):
             return counts
         calls = [call for turn in request.history.turns[-1:] for call in turn.calls]
         counts["markers_written"] = sum(bool(GAP.search(call.text)) for call in calls)
-        prices = prices_for(request.model, self._compressor.settings)
+        size = reply.usage.input if reply.usage else stats.sent_tokens
+        at_size = partial(prices_for, request.model, self._compressor.settings, lifetime=request.caching.lifetime)
+        prices = at_size(tokens=size)
         raw, sent = bills(result, reply.usage, prices)
-        price = prices.input_per_token or 0
+        price, raw_price = prices.input_per_token or 0, at_size(tokens=size + stats.raw_tokens - stats.sent_tokens)
+        # Uncut, the request may have been in a dearer tier.
+        raw *= (raw_price.input_per_token or 1) / (price or 1)
         money = {"raw_usd": raw * price, "sent_usd": sent * price, "unpriced": int(not price)}
         return {**counts, "raw_bill": raw, "sent_bill": sent, **money}
 

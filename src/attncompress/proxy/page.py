@@ -11,7 +11,7 @@ from attncompress.compressor import Compressor
 from attncompress.proxy.access import viewer
 from attncompress.proxy.counts import COLUMNS, Summary
 from attncompress.proxy.service import PRIVATE
-from attncompress.render import Cut
+from attncompress.render import Cut, readable
 from attncompress.text import split_lines
 
 MOST_ROWS = 200
@@ -45,7 +45,7 @@ def page(request: Request, compressor: Compressor) -> Response:
         columns=COLUMNS,
         days=dict(islice(summary.days.items(), MOST_ROWS)),
         conversations=dict(islice(summary.conversations.items(), MOST_ROWS)),
-        cuts=[(cut, _pieces(cut, compressor.expand(cut.id, owner=owner))) for cut in cuts],
+        cuts=[(cut, _pieces(cut, compressor.plans.original(owner, cut.id))) for cut in cuts],
     )
     status = 404 if name and not (cuts or summary.days) else 200
     return Response(html.encode(errors="replace"), status, _HEADERS, "text/html")
@@ -57,6 +57,6 @@ def _pieces(cut: Cut, original: str) -> list[_Piece]:
     pieces, line = [], 1
     for index, (start, end) in enumerate(pairwise(bounds)):
         if text := original[start:end]:
-            pieces.append(_Piece(text, index % 2 == 1, line))
+            pieces.append(_Piece(readable(text), index % 2 == 1, line))
             line += text.count("\n")
     return pieces

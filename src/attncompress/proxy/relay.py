@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import AsyncIterator, Callable, Mapping
+from functools import partial
 from typing import Any
 
 import anyio
@@ -14,6 +15,7 @@ from attncompress.compressor import Options
 from attncompress.proxy import bodies
 from attncompress.proxy.apis import Endpoint, Refusal, endpoint_of
 from attncompress.proxy.ledger import Ledger
+from attncompress.proxy.remedies import remedies
 from attncompress.proxy.replies import ReplyReader
 from attncompress.proxy.rewrite import Job, Rewriter
 from attncompress.proxy.upstream import Upstream, end_to_end
@@ -76,7 +78,7 @@ class Relay:
             content = await self._rewriter.rewrite(job)
         try:
             async with self._upstream.call(request, _headers(request, job.drops_blocks), content) as reply:
-                if reply.status_code == 400 and job.result and job.result.cuts:
+                if reply.status_code == 400 and job.result:
                     await self._recover(request, job, reply, send)
                 else:
                     await self._answer(request, job, reply, send)
@@ -85,27 +87,23 @@ class Relay:
                 self._ledger.record(job)
 
     async def _recover(self, request: Request, job: Job, refused: httpx.Response, send: Send) -> None:
-        """If our cuts do not match the model's bound reasoning, send the request once more without those in doubt.
-
-        That is this request's edit, if it made one. Otherwise it is all of them: the cuts of a conversation that is
-        new to us are a guess at what it sent before. They are given up only if the provider then accepts the
-        request, because the client may have caused the mismatch itself.
-        """
+        """If the request does not match the model's bound reasoning, try each way to mend that."""
         raw = b"".join([chunk async for chunk in refused.aiter_raw()])
         refused = httpx.Response(400, headers=refused.headers, stream=httpx.ByteStream(raw))
         if _is_about_binding(refused.headers, raw):
-            undoes_edit = bool(job.result and job.result.stats.edited) and self._rewriter.may_stop_editing
-            if undoes_edit:
-                await run_sync(self._rewriter.stop_editing, job)
-            content = await self._rewriter.rewrite(job) if undoes_edit else job.data
-            async with self._upstream.call(request, _headers(request), content) as reply:
-                if reply.is_success:
-                    log.warning("a request did not match the model's bound reasoning, and went again with fewer cuts")
-                    job.events["resent"] += 1
-                    if not undoes_edit:
-                        await run_sync(self._rewriter.keep_uncut, job)
-                if reply.status_code != 400:
-                    return await self._answer(request, job, reply, send)
+            first = job.result
+            for remedy in remedies(self._rewriter, job):
+                content = await self._rewriter.attempt(job, remedy.propose)
+                async with self._upstream.call(request, _headers(request, job.drops_blocks), content) as reply:
+                    if reply.is_success:
+                        log.warning(
+                            "a request did not match the model's bound reasoning, and went again %s", remedy.how
+                        )
+                        job.events["resent"] += 1
+                        await self._rewriter.briefly(remedy.settle)
+                    if reply.status_code != 400:
+                        return await self._answer(request, job, reply, send)
+            job.result = first
         return await self._answer(request, job, refused, send)
 
     async def _answer(self, request: Request, job: Job, reply: httpx.Response, send: Send) -> None:
@@ -120,7 +118,9 @@ class Relay:
             reader.feed(chunk)
             # Before the chunk goes on, so that the client's next request cannot overtake the note.
             if reader.lost_reasoning and not known and self._rewriter.may_stop_editing:
-                await run_sync(self._rewriter.stop_editing, job)
+                await self._rewriter.briefly(partial(self._rewriter.stop_editing, job))
+            if job.result:
+                job.result.plan.usage = reader.usage
             yield chunk
 
 

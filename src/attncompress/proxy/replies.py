@@ -2,24 +2,14 @@
 
 import json
 import zlib
-from dataclasses import dataclass
 from typing import Any
 
 import httpx
 
 from attncompress.formats.events import parts
+from attncompress.prices import Usage
 
 MOST_HELD_BYTES = 32 * 2**20
-
-
-@dataclass(frozen=True)
-class Usage:
-    """Input tokens as the provider counts them. `total` includes the cached ones."""
-
-    total: int
-    read: int | None
-    """None if the provider does not say."""
-    written: int
 
 
 class ReplyReader:
@@ -59,7 +49,8 @@ class ReplyReader:
             total += found.get("cache_read_input_tokens", 0) + found.get("cache_creation_input_tokens", 0)
         reads = (found.get(name) for name in ("cache_read_input_tokens", "cached_tokens", "prompt_cache_hit_tokens"))
         written = found.get("cache_creation_input_tokens", found.get("cache_write_tokens", 0))
-        return Usage(total, next((read for read in reads if read is not None), None), written)
+        output = found.get("completion_tokens", found.get("output_tokens", 0))
+        return Usage(total, next((read for read in reads if read is not None), None), written, output)
 
     def _read(self, text: bytearray) -> bool:
         if b'"usage"' not in text and b'"input_transformations"' not in text:

@@ -4,18 +4,19 @@ import logging
 import math
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from threading import BoundedSemaphore
-from typing import Any
+from typing import Any, TypeVar, Unpack
 
 import anyio
 from anyio.to_thread import run_sync
 
+from attncompress import deadline
 from attncompress.binding import first_editable_turn
 from attncompress.compressor import Compressor, Options
 from attncompress.errors import AttnCompressError, FormatError
-from attncompress.formats.events import parts
 from attncompress.proxy import bodies
 from attncompress.proxy.apis import Endpoint
 from attncompress.proxy.config import ProxyConfig
@@ -25,12 +26,17 @@ from attncompress.recall.offer import offered
 from attncompress.result import Result
 
 TIMEOUT_SECONDS = 10.0
-MOST_AT_ONCE = 32
+FALL_BACK_SHARE = 0.2
+"""Of the timeout, this much is kept for repeating the earlier cuts."""
+MOST_COMPUTING, MOST_WAITING_FOR_MODELS = 3, 32
+"""Compressions at once. Those that only compute share one core, where in a crowd all would be late together."""
 MOST_THREADS = 64
-"""A compression that timed out cannot be stopped. It leaves the queue, but keeps its thread."""
+"""A compression that timed out while it waits for a model leaves the queue, but keeps its thread."""
 
 _LOSES_REASONING = "a model loses reasoning after an edit"
 _VOIDED = "a conversation holds voided reasoning"
+
+Value = TypeVar("Value")
 
 log = logging.getLogger(__name__)
 
@@ -69,27 +75,24 @@ class Rewriter:
         self._compressor, self._settings, self._config = compressor, compressor.settings, config
         self._notes = Notes(compressor.store)
         self.may_stop_editing = self._settings.method == "auto" and self._settings.edits == "auto"
-        deadline = self._settings.deadline if self._settings.method == "auto" else None
-        self._timeout = config.timeout or (math.inf if deadline is None else deadline + TIMEOUT_SECONDS)
-        self._queue = anyio.CapacityLimiter(MOST_AT_ONCE)
+        model_wait = self._settings.deadline if self._settings.method == "auto" else None
+        self._timeout = config.timeout or (math.inf if model_wait is None else model_wait + TIMEOUT_SECONDS)
+        self._reserve = FALL_BACK_SHARE * min(self._timeout, TIMEOUT_SECONDS)
+        self._queue = anyio.CapacityLimiter(MOST_COMPUTING if model_wait == 0 else MOST_WAITING_FOR_MODELS)
         self._threads = BoundedSemaphore(MOST_THREADS)
 
     async def rewrite(self, job: Job) -> bytes:
         """The body to send."""
         await self.decide(job)
-        return await run_sync(self._encode, job)
+        return await self.briefly(partial(self._encode, job))
 
     async def decide(self, job: Job) -> None:
         """Set `job.result`: compressed, or failing that with the earlier cuts, or failing that None."""
-        if _is_held_by_server(job.body):
-            job.events["server_held"] += 1
-            return
-        job.result = None
         # Compaction replaces the history, so a new cut would only spoil its cache hit.
         steps = [self._compress, self._hold] if job.endpoint.purpose != "compact" else [self._hold]
         for step in steps:
             try:
-                job.result = await step(job)
+                result = await step(job)
             except FormatError as error:
                 log.warning("a request goes as it came: %s", error)
                 job.events["unreadable"] = 1
@@ -100,11 +103,31 @@ class Rewriter:
                 log.warning("compression failed, so %s: %s", outcome, error, exc_info=not expected)
                 job.events["failures"] = 1
             else:
+                job.events["server_held"] = int(result.request.is_held_by_server)
+                job.result = None if job.events["server_held"] else result
                 return
 
-    def keep_uncut(self, job: Job) -> None:
-        """The provider has shown that it was sent these outputs whole before, so they must stay whole."""
-        job.result = self._compressor.hold(job.body, uncut=True, **self._options(job))
+    async def attempt(self, job: Job, propose: Callable[[], Result]) -> bytes:
+        """The body of another try. If it cannot be made, that of the last."""
+        with suppress(AttnCompressError, TimeoutError):
+            job.result = await self.briefly(propose)
+        return await self.briefly(partial(self._encode, job))
+
+    async def briefly(self, work: Callable[[], Value]) -> Value:
+        """On a thread, with little patience for the store."""
+
+        def limited() -> Value:
+            with deadline.time_limit(self._reserve / 2):
+                return work()
+
+        return await run_sync(limited)
+
+    def compress(self, job: Job, **changes: Unpack[Options]) -> Result:
+        return self._compressor.compress(job.body, **self._options(job) | changes)
+
+    def hold(self, job: Job, *, uncut: bool = False, drop_thinking: bool = False, dry_run: bool = False) -> Result:
+        options = self._options(job) | Options(dry_run=dry_run or job.options.get("dry_run", False))
+        return self._compressor.hold(job.body, uncut=uncut, drop_thinking=drop_thinking, **options)
 
     def stop_editing(self, job: Job) -> None:
         if not self._notes.has(job.owner, _LOSES_REASONING, job.model):
@@ -112,19 +135,20 @@ class Rewriter:
             self._notes.add(job.owner, _LOSES_REASONING, job.model)
 
     async def _compress(self, job: Job) -> Result:
-        work = partial(self._within_capacity, lambda: self._compressor.compress(job.body, **self._options(job)))
-        with anyio.move_on_after(self._timeout):
-            return await run_sync(work, abandon_on_cancel=True, limiter=self._queue)
-        raise TimeoutError(f"it took more than {self._timeout:g} s")
+        allowed = self._timeout - self._reserve
+        # The limit is in the context, which the thread inherits: work that we stop waiting for ends itself.
+        with deadline.time_limit(allowed), anyio.move_on_after(allowed):
+            return await run_sync(self._within_capacity, job, abandon_on_cancel=True, limiter=self._queue)
+        raise TimeoutError(f"it took more than {allowed:g} s")
 
     async def _hold(self, job: Job) -> Result:
-        return await run_sync(lambda: self._compressor.hold(job.body, **self._options(job)))
+        return await self.briefly(partial(self.hold, job))
 
-    def _within_capacity(self, work: Callable[[], Result]) -> Result:
+    def _within_capacity(self, job: Job) -> Result:
         if not self._threads.acquire(blocking=False):
             raise TimeoutError(f"{MOST_THREADS} compressions are still running")
         try:
-            return work()
+            return self.compress(job)
         finally:
             self._threads.release()
 
@@ -144,16 +168,17 @@ class Rewriter:
         if job.result is None:
             return job.data
         body = job.result.body
-        if self._must_drop_blocks(job, job.result):
-            job.drops_blocks = True
-            binding = body["thinking"].get("block_binding")
+        job.drops_blocks = self._must_drop_blocks(job, job.result)
+        if job.drops_blocks:
+            thinking = _thinking(body)
+            binding = thinking.get("block_binding")
             binding = {**(binding if isinstance(binding, dict) else {}), "prefix_mismatch_behavior": "drop_block"}
-            body = {**body, "thinking": {**body["thinking"], "block_binding": binding}}
+            body = {**body, "thinking": {**thinking, "block_binding": binding}}
         return job.data if body == job.body else bodies.dump(body)
 
     def _must_drop_blocks(self, job: Job, result: Result) -> bool:
         """Once an edit has voided bound thinking, every later request is a 400 unless it asks to drop that thinking."""
-        thinking = job.body.get("thinking") if result.format == "anthropic" else None
+        thinking = _thinking(job.body) if result.format == "anthropic" and isinstance(job.body, dict) else None
         if not (isinstance(thinking, dict) and thinking.get("type") in ("enabled", "adaptive")):
             return False
         if result.stats.voids_reasoning:
@@ -167,10 +192,6 @@ class Rewriter:
         return self._settings.edits == "always" and first_editable_turn(result.request.history, job.model) > 0
 
 
-def _is_held_by_server(body: Any) -> bool:
-    if not isinstance(body, dict):
-        return False
-    named = any(body.get(key) for key in ("previous_response_id", "conversation", "thread"))
-    # A reference may leave out its type.
-    items = (item for _, item in parts(body.get("input")))
-    return named or any(item.get("type") == "item_reference" or item.keys() == {"id"} for item in items)
+def _thinking(body: Any) -> Any:
+    """The models that bind their thinking think by default."""
+    return body.get("thinking") or {"type": "adaptive"}

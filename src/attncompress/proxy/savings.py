@@ -1,11 +1,8 @@
 """Estimate what one request cost, and what it would have cost with no compression."""
 
-from attncompress.prices import Prices
-from attncompress.proxy.replies import Usage
+from attncompress.prices import Prices, Usage
 from attncompress.result import Result
 from attncompress.text import estimate_tokens
-
-_HOUR = 3600
 
 
 def bills(result: Result, usage: Usage | None, prices: Prices) -> tuple[float, float]:
@@ -14,12 +11,12 @@ def bills(result: Result, usage: Usage | None, prices: Prices) -> tuple[float, f
     Tokens that were cut would mostly have been cache reads, so they are worth little; and the raw request would not
     have paid for what an edit made the cache lose.
     """
-    stats, caching = result.stats, result.request.caching
+    stats, caching = result.stats, result.terms.caching
     removed = stats.raw_tokens - stats.sent_tokens
-    total = usage.total if usage else stats.sent_tokens
-    if not caching.enabled:
+    total = usage.input if usage else stats.sent_tokens
+    if not caching.enabled and not (usage and (usage.read or usage.written)):
         return total + removed, total
-    write = prices.write_1h if caching.lifetime == _HOUR else prices.write
+    write = prices.write
     new, removed_on_arrival = _newest_turn(result)
     lost = stats.rewritten_tokens
     if usage is None or usage.read is None:

@@ -59,8 +59,10 @@ class Service:
         owner, query = viewer(request), request.query_params
         try:
             start, end = parse_lines(query.get("lines") or None)
-            pattern = query.get("pattern")
-            text = self._compressor.expand(request.path_params["id"], start, end, pattern=pattern, owner=owner)
+            pattern, paged = query.get("pattern"), query.get("paged") == "true"
+            text = self._compressor.expand(
+                request.path_params["id"], start, end, pattern=pattern, paged=paged, owner=owner
+            )
         except RecallError as error:
             raise Refusal(404 if isinstance(error, UnknownIdError) else 400, str(error)) from None
         return Response(to_bytes(text), headers=PRIVATE, media_type="text/plain")

@@ -5,17 +5,20 @@ from urllib.parse import quote
 import httpx
 
 from attncompress.errors import RecallError, StoreError
+from attncompress.excerpt import Place, spelled
 from attncompress.text import from_bytes
 
 TIMEOUT_SECONDS = 30
 
 
-def expand_from(url: str, id: str, start: int | None, end: int | None, /, *, pattern: str | None) -> str:
+def expand_from(
+    url: str, id: str, start: Place | None, end: Place | None, /, *, pattern: str | None, paged: bool
+) -> str:
     """`url` is the server's, with the token: http://host:8484/t/TOKEN."""
     if not (id := id.strip()).isalnum():
         raise RecallError(f"{id!r} is not an id; take it from the first line of the partial output")
-    lines = "" if start is None and end is None else f"{1 if start is None else start}-{'' if end is None else end}"
-    query = {"lines": lines, "pattern": pattern or ""}
+    lines = "" if start is None and end is None else f"{spelled(start)}-{spelled(end)}"
+    query = {"lines": lines, "pattern": pattern or "", "paged": str(paged).lower()}
     try:
         reply = httpx.get(f"{url.rstrip('/')}/v1/expand/{quote(id)}", params=query, timeout=TIMEOUT_SECONDS)
         if reply.is_success:

@@ -4,14 +4,15 @@ import shlex
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Protocol
 
-from attncompress.errors import RecallError, StoreError
-from attncompress.excerpt import parse_lines
+from attncompress.errors import RecallError, StoreError, UnknownIdError
+from attncompress.excerpt import PAGE_CHARS, Place, parse_lines
 
 SERVER = "attncompress"
 NAME = "expand"
 DESCRIPTION = (
     "Get back lines that were cut from an earlier tool output, exactly as they were. "
-    "Use it when an output starts with [Partial output ...] and you need what is in one of its gaps."
+    "Use it when an output starts with [Partial output ...] and you need what is in one of its gaps. "
+    f"Answers come in pages of {PAGE_CHARS:,} characters."
 )
 SCHEMA: dict[str, Any] = {
     "type": "object",
@@ -29,7 +30,9 @@ _USAGE = "usage: attncompress expand ID [--lines A-B] [--pattern REGEX]"
 class Expand(Protocol):
     """`Compressor.expand`, or `functools.partial` of it with an owner."""
 
-    def __call__(self, id: str, start: int | None, end: int | None, /, *, pattern: str | None) -> str: ...
+    def __call__(
+        self, id: str, start: Place | None, end: Place | None, /, *, pattern: str | None, paged: bool
+    ) -> str: ...
 
 
 class Answer(NamedTuple):
@@ -45,11 +48,11 @@ def answer(expand: Expand, call: Mapping[str, Any] | str) -> Answer:
         output_id, lines, pattern = (_text(arguments, name) for name in SCHEMA["properties"])
         if not output_id:
             raise RecallError("give the id from the first line of the partial output")
-        return Answer(expand(output_id, *parse_lines(lines), pattern=pattern) or "No line matches.")
+        return Answer(expand(output_id, *parse_lines(lines), pattern=pattern, paged=True) or "No line matches.")
+    except (UnknownIdError, StoreError) as error:
+        return Answer(f"Cannot expand: {error}. If the lines were a file's, read that file.", failed=True)
     except RecallError as error:
         return Answer(f"Cannot expand: {error}.", failed=True)
-    except StoreError as error:
-        return Answer(f"Cannot expand: {error}. Run the tool again instead.", failed=True)
 
 
 def is_command(command: str) -> bool:

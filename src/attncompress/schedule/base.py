@@ -2,17 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from threading import Lock
-from typing import Any, Protocol
-
-from cachetools import LRUCache, cached
+from typing import Any, Protocol, runtime_checkable
 
 from attncompress.formats.caching import Caching
 from attncompress.formats.wrapped import is_document
 from attncompress.history import History, Output, Slot
 from attncompress.prices import Prices
 from attncompress.render import Cut, Recall
-from attncompress.secrets import holds_secret
 from attncompress.settings import Edits
 
 
@@ -25,6 +21,8 @@ class Terms:
     caching: Caching = field(default_factory=Caching)
     recall: Recall = field(default_factory=Recall)
     edits: Edits = "auto"
+    references: bool = True
+    """An output may point to an earlier one, in place of repeating it."""
 
 
 @dataclass(frozen=True)
@@ -47,10 +45,9 @@ class Situation:
         return [output for output in self.history.outputs_in(start, end) if can_cut(output)]
 
 
-@cached(LRUCache(65536), key=lambda output: (output.id, output.literal is None), lock=Lock())
 def can_cut(output: Output) -> bool:
-    """Cutting would store a secret, and would break a JSON document that wraps no long text."""
-    return not holds_secret(output.text) and (output.literal is not None or not is_document(output.text))
+    """Cutting would break a JSON document that wraps no long text."""
+    return output.literal is not None or not is_document(output.text)
 
 
 @dataclass
@@ -84,6 +81,13 @@ class Decision:
     """Baselines only: leave out this many of the oldest turns."""
     summary: str = ""
     """Baselines only: a user message in their place."""
+    thinking_from: int = 0
+    """The thinking of earlier turns is left out. It never comes back."""
+
+
+@runtime_checkable
+class Closable(Protocol):
+    def close(self) -> None: ...
 
 
 class Schedule(Protocol):

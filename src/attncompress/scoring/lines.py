@@ -3,21 +3,24 @@
 import re
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain
+from itertools import chain, islice
 from threading import Lock
 
 import numpy as np
 from cachetools import LRUCache, cached
 from numpy.typing import NDArray
 
-from attncompress.segment import line_units
-from attncompress.text import Span
+from attncompress import deadline
+from attncompress.segment import LONG_LINE_CHARS, line_units
+from attncompress.text import Span, merge_spans
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Flags = NDArray[np.bool_]
 
 CACHED_CHARS = 8_000_000
+FLOOD_CHARS, FLOOD_EDGE_CHARS, FLOOD_ERRORS = 200_000, 40_000, 500
+_ERROR = re.compile(r"rror|ERROR|FAIL|atal|panic|Exception")
 
 # What viewers and search tools put before a line of a file: its number, and perhaps the path.
 _GUTTER = re.compile(r"[ \t]*(?:[^\s:]{1,200}\.\w{1,8}[:-])?(\d{1,7})(?:[\t:|→-]| (?!\d)|\s*$)")
@@ -75,9 +78,11 @@ def _weight(lines: Lines) -> int:
 
 @cached(LRUCache(CACHED_CHARS, getsizeof=_weight), lock=Lock())
 def lines_of(text: str) -> Lines:
-    units = line_units(text)
+    units = line_units(text) if len(text) <= FLOOD_CHARS else _flood_units(text)
     content, numbers, gutters, indents, words = [], [], [], [], []
     for start, end in units:
+        deadline.check()
+        end = start if end - start > LONG_LINE_CHARS else end
         gutter = _GUTTER.match(text, start, end)
         body = text[gutter.end() if gutter else start : end]
         content.append(" ".join(body.split()))
@@ -102,6 +107,24 @@ def lines_of(text: str) -> Lines:
         word_units=np.repeat(np.arange(len(units)), [len(found) for found in words]),
         word_is_identifier=np.array([word in identifiers for word in flat], dtype=bool),
     )
+
+
+def _flood_units(text: str) -> list[Span]:
+    """Both ends, and errors between them. Each stretch of the rest is one unit, which counts as blank."""
+    errors = (match.start() for match in islice(_ERROR.finditer(text), FLOOD_ERRORS))
+    rough = [(0, FLOOD_EDGE_CHARS), *((at, at + 1) for at in errors), (len(text) - FLOOD_EDGE_CHARS, len(text))]
+    whole = (
+        (
+            text.rfind("\n", max(a - LONG_LINE_CHARS, 0), a) + 1 or a,
+            text.find("\n", b - 1, b + LONG_LINE_CHARS) + 1 or b,
+        )
+        for a, b in rough
+    )
+    units: list[Span] = []
+    for start, end in merge_spans(whole):
+        units += [(units[-1][1], start)] if units else []
+        units += [(start + a, start + b) for a, b in line_units(text[start:end])]
+    return units
 
 
 def _matches(pattern: re.Pattern[str], content: list[str]) -> Flags:

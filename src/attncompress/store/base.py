@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 DAY = 86400
 

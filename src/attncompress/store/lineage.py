@@ -6,14 +6,13 @@ thinking, ids or cache breakpoints.
 """
 
 import re
-import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from attncompress.history import History, Turn
-from attncompress.render import Cut
-from attncompress.schedule.base import Decision
+from attncompress.history import History, Output, Slot, Turn
+from attncompress.render import REFERENCE, Cut, applied
+from attncompress.store.plan import Plan
 from attncompress.text import digest
 
 _PLACEHOLDER_CHARS = 400
@@ -21,24 +20,6 @@ _PLACEHOLDER = re.compile(
     r"clear|omit|remov|truncat|prun|elid|compact|mask|\A\s*(?:\[.*\]|\.\.\.)?\s*\Z", re.IGNORECASE
 )
 _REMINDER = re.compile(r"<system-reminder>(?:(?!<system-reminder>).)*?</system-reminder>\s*", re.DOTALL)
-
-
-@dataclass(frozen=True)
-class Plan:
-    """What was sent for one request."""
-
-    conversation: str
-    exact: str
-    policy: str
-    """A digest of the settings and terms that it was decided under."""
-    output_ids: list[list[str]]
-    """By turn."""
-    sent_at: float
-    decision: Decision
-
-    @property
-    def turns(self) -> int:
-        return len(self.output_ids)
 
 
 @dataclass(frozen=True)
@@ -61,55 +42,89 @@ class Lineage:
     def exacts(self) -> list[str]:
         chain = [digest(self.history.system, self.history.task)]
         for spine, turn in zip(self.spines[1:], self.history.turns, strict=True):
-            chain.append(digest(chain[-1], spine, *(output.id for output in turn.outputs), "", *turn.notes))
+            chain.append(digest(chain[-1], spine, *(output.digest for output in turn.outputs), "", *turn.notes))
         return chain
 
     def conversation(self, previous: Plan | None) -> str:
-        return previous.conversation if previous else self.exacts[min(1, len(self.history.turns))]
-
-    def plan(self, decision: Decision, previous: Plan | None) -> Plan:
-        ids = [[output.id for output in turn.outputs] for turn in self.history.turns]
-        return Plan(self.conversation(previous), self.exacts[-1], self.policy, ids, time.time(), decision)
+        return (previous and previous.conversation) or self.exacts[min(1, len(self.history.turns))]
 
     def is_retry_of(self, plan: Plan) -> bool:
         return (plan.exact, plan.policy) == (self.exacts[-1], self.policy)
 
-    def directly_follows(self, plan: Plan) -> bool:
-        return plan.turns >= len(self.history.turns) - 1 and self._is_exact(plan)
-
-    def choose(self, plans: Iterable[Plan]) -> Plan | None:
-        """Which of these plans, all on our spine, this request continues."""
-        # The same request under other settings is decided anew: no reply has been built on the old decision.
-        usable = [plan for plan in plans if plan.turns < len(self.history.turns) or plan.policy == self.policy]
-        usable.sort(
-            key=lambda p: (self.directly_follows(p), p.turns, self._is_exact(p), p.policy == self.policy, p.sent_at),
-            reverse=True,
-        )
-        return next(filter(self._fits, usable), None)
-
-    def aligned(self, plan: Plan) -> Plan:
-        """The plan without the cuts of outputs that the client has cleared, the others in their present slots."""
-        if self._is_exact(plan):
-            return plan
-        by_text = {(slot[0], cut.id): cut for slot, cut in plan.decision.cuts.items()}
-        cuts: dict[tuple[int, int], Cut] = {}
-        for output in self.history.outputs_in(0, plan.turns):
-            before = plan.output_ids[output.turn]
-            unmoved = before[output.slot[1] : output.slot[1] + 1] == [output.id]
-            if cut := plan.decision.cuts.get(output.slot) if unmoved else by_text.get((output.turn, output.id)):
-                cuts[output.slot] = replace(cut, slot=output.slot)
-        return replace(plan, decision=replace(plan.decision, cuts=cuts))
-
-    def _is_exact(self, plan: Plan) -> bool:
+    def is_exact(self, plan: Plan) -> bool:
         return plan.exact == self.exacts[plan.turns]
 
-    def _fits(self, plan: Plan) -> bool:
+    def directly_follows(self, plan: Plan) -> bool:
+        return plan.turns >= len(self.history.turns) - 1 and self.is_exact(plan)
+
+    def ranked(self, plans: Iterable[Plan]) -> list[Plan]:
+        """Those of these plans, all on our spine, that this request may continue: the likeliest first."""
+        # The same request under other settings is decided anew: no reply has been built on the old decision.
+        usable = [plan for plan in plans if plan.turns < len(self.history.turns) or plan.policy == self.policy]
+        return sorted(
+            usable,
+            key=lambda p: (self.directly_follows(p), p.turns, self.is_exact(p), p.policy == self.policy, p.sent_at),
+            reverse=True,
+        )
+
+    def fits(self, output_ids: Sequence[list[str]]) -> bool:
         """An output that differs, and is no placeholder, shows another conversation with the same actions."""
-        return self._is_exact(plan) or all(map(_same_or_cleared, self.history.turns, plan.output_ids))
+        return all(map(_same_or_cleared, self.history.turns, output_ids))
+
+    def aligned(self, plan: Plan, dropped: int = 0) -> Plan:
+        """The plan with its cuts in their present slots, after the client has dropped this many turns.
+
+        The cuts of outputs that the client has cleared go, and so do those that refer to such outputs.
+        """
+        by_text = {(slot[0], cut.id): cut for slot, cut in plan.decision.cuts.items()}
+        present = self.history.outputs_in(-dropped, plan.turns - dropped)
+        is_whole = sum(_is_among(o, plan.output_ids[o.turn + dropped]) for o in present) == sum(
+            map(len, plan.output_ids)
+        )
+        cuts: dict[Slot, Cut] = {}
+        for output in present:
+            turn, index = output.turn + dropped, output.slot[1]
+            if _is_among(output, plan.output_ids[turn][index : index + 1]):
+                cut = plan.decision.cuts.get((turn, index))
+            else:
+                cut = by_text.get((turn, output.id))
+            # Format 1 did not record what a reference points to.
+            if cut and (is_whole or cut.sources or f" cut: {REFERENCE} " not in cut.text):
+                cuts.update({output.slot: found} if (found := applied(cut, output, self.history)) else {})
+        return replace(plan, decision=replace(plan.decision, cuts=cuts))
+
+    def after_compaction(self, plan: Plan, last: int) -> Plan | None:
+        """What a plan holds for the turns that a compaction has kept, of which `last` was its own last one."""
+        dropped, turns = plan.turns - 1 - last, self.history.turns
+        first = next(index for index, turn in enumerate(turns) if turn.outputs)
+        kept = plan.output_ids[max(first + dropped, 0) :]
+        same = len(kept) == last + 1 - first and all(map(_same_or_cleared, turns[first:], kept))
+        if not (same and any(plan.output_ids[: first + dropped])):
+            return None
+        before, cuts = plan.decision, self.aligned(plan, dropped).decision.cuts
+        thinking_from = max(before.thinking_from - dropped, 0)
+        decision = replace(before, cuts=cuts, memo={}, anchors=(), dropped_turns=0, thinking_from=thinking_from)
+        restored = len(cuts) < sum(turn >= first + dropped for turn, _ in before.cuts)
+        ids = [output_ids(turn) for turn in turns[: last + 1]]
+        return Plan("", "", "", "", last + 1, plan.sent_at, decision, ids, restored=restored)
+
+
+def output_ids(turn: Turn) -> list[str]:
+    return [output.id for output in turn.outputs]
+
+
+def turn_key(turn: Turn) -> str:
+    """Names a turn without its predecessors."""
+    return digest(turn.action, *turn.serials, "", *output_ids(turn))
+
+
+def _is_among(output: Output, ids: list[str]) -> bool:
+    # Format 1 named an output with a secret by its digest.
+    return output.digest in ids or output.id in ids
 
 
 def _same_or_cleared(turn: Turn, ids: list[str]) -> bool:
     return all(
-        output.id in ids or (len(output.text) <= _PLACEHOLDER_CHARS and _PLACEHOLDER.search(output.text))
+        _is_among(output, ids) or (len(output.text) <= _PLACEHOLDER_CHARS and _PLACEHOLDER.search(output.text))
         for output in turn.outputs
     )

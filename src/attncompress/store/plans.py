@@ -1,23 +1,19 @@
 """Keep plans and originals in a store, and find the plan that a request continues."""
 
-import json
 import logging
-import zlib
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from threading import Lock
 
 from cachetools import LRUCache
 
 from attncompress.errors import StoreError, UnknownIdError
 from attncompress.render import Cut
-from attncompress.schedule.base import Decision
-from attncompress.store.base import Record, Store
-from attncompress.store.lineage import Lineage, Plan
-from attncompress.text import digest, from_bytes, to_bytes
-
-__all__ = ["Plan", "Plans"]
+from attncompress.store.base import Store
+from attncompress.store.encoding import Outline, checked, encode, record_of, reporting_damage
+from attncompress.store.lineage import Lineage, turn_key
+from attncompress.store.plan import Plan
 
 RECENT_CHARS = 64_000_000
 RECENT_CONVERSATIONS = 4096
@@ -28,150 +24,133 @@ log = logging.getLogger(__name__)
 class Plans:
     def __init__(self, store: Store) -> None:
         self._store = store
-        # The last plan of each live conversation, so that its cuts outlast a store that is down or deleted.
-        self._recent: LRUCache[tuple[str, str], tuple[str, Plan]] = LRUCache(RECENT_CHARS, getsizeof=_weight)
+        # The last plan of each live conversation. It spares loading, and outlasts a store that is down or deleted.
+        self._recent: LRUCache[tuple[str, str, str], Plan] = LRUCache(RECENT_CHARS, getsizeof=_weight)
         self._lock = Lock()
 
     def find(self, lineage: Lineage) -> Plan | None:
         """The plan of the previous request, or of this very request if it is a retry."""
-        spines = lineage.spines[1:]
-        if not spines:
+        if not (spines := lineage.spines[1:]):
             return None
-        stored = self._outlines(lineage.owner, spines[-2:])
-        chosen = lineage.choose(plan for plan, _ in stored)
-        if not (chosen and lineage.directly_follows(chosen)):
-            stored += self._outlines(lineage.owner, spines[:-2])
-            chosen = lineage.choose([*(plan for plan, _ in stored), *self.remembered(lineage.owner, lineage.spines)])
-        record = next((record for plan, record in stored if plan is chosen), None)
-        plan = self._load(lineage.owner, record) if record else chosen
-        return plan and lineage.aligned(plan)
+        found = self._stored(lineage.owner, spines[-2:])
+        if not any(map(lineage.directly_follows, lineage.ranked(found))):
+            found += self._stored(lineage.owner, spines[:-2])
+            found += (replace(plan, is_stored=False) for plan in self.remembered(lineage.owner, spines))
+        return self._choose(lineage, found) or self._find_before_compaction(lineage)
 
     def find_despite_failure(self, lineage: Lineage) -> Plan | None:
         try:
             return self.find(lineage)
         except StoreError as error:
             log.warning("using the cuts that this process remembers: %s", error)
-            plan = lineage.choose(self.remembered(lineage.owner, lineage.spines))
-            return plan and lineage.aligned(plan)
+            remembered = self.remembered(lineage.owner, lineage.spines)
+            return self._choose(lineage, (replace(plan, is_stored=False) for plan in remembered))
 
-    def save(self, lineage: Lineage, plan: Plan, *, overrule: bool = False) -> Plan:
+    def save(self, lineage: Lineage, plan: Plan, previous: Plan | None, *, overrule: bool = False) -> Plan:
         """Store the plan with its originals, and return the one that stands: another replica may have been first."""
         if not plan.turns:
             return plan
-        record, blobs = _encode(lineage, plan)
+        base = previous if previous and previous.is_stored and lineage.is_exact(previous) else None
+        blobs = encode(plan, lineage.history, base)
+        blobs[f"turn:{turn_key(lineage.history.turns[-1])}"] = plan.spine.encode()
+        record = record_of(plan)
         standing = self._store.save(lineage.owner, record, blobs, replace=overrule)
         if standing != record:
-            plan = self._load(lineage.owner, standing)
-        self._remember(lineage, plan)
+            plan = self._choose(lineage, [Outline.of(standing)]) or plan
+        elif base and not self._store.records(lineage.owner, [base.spine]):
+            # The store was emptied a moment ago, and has only what was new.
+            return self.save(lineage, plan, None, overrule=True)
+        plan.is_stored = True
+        self._remember(lineage.owner, plan, previous)
         return plan
 
-    def save_despite_failure(self, lineage: Lineage, plan: Plan, *, overrule: bool) -> Plan:
+    def save_despite_failure(self, lineage: Lineage, plan: Plan, previous: Plan | None, *, overrule: bool) -> Plan:
         """Only for a plan with no new cut, whose originals were stored when its cuts were made."""
         try:
-            return self.save(lineage, plan, overrule=overrule)
+            return self.save(lineage, plan, previous, overrule=overrule)
         except StoreError as error:
             log.warning("this request is remembered by this process only: %s", error)
-            self._remember(lineage, plan)
+            self._remember(lineage.owner, plan, previous)
             return plan
 
+    def save_usage(self, owner: str, plan: Plan) -> None:
+        """Unless a retry has taken the plan's place."""
+        if any(found.stamp == plan.stamp and found.is_stored for found in self._stored(owner, [plan.spine])):
+            self._store.save(owner, record_of(plan), {}, replace=True)
+
     def original(self, owner: str, output_id: str) -> str:
+        """With its secrets masked."""
         key = f"text:{output_id.strip()}"
         if not key.isascii() or (blob := self._store.blobs(owner, [key]).get(key)) is None:
-            raise UnknownIdError(f"no stored output has the id {output_id!r}; it may have expired: run the tool again")
-        with _reporting_damage():
-            text = from_bytes(blob)
-            if key != f"text:{digest(text)}":
-                raise ValueError("an original does not match its id")
-        return text
+            raise UnknownIdError(f"no stored output has the id {output_id!r}; it is mistyped or has expired")
+        with reporting_damage():
+            return checked(key, blob)
 
     def latest_cuts(self, owner: str, conversation: str) -> list[Cut]:
         record = self._store.latest(owner, conversation)
-        return list(self._load(owner, record).decision.cuts.values()) if record else []
-
-    def _outlines(self, owner: str, spines: Sequence[str]) -> list[tuple[Plan, Record]]:
-        return [(_decode(record)[0], record) for record in self._store.records(owner, spines)] if spines else []
-
-    def _load(self, owner: str, record: Record) -> Plan:
-        plan, keys = _decode(record)
-        blobs = self._store.blobs(owner, list(keys.values())) if keys else {}
-        with _reporting_damage():
-            cuts = {slot: _decode_cut(slot, key, blobs[key]) for slot, key in keys.items()}
-        return replace(plan, decision=replace(plan.decision, cuts=cuts))
-
-    def _remember(self, lineage: Lineage, plan: Plan) -> None:
-        cuts = {slot: replace(cut, scores=()) for slot, cut in plan.decision.cuts.items()}
-        old = plan.decision
-        decision = Decision(cuts, old.memo, anchors=old.anchors, dropped_turns=old.dropped_turns, summary=old.summary)
-        entry = (lineage.spines[-1], replace(plan, decision=decision))
-        if _weight(entry) <= RECENT_CHARS:
-            with self._lock:
-                self._recent[lineage.owner, plan.conversation] = entry
+        plan = Outline.of(record).load(partial(self._blobs, owner)) if record else None
+        return list(plan.decision.cuts.values()) if plan else []
 
     def remembered(self, owner: str, spines: Collection[str]) -> list[Plan]:
         """The plans on these spines that this process holds in memory."""
         wanted = set(spines)
         with self._lock:
-            entries = list(self._recent.items())
-        return [plan for (holder, _), (spine, plan) in entries if holder == owner and spine in wanted]
+            return [self._recent[key] for key in list(self._recent) if key[0] == owner and key[1] in wanted]
+
+    def _stored(self, owner: str, spines: Sequence[str]) -> list[Plan]:
+        """Outlines, or in their place what we remember, if that is the same or is newer and could not be saved."""
+        found: list[Plan] = []
+        for record in self._store.records(owner, spines) if spines else ():
+            outline = Outline.of(record)
+            with self._lock:
+                own = self._recent.get((owner, record.spine, record.variant))
+            usable = own and (own.stamp == outline.stamp or (not own.is_stored and own.sent_at >= outline.sent_at))
+            found.append(own if own and usable else outline)
+        return found
+
+    def _choose(self, lineage: Lineage, candidates: Iterable[Plan]) -> Plan | None:
+        seen: dict[str, bytes] = {}
+
+        def fetch(keys: Sequence[str]) -> Mapping[str, bytes]:
+            seen.update(self._blobs(lineage.owner, [key for key in keys if key not in seen]))
+            return seen
+
+        for candidate in lineage.ranked(candidates):
+            is_exact = lineage.is_exact(candidate)
+            if isinstance(candidate, Outline):
+                if plan := candidate.load(fetch) if is_exact else candidate.load(fetch, lineage.fits):
+                    return lineage.aligned(plan)
+            elif is_exact or lineage.fits(candidate.output_ids):
+                return candidate if is_exact else lineage.aligned(candidate)
+        return None
+
+    def _find_before_compaction(self, lineage: Lineage) -> Plan | None:
+        """A compaction may keep the latest turns. They have to go as before, or their thinking is void."""
+        turns = lineage.history.turns
+        keys = {f"turn:{turn_key(turn)}": index for index, turn in enumerate(turns) if turn.outputs}
+        # A lone turn may well open another conversation, and no thinking follows it.
+        spines = self._blobs(lineage.owner, list(keys) if len(turns) > 1 else [])
+        for key in sorted(spines, key=keys.__getitem__, reverse=True)[:1]:
+            spine = spines[key].decode(errors="replace")
+            for found in sorted(self._stored(lineage.owner, [spine]), key=lambda plan: -plan.sent_at):
+                plan = found.load(partial(self._blobs, lineage.owner)) if isinstance(found, Outline) else found
+                if plan and (kept := lineage.after_compaction(plan, keys[key])):
+                    return kept
+        return None
+
+    def _blobs(self, owner: str, keys: Sequence[str]) -> Mapping[str, bytes]:
+        return self._store.blobs(owner, keys) if keys else {}
+
+    def _remember(self, owner: str, plan: Plan, previous: Plan | None) -> None:
+        with self._lock:
+            key = owner, plan.spine, plan.variant
+            plan.is_shared = key in self._recent or (previous is not None and previous.exact == plan.exact)
+            if previous and not previous.is_shared:
+                self._recent.pop((owner, previous.spine, previous.variant), None)
+            if _weight(plan) <= RECENT_CHARS:
+                self._recent[key] = plan
 
 
-def _weight(entry: tuple[str, Plan]) -> int:
-    return RECENT_CHARS // RECENT_CONVERSATIONS + sum(len(cut.text) for cut in entry[1].decision.cuts.values())
-
-
-def _encode(lineage: Lineage, plan: Plan) -> tuple[Record, dict[str, bytes]]:
-    decision = plan.decision
-    blobs, cuts = {}, []
-    for (turn, index), cut in sorted(decision.cuts.items()):
-        key = _cut_key(cut)
-        blobs[key] = json.dumps({"id": cut.id, "text": cut.text, "kept": cut.kept, "spans": cut.spans}).encode()
-        blobs[f"text:{cut.id}"] = to_bytes(lineage.history.turns[turn].outputs[index].text)
-        cuts.append([turn, index, key])
-    body = {
-        "exact": plan.exact,
-        "policy": plan.policy,
-        "output_ids": plan.output_ids,
-        "sent_at": plan.sent_at,
-        "cuts": cuts,
-        "memo": decision.memo,
-        "anchors": decision.anchors,
-        "dropped_turns": decision.dropped_turns,
-        "summary": decision.summary,
-    }
-    packed = zlib.compress(json.dumps(body).encode(), 1)
-    return Record(lineage.spines[-1], digest(plan.exact, plan.policy), plan.conversation, packed), blobs
-
-
-def _decode(record: Record) -> tuple[Plan, dict[tuple[int, int], str]]:
-    """The plan without its cuts, and the keys of the blobs that hold them."""
-    with _reporting_damage():
-        body = json.loads(zlib.decompress(record.body))
-        decision = Decision(
-            memo=body["memo"],
-            anchors=tuple(body["anchors"]),
-            dropped_turns=body["dropped_turns"],
-            summary=body["summary"],
-        )
-        plan = Plan(record.conversation, body["exact"], body["policy"], body["output_ids"], body["sent_at"], decision)
-        return plan, {(turn, index): key for turn, index, key in body["cuts"]}
-
-
-def _decode_cut(slot: tuple[int, int], key: str, blob: bytes) -> Cut:
-    stored = json.loads(blob)
-    kept, spans = (tuple(map(tuple, stored[name])) for name in ("kept", "spans"))
-    cut = Cut(stored["id"], slot, stored["text"], kept, spans)
-    if _cut_key(cut) != key:
-        raise ValueError("a cut does not match its key")
-    return cut
-
-
-def _cut_key(cut: Cut) -> str:
-    return f"cut:{digest(cut.id, cut.text)}"
-
-
-@contextmanager
-def _reporting_damage() -> Iterator[None]:
-    try:
-        yield
-    except (KeyError, TypeError, ValueError, zlib.error) as error:
-        raise StoreError(f"the store is damaged ({error}); `attncompress purge` empties it") from error
+def _weight(plan: Plan) -> int:
+    cuts = plan.decision.cuts.values()
+    return RECENT_CHARS // RECENT_CONVERSATIONS + sum(len(cut.text) + 32 * len(cut.scores) for cut in cuts)

@@ -176,7 +176,8 @@ function operations.size()
 end
 
 local stored = call("GET", prefix .. "format")
-if stored and stored ~= format then
+-- Format 1 differs only in what its records lack. The first save raises the number.
+if stored and stored ~= format and stored ~= "1" then
   return redis.error_reply("FORMAT " .. stored)
 end
 return operations[operation]()

@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from threading import Event, Thread
 
 from attncompress.errors import StoreError
-from attncompress.store.base import IDLE_SECONDS, TALLY_DETAIL_SECONDS, TALLY_SECONDS, Record, Tally
+from attncompress.store.base import FORMAT_VERSION, IDLE_SECONDS, TALLY_DETAIL_SECONDS, TALLY_SECONDS, Record, Tally
 from attncompress.store.sqlite_file import SqliteFile, UnreadableFileError, pragma
 
 SWEEP_SECONDS = 60.0
@@ -51,6 +51,9 @@ class SqliteStore:
             if standing == record:
                 db.execute("REPLACE INTO records VALUES (?, ?, ?, ?, ?)", (*key, record.body, conversation))
                 _hold(db, owner, conversation, blobs, now)
+                if pragma(db, "user_version") < FORMAT_VERSION:
+                    # Older records stay as they are, but an older release could not read this one.
+                    db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
                 self._make_room(db, now)
         return standing
 

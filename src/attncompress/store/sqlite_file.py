@@ -134,7 +134,7 @@ class SqliteFile:
     def _check_format(self, db: sqlite3.Connection) -> None:
         if pragma(db, "application_id") != int.from_bytes(_APPLICATION_ID):
             raise self._unreadable("it is another program's database")
-        if (version := pragma(db, "user_version")) != FORMAT_VERSION:
+        if not 1 <= (version := pragma(db, "user_version")) <= FORMAT_VERSION:
             raise UnreadableFileError(f"the store {self.path} has format {version}; upgrade attncompress to open it")
 
     def _is_ours(self) -> bool:

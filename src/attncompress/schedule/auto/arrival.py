@@ -15,10 +15,11 @@ from attncompress.schedule.auto.landmarks import landmarks
 from attncompress.schedule.auto.protect import is_recalled, may_cut
 from attncompress.schedule.auto.references import find_references
 from attncompress.schedule.auto.selection import LEAST_SAVING, Candidate, price_to_fit
+from attncompress.schedule.base import Terms
 from attncompress.scoring.text import score_lines
 from attncompress.settings import Settings
 
-VERSION = 1
+VERSION = 2
 
 LOG_TOKENS, LOG_SHARE = 1500, 0.15
 FILE_TOKENS, FILE_SHARE = 3500, 0.3
@@ -29,10 +30,10 @@ LOOK_BACK = 80
 
 
 def cut_on_arrival(
-    history: History, outputs: Iterable[Output], cuts: Mapping[Slot, Cut], recall: Recall, settings: Settings
+    history: History, outputs: Iterable[Output], cuts: Mapping[Slot, Cut], terms: Terms, settings: Settings
 ) -> dict[Slot, Cut]:
     """`cuts`, with those of these outputs made anew."""
-    result = dict(cuts)
+    result, recall = dict(cuts), terms.recall
     for output in outputs:
         result.pop(output.slot, None)
         if not recall or settings.arrival == "none" or not may_cut(output, settings.protect):
@@ -41,7 +42,8 @@ def cut_on_arrival(
         earlier = history.outputs[max(position - LOOK_BACK, 0) : position]
         if is_recalled(output, recall) or _asked_again(output, earlier, result):
             continue
-        options = [_with_references(output, earlier, result, recall), _if_very_large(history, output, recall, settings)]
+        sources = earlier if terms.references else []
+        options = [_with_references(output, sources, result, recall), _if_very_large(history, output, recall, settings)]
         if cut := min(filter(None, options), key=lambda cut: len(cut.text), default=None):
             result[output.slot] = cut
     return result
@@ -61,7 +63,7 @@ def _asked_again(output: Output, earlier: Sequence[Output], cuts: Mapping[Slot, 
 def _with_references(output: Output, earlier: Sequence[Output], cuts: Mapping[Slot, Cut], recall: Recall) -> Cut | None:
     references = find_references(output, earlier, cuts)
     borders = [0, *(border for span in references for border in span), len(output.text)]
-    cut = render(output, zip(borders[::2], borders[1::2], strict=True), recall, remarks=references)
+    cut = render(output, zip(borders[::2], borders[1::2], strict=True), recall, references=references)
     return cut if cut and len(cut.text) <= (1 - LEAST_SAVING) * len(output.text) else None
 
 

@@ -111,7 +111,7 @@ class Editor:
         return {slot: cut for slot, cut in cuts if slot[0] < start or slot[0] >= self.tail_start}
 
     def _apply(self, start: int, candidates: Sequence[Candidate], price: float) -> dict[Slot, Cut]:
-        history, recall = self.situation.history, self.situation.terms.recall
+        history = self.situation.history
         cuts = {
             slot: cut for slot, cut in self._staying(start).items() if slot[0] < start or slot not in self.pointed_to
         }
@@ -119,4 +119,4 @@ class Editor:
         # The lines that the tail refers to may be gone now.
         tail = history.outputs_in(max(start, self.tail_start), len(history.turns))
         referring = [output for output in tail if output.slot in cuts and has_references(cuts[output.slot])]
-        return cut_on_arrival(history, referring, cuts, recall, self.settings)
+        return cut_on_arrival(history, referring, cuts, self.situation.terms, self.settings)

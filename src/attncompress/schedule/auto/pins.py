@@ -40,7 +40,7 @@ def pinned(output: Output) -> Flags:
     """The envelope, the exit status, errors, test summaries and reminders. Do not change the array: it is shared."""
     lines, kind = lines_of(output.text), output.call.purpose.kind
     is_log = kind == "run" or output.failed
-    keep = _edges(lines, last=3 if is_log else 0) | _reminders(output.text, lines)
+    keep = _edges(lines, last=3 if is_log else 0) | _verbatim(output, lines)
     # A numbered line of a file or a search hit reports nothing, whatever it says.
     reports = [n for n, number in enumerate(lines.numbers) if is_log or not number]
     found = [n for n in reports if _is_status(lines.content[n])]
@@ -64,11 +64,11 @@ def _edges(lines: Lines, last: int) -> Flags:
     return keep
 
 
-def _reminders(text: str, lines: Lines) -> Flags:
+def _verbatim(output: Output, lines: Lines) -> Flags:
     keep = np.zeros(len(lines.units), dtype=bool)
     ends = np.cumsum(lines.sizes)
-    for match in _REMINDER.finditer(text):
-        keep[np.searchsorted(ends, match.start(), side="right") : np.searchsorted(ends, match.end()) + 1] = True
+    for start, end in [*(match.span() for match in _REMINDER.finditer(output.text)), *output.secrets]:
+        keep[np.searchsorted(ends, start, side="right") : np.searchsorted(ends, end) + 1] = True
     return keep
 
 

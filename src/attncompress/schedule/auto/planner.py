@@ -44,7 +44,7 @@ class Planner:
         memo = Memo.model_validate(situation.memo.get("auto", {}))
         # Outputs that the agent answered without us went whole. If we know nothing, the store may have been lost.
         arriving = history.outputs_in(0 if situation.seen is None else max(situation.seen, turns - 1), turns)
-        cuts = cut_on_arrival(history, arriving, situation.cuts, terms.recall, self.settings)
+        cuts = cut_on_arrival(history, arriving, situation.cuts, terms, self.settings)
         editor = Editor(replace(situation, cuts=cuts), self.settings, self.model)
         earliest = _earliest_edit(situation)
         may_edit = terms.edits == "always" or (terms.edits == "auto" and not is_bound(history, terms.model))
@@ -61,6 +61,9 @@ class Planner:
         memo.ahead += timing.saved_now(editor.situation, cuts, memo.anchors)
         memo.anchors = _anchors(editor, memo, start)[: terms.caching.spare] if may_edit else []
         return Decision(cuts, {"auto": memo.model_dump()}, editor.work, tuple(memo.anchors))
+
+    def close(self) -> None:
+        self.model.close()
 
 
 def _earliest_edit(situation: Situation) -> int:

@@ -18,7 +18,7 @@ _UNCHANGED = re.compile(r"unchanged since|not (?:been )?(?:changed|modified) sin
 
 
 def may_cut(output: Output, patterns: Sequence[str]) -> bool:
-    """False for what not even `max_context` may cut: instructions, secrets and what the user protects."""
+    """False for what not even `max_context` may cut: instructions, and what the user protects."""
     if output.tokens < SMALL_TOKENS:
         return False
     purpose = output.call.purpose

@@ -1,58 +1,52 @@
 """A lossless saving: refer to lines that the agent still has in view, in place of sending them again."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
 
-from attncompress.calls import command_in
 from attncompress.history import Output, Slot
-from attncompress.render import Cut
+from attncompress.render import REFERENCE, Cut
 from attncompress.schedule.auto.pins import pinned
 from attncompress.scoring.lines import lines_of
-from attncompress.secrets import holds_secret
 from attncompress.text import Span
 
 CONTEXT_LINES = 2
 """Kept at each end of a repeated passage, so that the agent can find its place in the earlier one."""
 LEAST_CHARS = 250
-_REMARK = "same as above in"
-_LABEL_CHARS = 60
 _CANDIDATES = 4
 
 
 @dataclass(frozen=True)
 class _View:
-    label: str
+    source: Output
     rows: list[str]
 
 
-def find_references(output: Output, earlier: Sequence[Output], cuts: Mapping[Slot, Cut]) -> dict[Span, str]:
-    """Passages of the output that stand unbroken in an earlier one as it is sent, each with a remark saying where."""
+def find_references(output: Output, earlier: Sequence[Output], cuts: Mapping[Slot, Cut]) -> dict[Span, Output]:
+    """Passages of the output that stand unbroken in an earlier one as it is sent, each with that one."""
     lines, rows = lines_of(output.text), _rows(output.text)
     starts: dict[tuple[str, ...], list[tuple[_View, int]]] = {}
     known = set(lines.runs.tolist())
     for source in earlier:
         text = cut.text if (cut := cuts.get(source.slot)) else source.text
         if len(text) >= LEAST_CHARS and not known.isdisjoint(lines_of(text).runs.tolist()):
-            view = _View(_label(source), _rows(text))
+            view = _View(source, _rows(text))
             for position in range(len(view.rows) - 2):
                 starts.setdefault(tuple(view.rows[position : position + 3]), []).append((view, position))
     found, position = {}, 0
     while position < len(rows):
         options = starts.get(tuple(rows[position : position + 3]), [])[-_CANDIDATES:]
-        length, label = max(
-            ((_match(rows, position, view.rows, at), view.label) for view, at in options), default=(1, "")
-        )
+        matches = [(_match(rows, position, view.rows, at), view.source) for view, at in options]
+        length, source = max(reversed(matches), key=lambda match: match[0], default=(1, output))
         inner = range(position + CONTEXT_LINES, position + length - CONTEXT_LINES)
-        found.update(dict.fromkeys(_unpinned_spans(output, inner), f"{_REMARK} {label}"))
+        found.update(dict.fromkeys(_unpinned_spans(output, inner), source))
         position += length
     return found
 
 
 def has_references(cut: Cut) -> bool:
-    return f" cut: {_REMARK} " in cut.text
+    return f" cut: {REFERENCE} " in cut.text
 
 
 @lru_cache(maxsize=256)
@@ -77,13 +71,3 @@ def _unpinned_spans(output: Output, inner: range) -> list[Span]:
     borders = [inner.start - 1, *(n for n in inner if pins[n]), inner.stop]
     spans = [(units[a + 1][0], units[b - 1][1]) for a, b in pairwise(borders) if b - a > 1]
     return [(start, end) for start, end in spans if end - start >= LEAST_CHARS]
-
-
-def _label(source: Output) -> str:
-    purpose = source.call.purpose
-    if files := purpose.reads + purpose.writes:
-        return f"the view of {files[0].rpartition('/')[2][-_LABEL_CHARS:]}"
-    command = command_in(source.call.arguments)
-    # The remark is stored with the cut.
-    command = re.sub(r"[\s`\[\]]+", " ", command if command and not holds_secret(command) else source.call.name).strip()
-    return f"the output of `{command[-_LABEL_CHARS:]}`"

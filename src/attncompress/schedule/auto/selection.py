@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from attncompress import deadline
 from attncompress.budget import lowest_price, worth_keeping
 from attncompress.history import Output
 from attncompress.render import GAP_CHARS, Cut, Recall, render
@@ -35,6 +36,7 @@ class Candidate:
         return np.where(always, _ALWAYS, np.exp(np.minimum(self.scores, 0)) * ~blank)
 
     def keep(self, price: float) -> Flags:
+        deadline.check()
         return worth_keeping(self._values, lines_of(self.output.text).sizes, price, GAP_CHARS + BREAK_CHARS)
 
     def share(self, price: float) -> float:
@@ -43,7 +45,7 @@ class Candidate:
 
     def _share(self, keep: Flags) -> float:
         gaps = np.count_nonzero(~keep[1:] & keep[:-1]) + (not keep[0])
-        overhead = gaps * GAP_CHARS + len(self.recall.notice(self.output.id))
+        overhead = gaps * GAP_CHARS + len(self.recall.notice(self.output))
         share = float((lines_of(self.output.text).sizes[keep].sum() + overhead) / len(self.output.text))
         return share if share <= 1 - LEAST_SAVING else 1.0
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from attncompress.history import Slot
 from attncompress.render import Cut, sent_tokens
-from attncompress.schedule.base import Situation, Terms
+from attncompress.schedule.base import Situation
 from attncompress.scoring.lines import Floats
 from attncompress.text import estimate_tokens
 
@@ -26,9 +26,8 @@ EXPIRY_MARGIN = 60.0
 
 def edits_are_free(situation: Situation) -> bool:
     terms = situation.terms
-    lifetime = terms.caching.lifetime
-    expired = lifetime is not None and situation.idle > lifetime + EXPIRY_MARGIN
-    return expired or not terms.caching.enabled or terms.prices.read >= _write_price(terms)
+    expired = terms.caching.expiry is not None and situation.idle > terms.caching.expiry + EXPIRY_MARGIN
+    return expired or not terms.caching.enabled or terms.prices.read >= terms.prices.write
 
 
 def best_edit_turn(
@@ -41,7 +40,7 @@ def best_edit_turn(
     """
     if not savings:
         return None
-    read, write = situation.terms.prices.read, _write_price(situation.terms)
+    read, write = situation.terms.prices.read, situation.terms.prices.write
     saved = _from_each_turn_on(np.array([savings.get(turn, 0.0) for turn in range(len(situation.history.turns))]))
     cost = (write - read) * (_cache_lost(situation, anchors) - saved) - read * saved
     gain = read * saved * HORIZON - cost
@@ -52,7 +51,7 @@ def best_edit_turn(
 
 def saved_now(situation: Situation, cuts: Mapping[Slot, Cut], anchors: Sequence[int]) -> float:
     """What sending these cuts saves on this request, against no compression. Negative for most edits."""
-    read, write = situation.terms.prices.read, _write_price(situation.terms)
+    read, write = situation.terms.prices.read, situation.terms.prices.write
     raw, sent, known = _turn_sizes(situation, {}), _turn_sizes(situation, cuts), _cached_turns(situation)
     taken = raw - sent
     saved = read * taken[:known].sum() + write * taken[known:].sum()
@@ -80,7 +79,7 @@ def _cache_lost(situation: Situation, anchors: Sequence[int]) -> Floats:
 
 def _uncompressed_bill(situation: Situation) -> float:
     requests = situation.history.opening_tokens + np.cumsum([0, *_turn_sizes(situation, {})])
-    return float(_write_price(situation.terms) * requests[-1] + situation.terms.prices.read * requests[:-1].sum())
+    return float(situation.terms.prices.write * requests[-1] + situation.terms.prices.read * requests[:-1].sum())
 
 
 def _turn_sizes(situation: Situation, cuts: Mapping[Slot, Cut]) -> Floats:
@@ -97,7 +96,3 @@ def _cached_turns(situation: Situation) -> int:
 
 def _from_each_turn_on(per_turn: Floats) -> Floats:
     return np.cumsum(per_turn[::-1])[::-1]
-
-
-def _write_price(terms: Terms) -> float:
-    return terms.prices.write_1h if (terms.caching.lifetime or 0) > 300 else terms.prices.write

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from attncompress import deadline
 from attncompress.history import Output
 from attncompress.render import Cut
 from attncompress.schedule.base import Decision, Schedule, Situation, Work
@@ -22,7 +23,9 @@ def rewriting(settings: Settings, rewrite: Rewrite) -> Schedule:
         due = max(len(situation.history.turns) - settings.tail, done)
         decision = Decision(dict(situation.cuts) if done else {}, {progress: due})
         for output in situation.cuttable(done, due):
-            text = rewrite(output, situation, decision.work)
+            deadline.check()
+            # There is no telling what a rewriting makes of a secret, and the result is stored.
+            text = "" if output.secrets else rewrite(output, situation, decision.work)
             # Providers refuse an empty result.
             if text.strip() and estimate_tokens(text) < output.tokens:
                 decision.cuts[output.slot] = Cut(output.id, output.slot, text)

@@ -1,0 +1,56 @@
+"""What each family of models binds and costs. A new model is one more row."""
+
+import re
+from typing import NamedTuple
+
+HOUR = 3600
+
+
+class Family(NamedTuple):
+    """Prices are multiples of the input price, and stand in for any that genai-prices does not list."""
+
+    names: str = ""
+    since: tuple[int, int] = (0, 0)
+    binds: bool = False
+    """Its thinking is bound to everything before it: an earlier edit voids it, silently or with a 400."""
+    optional_thinking: bool = True
+    """Thinking from before a person's latest message may be left out."""
+    read: float = 0.1
+    write: float = 1.25
+    long_write: float = 2.0
+    long_lifetime: float = HOUR
+    """An entry that lives this long costs `long_write`."""
+
+
+UNKNOWN = Family(binds=True)
+"""A gateway's alias may stand for anything."""
+
+# The first row that fits counts.
+FAMILIES = (
+    Family("fable|mythos", (5, 1), binds=True, read=0.025),
+    Family("opus|sonnet", (5, 5), binds=True, read=0.05),
+    Family("haiku", (5, 5), binds=True),
+    Family("fable|mythos|opus|sonnet|haiku"),
+    Family("gpt", (6, 2), binds=True, read=0.05, long_write=2.5, long_lifetime=12 * HOUR),
+    Family("gpt", (6, 1), read=0.05, long_write=2.5, long_lifetime=12 * HOUR),
+    Family("gpt", (5, 6), long_write=2.5, long_lifetime=12 * HOUR),
+    Family("gpt|o", write=1, long_write=1),
+    Family("gemini", (4, 0), optional_thinking=False, read=0.05, write=1, long_write=1),
+    Family("gemini|gpt-oss|deepseek|kimi|glm|qwen|minimax|grok", optional_thinking=False, write=1, long_write=1),
+)
+
+_VERSION = r"(?P<major>\d{1,2})(?:[-.](?P<minor>[1-9]?\d))?(?!\d)"
+_SPELLINGS = (
+    re.compile(rf"(?<![a-z])(?P<name>fable|mythos|opus|sonnet|haiku|gpt|gemini)-{_VERSION}"),
+    re.compile(rf"claude-{_VERSION}-(?P<name>opus|sonnet|haiku)"),
+    re.compile(rf"(?:^|/)(?P<name>o){_VERSION}"),
+    re.compile(r"(?P<name>gemini|gpt-oss|deepseek|kimi|glm|qwen|minimax|grok)(?P<major>)(?P<minor>)"),
+)
+
+
+def family_of(model: str | None) -> Family:
+    name = (model or "").lower()
+    if not (found := next(filter(None, (spelling.search(name) for spelling in _SPELLINGS)), None)):
+        return UNKNOWN
+    version = int(found["major"] or 0), int(found["minor"] or 0)
+    return next(row for row in FAMILIES if found["name"] in row.names.split("|") and version >= row.since)
