@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import islice
 
 from attncompress.bench.caches import BreakpointCache, PrefixCache
 from attncompress.bench.evidence import Items, missing, needed, share_kept
@@ -70,8 +71,8 @@ def measure(
         stats.append(stat)
         advance()
     found = Measurement(
-        raw=_bill(_uncompressed(run), prices),
-        sent=_bill(prompts, prices),
+        raw=_bill(run, _uncompressed(run), prices),
+        sent=_bill(run, prompts, prices),
         all_evidence=_evidence(run, prompts),
         old_evidence=_evidence(run, prompts, OLD_TAIL),
         dollars_per_token=prices.input_per_token,
@@ -81,11 +82,11 @@ def measure(
     if settings.method == "auto":
         marked = run.as_anthropic()
         marked_prompts = [prompt for prompt, _ in _replayed(marked, model, settings, reader)]
-        found.raw.breakpoints = _bill(_uncompressed(marked), prices).breakpoints
-        found.sent.breakpoints = _bill(marked_prompts, prices).breakpoints
+        found.raw.breakpoints = _bill(marked, _uncompressed(marked), prices).breakpoints
+        found.sent.breakpoints = _bill(marked, marked_prompts, prices).breakpoints
         found.breakpoint_evidence = _evidence(marked, marked_prompts)
     found.recall_turns, found.recall_cost = _recalls(run, prompts, prices)
-    _add_work(found, stats, prices, prices_for(settings.llm_model or model))
+    _add_work(found, stats[run.inherited :], prices, prices_for(settings.llm_model or model))
     return found
 
 
@@ -101,9 +102,13 @@ def _uncompressed(run: Run) -> Iterator[Prompt]:
     return (run.prompts(body["messages"]) for body in run.requests())
 
 
-def _bill(prompts: Iterable[Prompt], prices: Prices) -> Bill:
+def _bill(run: Run, prompts: Iterable[Prompt], prices: Prices) -> Bill:
     bill, prefix, breakpoints = Bill(), PrefixCache(), BreakpointCache()
-    for prompt in prompts:
+    sent = islice(prompts, run.kept, None)
+    for prompt in islice(sent, run.inherited - run.kept):
+        prefix(prompt)
+        breakpoints(prompt)
+    for prompt in sent:
         usage = prefix(prompt)
         bill.tokens += sum(usage)
         bill.cached_tokens += usage.read
@@ -118,13 +123,14 @@ def _lacking(wanted: Items, prompt: Prompt) -> Items:
 
 
 def _evidence(run: Run, prompts: list[Prompt], tail: int = 0) -> float | None:
-    wanted = needed(run.history, tail)
-    return share_kept(wanted, list(map(_lacking, wanted, prompts)))
+    wanted = needed(run.history, tail)[run.inherited :]
+    return share_kept(wanted, list(map(_lacking, wanted, prompts[run.inherited :])))
 
 
 def _recalls(run: Run, prompts: list[Prompt], prices: Prices) -> tuple[int, float]:
     recalls = Recalls(prices)
-    for turn, (quoted, prompt) in enumerate(zip(needed(run.history, horizon=1), prompts, strict=True)):
+    requests = enumerate(zip(needed(run.history, horizon=1), prompts, strict=True))
+    for turn, (quoted, prompt) in islice(requests, run.inherited, None):
         recalls.charge(_lacking(quoted, prompt), run.history.outputs_in(0, turn), prompt)
     return recalls.turns, recalls.cost
 

@@ -1,5 +1,6 @@
 """A recorded run, as the series of requests that its client sent."""
 
+from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -24,15 +25,22 @@ class Run:
     unrecorded_tokens: int = 0
     """System prompt and tools that the provider counted and the log leaves out."""
     breakpoints: bool = False
+    inherited: int = 0
+    """Leading turns that are history only: their requests are replayed, and not counted."""
+    kept: int = 0
+    """Those of them that were never requests of this conversation, and so left nothing in the cache."""
 
     @classmethod
     def of(cls, log: Log) -> "Run":
         """The log's own breakpoints are removed: they show only where they stood on its last request."""
         request = formats.parse(log.payload, log.format)
         body = request.body or {}
-        unrecorded = max(log.first_input_tokens - request.history.opening_tokens, 0)
+        starts = [turn.start for turn in request.history.turns]
+        kept, copied = bisect_left(starts, log.kept), bisect_left(starts, log.copied)
+        unrecorded = max(log.first_input_tokens - request.history.until(kept).tokens, 0)
         system = joined_text(body.get("system") or body.get("instructions"))
-        return cls(list(map(_unmarked, request.messages)), request.format, system, unrecorded)
+        messages = list(map(_unmarked, request.messages))
+        return cls(messages, request.format, system, unrecorded, inherited=max(kept, copied), kept=kept)
 
     @cached_property
     def history(self) -> History:
@@ -66,7 +74,10 @@ class Run:
                 messages.append({"role": role, "content": []})
             messages[-1]["content"].append(block)
         system = "\n".join(filter(None, [self.system, *opening]))
-        return replace(self, messages=messages, format="anthropic", system=system, breakpoints=True)
+        # A turn in which nothing was said has no Messages form, and one request must be left to count.
+        inherited = min(self.inherited, max(sum(message["role"] == "assistant" for message in messages) - 1, 0))
+        marked = replace(self, messages=messages, format="anthropic", system=system, breakpoints=True)
+        return replace(marked, inherited=inherited, kept=min(self.kept, inherited))
 
 
 def _blocks(event: Event) -> Iterator[tuple[str, dict[str, Any]]]:

@@ -4,9 +4,8 @@ Each reader module has `NAME`, `matches(value)` and `read(value)`. The value is 
 or the list of its lines.
 """
 
-import sys
-from collections.abc import Iterator
-from contextlib import nullcontext
+import logging
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,29 +13,31 @@ from typing import Any
 from attncompress import formats
 from attncompress.errors import FormatError
 from attncompress.logs import atif, claude_code, codex, mini_swe_agent, openhands, openhands_sdk, swe_agent, trae
-from attncompress.logs.documents import read_documents
-from attncompress.logs.log import Log, dig, objects
+from attncompress.logs.documents import PACKED, read_documents
+from attncompress.logs.log import COPIED, Log, dig, objects
+from attncompress.logs.parents import parent_of
 
 __all__ = ["SUFFIXES", "Log", "read_log", "read_logs"]
 
-SUFFIXES = (".json", ".jsonl", ".traj")
+SUFFIXES = tuple(suffix + packed for suffix in (".json", ".jsonl", ".traj") for packed in ("", PACKED))
 
 _READERS = (claude_code, codex, trae, swe_agent, mini_swe_agent, openhands, openhands_sdk, atif)
+_UNKNOWN = f"unknown format: neither a message list nor a log of {', '.join(reader.NAME for reader in _READERS)}"
 
 
-def read_logs(path: str | Path, format: str | None = None) -> list[Log]:
+def _warn(reason: str) -> None:
+    logging.getLogger(__name__).warning("Skipped: %s", reason)
+
+
+def read_logs(path: str | Path, format: str | None = None, skip: Callable[[str], None] = _warn) -> list[Log]:
     """Every conversation in a file, or in standard input for `-`. A compaction starts a new conversation.
 
-    `format` names the wire format of a plain message list. A native log has its own.
+    `format` names the wire format of a plain message list. A native log has its own. `skip` is told what is left out.
     """
-    piped = str(path) == "-"
-    name = "standard input" if piped else str(path)
+    file = None if str(path) == "-" else Path(path)
+    name = str(path) if file else "standard input"
     try:
-        with nullcontext(sys.stdin.buffer) if piped else Path(path).open("rb") as stream:
-            documents = read_documents(stream)
-        logs = [_checked(log, format) for log in _conversations(_value(documents))]
-    except OSError as error:
-        raise FormatError(f"cannot read {name}: {error.strerror}") from None
+        logs = [_checked(log, format) for log in _conversations(_value(_documents(file, name, skip)))]
     except FormatError as error:
         raise FormatError(f"cannot read {name}: {error}") from None
     if not logs:
@@ -47,6 +48,29 @@ def read_logs(path: str | Path, format: str | None = None) -> list[Log]:
 def read_log(path: str | Path, format: str | None = None) -> Log:
     """The latest conversation in a file."""
     return read_logs(path, format)[-1]
+
+
+def _documents(file: Path | None, name: str, skip: Callable[[str], None], forks: tuple[Path, ...] = ()) -> list[Any]:
+    """A fork's lines come after those that it takes from its parent's file."""
+    documents, broken = read_documents(file, _is_log)
+    if broken:
+        more = f", like {len(broken) - 1} more" if broken[1:] else ""
+        skip(f"line {broken[0]} of {name} is not valid JSON{more}; the rest is read")
+    if not (parent := parent_of(documents)):
+        return documents
+    try:
+        if not file or not (found := parent.find(file.absolute())) or found in forks:
+            raise FormatError("its file was not found")
+        taken = parent.taken(objects(_documents(found, str(found), skip, (*forks, found))))
+    except FormatError as error:
+        skip(f"the history that {name} takes from session {parent.id}: {error}")
+        return documents
+    return [*(line | {COPIED: True} for line in taken), *documents]
+
+
+def _is_log(lines: list[Any]) -> bool:
+    """A client appends to its log, and may be stopped in mid-line. A message list must be whole."""
+    return bool(lines) and (any(reader.matches(lines) for reader in _READERS) or all(map(_is_whole_run, lines)))
 
 
 def _value(documents: list[Any]) -> Any:
@@ -65,8 +89,18 @@ def _conversations(value: Any) -> Iterator[Log]:
     elif objects(value) and all(map(_is_whole_run, value)):
         for document in value:
             yield from _conversations(document)
+    elif _is_unknown_log(value):
+        raise FormatError(_UNKNOWN)
     else:
         yield Log(value, model=dig(value, "model"))
+
+
+def _is_unknown_log(value: Any) -> bool:
+    """Other clients' events have no role, or keep their words under another name than `content`."""
+    entries = objects(value.get("messages") if isinstance(value, dict) else value)
+    if any("call_id" in entry or ("role" in entry and "content" in entry) for entry in entries):
+        return False
+    return any(entry.keys() & {"message", "text", "data", "payload", "sessionId", "timestamp"} for entry in entries)
 
 
 def _is_whole_run(value: Any) -> bool:

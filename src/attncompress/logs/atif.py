@@ -14,16 +14,21 @@ def matches(value: Any) -> bool:
 
 
 def read(value: Any) -> Iterator[Log]:
+    for subagent in value.get("subagent_trajectories") or ():
+        yield from read(subagent)
     model = dig(value, "agent", "model_name")
     messages: list[Message] = []
+    kept, asked = 0, False
     for step in value["steps"]:
         model = step.get("model_name") or model
         if dig(step, "extra", "context_management", "boundary") == "replace":
-            yield Log(messages, "chat", model)
-            messages = list(_results(step))
+            yield Log(messages, "chat", model, kept=kept)
+            messages, kept, asked = list(_results(step)), 0, False
         else:
             messages += [_spoken(step), *_results(step)]
-    yield Log(messages, "chat", model)
+            asked = asked or (step["source"] == "agent" and not step.get("is_copied_context"))
+            kept = kept if asked else len(messages)
+    yield Log(messages, "chat", model, kept=kept)
 
 
 def _spoken(step: Message) -> Message:

@@ -1,13 +1,15 @@
 """Claude Code's session files, ~/.claude/projects/*/*.jsonl: a tree of entries, one content block to an entry."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 from attncompress.history import Message
-from attncompress.logs.log import Log, dig, objects
+from attncompress.logs.log import COPIED, Log, dig, objects
 
 NAME = "Claude Code"
 
+_KEPT = "attncompress_kept"
 _NO_MODEL = "<synthetic>"
 _INPUT_COUNTS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 
@@ -15,23 +17,47 @@ Entry = dict[str, Any]
 
 
 def matches(value: Any) -> bool:
-    return any("sessionId" in entry or "leafUuid" in entry for entry in objects(value))
+    """Other clients' logs have a `sessionId` too."""
+    return any(
+        "leafUuid" in entry or ("sessionId" in entry and "uuid" in entry and dig(entry, "message", "content"))
+        for entry in objects(value)
+    )
 
 
 def read(value: Any) -> Iterator[Log]:
     """The subagents' conversations first, then the main one's parts between compactions."""
-    for tree in sorted(_trees(objects(value)), key=lambda tree: not tree[0].get("isSidechain")):
-        sent = [entry["message"] for entry in _live_branch(tree)]
+    trees = [tree for tree in _trees(_joined(objects(value))) if not all(entry.get(COPIED) for entry in tree)]
+    for tree in sorted(trees, key=lambda tree: not tree[0].get("isSidechain")):
+        branch = _live_branch(tree)
+        sent = [entry["message"] for entry in branch if not entry.get(_KEPT)]
         replies = [reply for reply in sent if reply["role"] == "assistant" and reply.get("model") != _NO_MODEL] or [{}]
         first_input = sum(dig(replies[0], "usage", count) or 0 for count in _INPUT_COUNTS)
-        yield Log(_merged(sent), "anthropic", replies[-1].get("model"), first_input)
+        kept, copied = (_messages_up_to(mark, branch) for mark in (_KEPT, COPIED))
+        messages = _merged([entry["message"] for entry in branch])
+        yield Log(messages, "anthropic", replies[-1].get("model"), first_input, kept=kept, copied=copied, forks=True)
+
+
+def _messages_up_to(mark: str, branch: list[Entry]) -> int:
+    end = max((n for n, entry in enumerate(branch, 1) if entry.get(mark)), default=0)
+    return len(_merged([entry["message"] for entry in branch[:end]]))
+
+
+def _joined(entries: list[Entry]) -> list[Entry]:
+    """A forked subagent goes on from its parent's entries. Its own open with a copy of the reply that started it."""
+    joined: list[Entry] = []
+    for entry in (entry for entry in entries if "uuid" in entry):
+        if joined and joined[-1].get(COPIED) and not entry.get(COPIED):
+            entry = entry | {"parentUuid": joined[-1]["uuid"], COPIED: entry.get("type") == "assistant"}
+        joined.append(entry)
+    return joined
 
 
 def _trees(entries: list[Entry]) -> list[list[Entry]]:
     trees: list[list[Entry]] = []
     tree_of: dict[str, list[Entry]] = {}
+    kept_after: dict[str, list[Entry]] = {}
     for entry in entries:
-        if "uuid" not in entry or entry["uuid"] in tree_of:
+        if entry["uuid"] in tree_of:
             continue
         parent = entry.get("parentUuid")
         if parent is None or not trees:
@@ -39,9 +65,30 @@ def _trees(entries: list[Entry]) -> list[list[Entry]]:
         elif parent not in tree_of:
             # The parent was never written. The conversation went on all the same.
             entry = {**entry, "parentUuid": trees[-1][-1]["uuid"]}
-        tree_of[entry["uuid"]] = tree_of.get(parent or "", trees[-1])
-        tree_of[entry["uuid"]].append(entry)
+        elif kept := kept_after.get(parent):
+            entry = {**entry, "parentUuid": kept[-1]["uuid"]}
+        if compaction := entry.get("compactMetadata"):
+            kept_after |= _kept(compaction, tree_of)
+        tree = tree_of.get(parent or "", trees[-1])
+        for added in (entry, *kept_after.get(entry["uuid"], ())):
+            tree_of[added["uuid"]] = tree
+            tree.append(added)
     return trees
+
+
+def _kept(compaction: Entry, tree_of: dict[str, list[Entry]]) -> dict[str, list[Entry]]:
+    """The entries that a compaction keeps are not written again. It names them, and the entry that they now follow."""
+    named = compaction.get("preservedMessages") or compaction.get("preservedSegment") or {}
+    uuids = named.get("uuids") or [named.get("headUuid"), named.get("tailUuid")]
+    tree = tree_of.get(uuids[-1], [])
+    places = {entry["uuid"]: n for n, entry in enumerate(tree)}
+    if not named.get("anchorUuid") or not places.keys() >= set(uuids):
+        return {}
+    if "uuids" not in named:
+        live = _live_branch(tree[places[uuids[0]] : places[uuids[-1]] + 1])
+        uuids = list(dict.fromkeys([*(entry["uuid"] for entry in live), uuids[-1]]))
+    links = pairwise([named["anchorUuid"], *uuids])
+    return {named["anchorUuid"]: [tree[places[uuid]] | {"parentUuid": parent, _KEPT: True} for parent, uuid in links]}
 
 
 def _live_branch(tree: list[Entry]) -> list[Entry]:

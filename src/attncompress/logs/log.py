@@ -6,6 +6,9 @@ from typing import Any
 
 from attncompress.history import Message
 
+COPIED = "attncompress_copied"
+"""Marks the lines of a log that are another session's."""
+
 _CHAT_FIELDS = ("role", "content", "tool_calls", "tool_call_id", "thinking_blocks", "reasoning_details")
 
 
@@ -19,6 +22,12 @@ class Log:
     first_input_tokens: int = 0
     """The provider's count for the first request. It covers prompts and tools that the log leaves out."""
     name: str = ""
+    kept: int = 0
+    """Leading messages that its first request already held, such as the turns that a compaction kept."""
+    copied: int = 0
+    """Leading messages that another run sent in the same order, such as a fork's parent."""
+    forks: bool = False
+    """Its client forks sessions by copying them, so a start that it shares with another run is no coincidence."""
 
 
 def objects(value: Any) -> list[dict[str, Any]]:

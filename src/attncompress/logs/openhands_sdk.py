@@ -9,6 +9,9 @@ from attncompress.logs.log import Log, assistant, dig, objects, tool_call, tool_
 
 NAME = "the OpenHands SDK"
 
+_ROOT = "__root__"
+_OFF_THE_TREE = ("ConversationStateUpdateEvent", "StreamingDeltaEvent")
+
 
 def matches(value: Any) -> bool:
     return any(event.get("kind") in ("ActionEvent", "MessageEvent") for event in objects(value))
@@ -17,8 +20,7 @@ def matches(value: Any) -> bool:
 def read(value: Any) -> Iterator[Log]:
     messages: list[Message] = []
     replies: dict[str, Message] = {}
-    model = None
-    for event in objects(value):
+    for event in _live_branch(objects(value)):
         match event.get("kind"):
             case "SystemPromptEvent":
                 messages.append({"role": "system", "content": _text([event["system_prompt"]], event)})
@@ -35,9 +37,19 @@ def read(value: Any) -> Iterator[Log]:
                 messages.append(tool_result(event["tool_call_id"], _text(event["observation"].get("content"), event)))
             case "AgentErrorEvent" | "UserRejectObservation":
                 messages.append(tool_result(event["tool_call_id"], event.get("error") or event.get("rejection_reason")))
-            case "ConversationStateUpdateEvent":
-                model = dig(event, "value", "usage_to_metrics", "default", "model_name") or model
-    yield Log(messages, "chat", model)
+    models = (dig(event, "value", "usage_to_metrics", "default", "model_name") for event in reversed(objects(value)))
+    yield Log(messages, "chat", next(filter(None, models), None), forks=True)
+
+
+def _live_branch(events: list[Message]) -> list[Message]:
+    """The events that lead to the last one. One that names no parent in the file follows the one before it."""
+    unique = {event.get("id", n): event for n, event in enumerate(events) if event.get("kind") not in _OFF_THE_TREE}
+    places = {_ROOT: -1} | {name: n for n, name in enumerate(unique)}
+    events, branch, place = list(unique.values()), [], len(unique) - 1
+    while place >= 0:
+        branch.append(events[place])
+        place = min(places.get(events[place].get("parent_id", ""), place), place - 1)
+    return branch[::-1]
 
 
 def _reply(event: Message) -> Message:

@@ -6,21 +6,26 @@ from contextlib import suppress
 from typing import Any
 
 from attncompress.history import Message
-from attncompress.logs.log import Log, chat_fields, dig
+from attncompress.logs.log import Log, chat_fields, dig, objects
 
 NAME = "SWE-agent"
 
 
 def matches(value: Any) -> bool:
-    return isinstance(value, dict) and {"trajectory", "history"} <= value.keys()
+    attempts = objects(dig(value, "attempts"))
+    return any(isinstance(run, dict) and {"trajectory", "history"} <= run.keys() for run in (value, *attempts))
 
 
 def read(value: Any) -> Iterator[Log]:
-    config = value.get("replay_config")
-    if isinstance(config, str):
-        with suppress(ValueError, RecursionError):
-            config = json.loads(config)
-    yield Log([_message(entry) for entry in value["history"]], "chat", dig(config, "agent", "model", "name"))
+    # After retries, the top level is a copy of the best attempt.
+    for attempt in objects(value.get("attempts")) or [value]:
+        config = attempt.get("replay_config")
+        if isinstance(config, str):
+            with suppress(ValueError, RecursionError):
+                config = json.loads(config)
+        history = attempt["history"]
+        demonstration = max((n for n, entry in enumerate(history, 1) if entry.get("is_demo")), default=0)
+        yield Log(list(map(_message, history)), "chat", dig(config, "agent", "model", "name"), kept=demonstration)
 
 
 def _message(entry: Message) -> Message:
