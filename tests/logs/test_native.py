@@ -4,6 +4,7 @@ import pytest
 
 from attncompress import formats
 from attncompress.logs import read_log, read_logs
+from tests.logs.clients import entry, line, result, rollout, said, turns, use
 
 
 def history(log):
@@ -67,20 +68,6 @@ def test_a_real_log_equals_an_independent_conversion_of_it(recorded, native, con
         for path in (f"native/{native}", f"dev/{converted}.json")
     )
     assert found[: len(expected)] == expected
-
-
-def entry(uuid, parent, content, reply=None, **rest):
-    role = "assistant" if reply else "user"
-    message = {"role": role, "content": content, **({"id": reply, "model": "claude-x"} if reply else {})}
-    return {"sessionId": "s", "uuid": uuid, "parentUuid": parent, "type": role, "message": message, **rest}
-
-
-def use(name):
-    return [{"type": "tool_use", "id": name, "name": "Bash", "input": {"command": name}}]
-
-
-def result(name):
-    return [{"type": "tool_result", "tool_use_id": name, "content": f"{name} out"}]
 
 
 def test_claude_code_joins_the_blocks_of_a_reply_with_results_on_side_branches(read):
@@ -198,3 +185,34 @@ def test_atif_gives_a_result_without_an_id_to_the_last_call(read):
     calls = [{"tool_call_id": "c", "function_name": "keys", "arguments": {"keystrokes": "ls"}}]
     step = {"source": "agent", "message": "", "tool_calls": calls, "observation": {"results": [{"content": "a"}]}}
     assert outline(*read({"schema_version": "ATIF-v1.6", "steps": [step]})) == [("ls", ["a"])]
+
+
+def rolled_back(count):
+    return line("event_msg", type="thread_rolled_back", num_turns=count)
+
+
+COMPACTED = line("compacted", replacement_history=[said("user", "summary")])
+
+
+@pytest.mark.parametrize(
+    ("lines", "left"),
+    [
+        ([*turns(1, 2, 3), rolled_back(2), *turns(4)], (1, 4)),
+        ([*turns(1, 2, 3), rolled_back(1), rolled_back(1), rolled_back(0)], (1,)),
+        ([*turns(1), rolled_back(5), *turns(2)], (2,)),
+        ([*turns(1, 2), COMPACTED, rolled_back(1), *turns(3)], (1, 3)),
+    ],
+)
+def test_codex_leaves_out_what_was_rolled_back(read, lines, left):
+    assert [log.payload for log in read(*rollout(lines))] == [read(*rollout(turns(*left)))[0].payload]
+
+
+@pytest.mark.parametrize(("parent", "left"), [("1", ["one", "three"]), ("__root__", ["three"])])
+def test_the_openhands_sdk_leaves_out_an_abandoned_branch_and_a_repeated_event(read, parent, left):
+    def event(id, text, **rest):
+        message = {"role": "user", "content": [{"type": "text", "text": text}]}
+        return {"kind": "MessageEvent", "id": id, "llm_message": message, **rest}
+
+    state = {"kind": "ConversationStateUpdateEvent", "id": "s", "parent_id": "2"}
+    [log] = read(event("1", "one"), event("2", "two"), *[event("3", "three", parent_id=parent)] * 2, state)
+    assert [message["content"] for message in log.payload] == left

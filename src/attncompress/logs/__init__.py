@@ -97,7 +97,7 @@ def _conversations(value: Any) -> Iterator[Log]:
 
 def _is_unknown_log(value: Any) -> bool:
     """Other clients' events have no role, or keep their words under another name than `content`."""
-    entries = objects(value.get("messages") if isinstance(value, dict) else value)
+    entries = objects(value.get("messages", value.get("input", [value])) if isinstance(value, dict) else value)
     if any("call_id" in entry or ("role" in entry and "content" in entry) for entry in entries):
         return False
     return any(entry.keys() & {"message", "text", "data", "payload", "sessionId", "timestamp"} for entry in entries)

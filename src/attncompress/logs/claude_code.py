@@ -9,6 +9,7 @@ from attncompress.logs.log import COPIED, Log, dig, objects
 
 NAME = "Claude Code"
 
+_BOOKKEEPING = ("ai-title", "custom-title", "file-history-snapshot", "fork-context-ref", "queue-operation")
 _KEPT = "attncompress_kept"
 _NO_MODEL = "<synthetic>"
 _INPUT_COUNTS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
@@ -19,7 +20,9 @@ Entry = dict[str, Any]
 def matches(value: Any) -> bool:
     """Other clients' logs have a `sessionId` too."""
     return any(
-        "leafUuid" in entry or ("sessionId" in entry and "uuid" in entry and dig(entry, "message", "content"))
+        "leafUuid" in entry
+        or entry.get("type") in _BOOKKEEPING
+        or ("sessionId" in entry and ("isSidechain" in entry or dig(entry, "message", "content")))
         for entry in objects(value)
     )
 
