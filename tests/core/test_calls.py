@@ -41,7 +41,7 @@ def test_purpose(name, arguments, kind, files):
         "key is sk-" + "a1B2" * 8,
         "ghp_" + "a1B2" * 9,
         "AKIA" + "ABCD1234" * 2,
-        "-----BEGIN OPENSSH " + "PRIVATE KEY-----",
+        "-----BEGIN OPENSSH " + "PRIVATE KEY-----\n" + "b3Bl" * 16,
         "DB_PASSWORD=correcthorse",
         '{"api_key": "f81d4fae7dec11d0"}',
         "postgres://app:hunter22@db/app",
