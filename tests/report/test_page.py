@@ -93,7 +93,7 @@ def test_the_slider_moves_through_the_turns(show):
     sent, raw = texts(page, "#tokens")[0].split(" of ")
     assert sent == raw
     page.locator("nav button").nth(1).click()
-    assert texts(page, ".line") == ["[not shown: it holds a secret]"]
+    assert texts(page, ".line") == ["TOKEN=" + "•" * len(SECRET)]
     page.fill("#turn", "0")
     assert texts(page, "#label") == ["No tool output yet"]
 
@@ -105,3 +105,21 @@ def test_dropped_turns_show_as_gone(show):
 
 def test_a_history_without_turns_still_gives_a_page(show):
     assert texts(show([]), "#position") == ["After turn 0 of 0"]
+
+
+def test_no_text_on_the_page_has_a_secret_and_the_rest_stays(monkeypatch):
+    word = "correct" + "horse"
+    text = f"DB_PASSWORD={word}\n{log(99)}"
+
+    def keep_the_value_without_its_name(situation):
+        return Decision({o.slot: render(o, [(12, 60)], situation.terms.recall) for o in situation.history.outputs[:1]})
+
+    monkeypatch.setattr(original, "build", lambda *_: keep_the_value_without_its_name)
+    steps = [run(f"mysql -u root -p{word} shop", text, said=f"I use --password {word} here"), *small_steps(2)]
+    messages = build(steps)
+    calls = [call["function"] for message in messages for call in message.get("tool_calls", [])]
+    calls[1]["arguments"] = json.dumps({"login": {"password": word}, "argv": ["tool", "--password", word]})
+    page = run_page(Log(messages, model=MODEL, name="run.json"), load_settings(method="original"))
+    assert word not in page
+    assert all(rest in page for rest in ("-p[secret] shop", "[secret] here", "job step 98"))
+    assert json.dumps(text.replace(word, "•" * len(word))) in page

@@ -8,6 +8,7 @@ from attncompress.bench.shelf import Shelf, default_folder
 from attncompress.bench.suite import Suite
 from attncompress.bench.variant import Variant
 from attncompress.cli import benching
+from attncompress.cli.destination import check_destination
 from attncompress.cli.options import with_settings
 from attncompress.cli.terminal import note
 from attncompress.report.plot import check_plot
@@ -42,6 +43,7 @@ def command(
     variants = [Variant.parse(method, settings) for method in dict.fromkeys(methods or DEFAULT_METHODS)]
     if plot:
         check_plot(plot)
+        check_destination(plot, paths)
     suite = Suite(Shelf(cache or default_folder(), fresh), processes=jobs or min(os.cpu_count() or 1, MOST_PROCESSES))
     logs = load_runs(paths, model, benching.skipped)
     benching.compare(suite, logs, variants, as_json=as_json, markdown=markdown, plot=plot)

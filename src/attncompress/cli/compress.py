@@ -8,6 +8,7 @@ import typer
 from rich.progress import ProgressColumn, Task
 from rich.text import Text
 
+from attncompress.cli.destination import check_destination, write_private
 from attncompress.cli.options import with_settings
 from attncompress.cli.terminal import note, progress_bar, writing
 from attncompress.compressor import Compressor
@@ -34,6 +35,8 @@ def command(
 ) -> None:
     """Print a history as it would be sent next, in the same JSON shape."""
     chosen = load_settings(**settings)
+    if html:
+        check_destination(html, [Path(file)], chosen.store)
     *earlier, log = read_logs(file, format)
     log = replace(log, model=model or log.model)
     if earlier:
@@ -47,7 +50,7 @@ def command(
             page = run_page(log, chosen, reader, lambda step: bar.advance(task, step))
     if html:
         with writing(html):
-            html.write_text(page, encoding="utf-8")
+            write_private(html, page)
     # Half a surrogate pair has no UTF-8 form, and goes out as the JSON escape that it came in as.
     sys.stdout.buffer.write(
         f"{json.dumps(result.body, ensure_ascii=False, indent=2)}\n".encode(errors="backslashreplace")

@@ -13,6 +13,7 @@ from attncompress.bench.suite import Suite
 from attncompress.bench.summary import mean
 from attncompress.bench.variant import Variant
 from attncompress.cli import benching
+from attncompress.cli.destination import check_destination
 from attncompress.cli.options import with_settings
 from attncompress.cli.terminal import progress_bar
 from attncompress.errors import FormatError, SettingsError
@@ -51,6 +52,7 @@ def command(
         raise SettingsError("the agreement study has no plot")
     if plot:
         check_plot(plot)
+        check_destination(plot, paths)
     variants = [Variant.parse(method, settings) for method in STUDIES.get(study, ["paper"])]
     suite = Suite(Shelf(cache or default_folder(), fresh), wide=not fresh)
     logs = load_runs(paths, model, benching.skipped)
