@@ -5,16 +5,16 @@ import sqlite3
 import time
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
-from threading import Event, Thread
+from contextlib import contextmanager, suppress
+from threading import Event, Lock, Thread
 
 from attncompress.errors import StoreError
 from attncompress.store.base import IDLE_SECONDS, TALLY_DETAIL_SECONDS, TALLY_SECONDS, Record, Tally
-from attncompress.store.sqlite_file import SqliteFile, UnreadableFileError, pragma
+from attncompress.store.sqlite_file import UnreadableFileError, file_at, pragma, waiting
 
 SWEEP_SECONDS = 60.0
 
-_CHORE_WAIT_MS = 200
+_CHORE_WAIT_SECONDS = 0.2
 _RENEW_SECONDS = 1.0
 _RECORDS = """SELECT spine, variant, name, body FROM records JOIN conversations ON conversations.id = conversation
     WHERE expires > ?"""
@@ -27,10 +27,11 @@ _ADDING = "ON CONFLICT DO UPDATE SET value = value + excluded.value"
 
 class SqliteStore:
     def __init__(self, path: str, limit_bytes: int, lifetime_seconds: float) -> None:
-        self._file = SqliteFile(path)
+        self._file = file_at(path)
         self.path, self.location = self._file.path, str(self._file.path)
         self._limit, self._lifetime = limit_bytes, lifetime_seconds
         self._closed: Event | None = None
+        self._starting = Lock()
 
     def records(self, owner: str, spines: Sequence[str]) -> list[Record]:
         with self._reading() as db:
@@ -57,17 +58,18 @@ class SqliteStore:
     def blobs(self, owner: str, keys: Sequence[str]) -> dict[str, bytes]:
         if self._file.is_absent():
             return {}
-        with self._reading() as db:
-            now = time.time()
-            rows = db.execute(_BLOBS, (now, owner, json.dumps(keys))).fetchall()
-        if holders := list({holder for _, _, holder, used in rows if used < now - _RENEW_SECONDS}):
-            # Each keeps the lifetime that it was saved with: whoever recalls may have other settings.
-            with self._chore() as db:
-                db.execute(
-                    "UPDATE conversations SET expires = expires - used + :now, used = :now "
-                    "WHERE id IN (SELECT value FROM json_each(:holders))",
-                    {"now": now, "holders": json.dumps(holders)},
-                )
+        with waiting():
+            with self._reading() as db:
+                now = time.time()
+                rows = db.execute(_BLOBS, (now, owner, json.dumps(keys))).fetchall()
+            if holders := list({holder for _, _, holder, used in rows if used < now - _RENEW_SECONDS}):
+                # Each keeps the lifetime that it was saved with: whoever recalls may have other settings.
+                with _chore(), self._file.transaction(optional=True) as db:
+                    db.execute(
+                        "UPDATE conversations SET expires = expires - used + :now, used = :now "
+                        "WHERE id IN (SELECT value FROM json_each(:holders))",
+                        {"now": now, "holders": json.dumps(holders)},
+                    )
         return {key: data for key, data, _, _ in rows}
 
     def latest(self, owner: str, conversation: str) -> Record | None:
@@ -121,13 +123,13 @@ class SqliteStore:
     def sweep(self) -> None:
         """Erase what has expired. This happens on opening, and every minute while the store is open."""
         now = time.time()
-        with self._chore() as db:
-            with db:
-                db.execute("BEGIN IMMEDIATE")
+        with _chore():
+            with self._file.transaction(optional=True) as db:
                 db.execute("DELETE FROM conversations WHERE expires <= ?", (now,))
                 _age_tallies(db, now)
-            # Until now the file has the old pages, and the log has copies of them.
-            db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+            # The log has copies of the old pages. Reads would queue behind a wait for it.
+            with self._file.connection() as db:
+                db.executescript("PRAGMA busy_timeout = 0; PRAGMA wal_checkpoint(TRUNCATE)")
 
     def _make_room(self, db: sqlite3.Connection, now: float) -> None:
         oldest = "SELECT id FROM conversations WHERE used < ? ORDER BY used LIMIT 1"
@@ -135,32 +137,35 @@ class SqliteStore:
             if not db.execute(f"DELETE FROM conversations WHERE id = ({oldest})", (now - IDLE_SECONDS,)).rowcount:
                 raise StoreError(f"the store {self.location} is full of conversations in use; raise store_limit_mb")
 
-    def _reading(self) -> AbstractContextManager[sqlite3.Connection]:
-        self._start_sweeping()
-        return self._file.connection()
-
-    def _writing(self) -> AbstractContextManager[sqlite3.Connection]:
-        self._start_sweeping()
-        return self._file.transaction()
-
-    def _start_sweeping(self) -> None:
-        with self._file.connection():
-            if self._closed is None:
-                self._closed = Event()
-                weakref.finalize(self, self._closed.set)
-                Thread(target=_keep_sweeping, args=(weakref.ref(self), self._closed), daemon=True).start()
-                self.sweep()
+    @contextmanager
+    def _reading(self) -> Iterator[sqlite3.Connection]:
+        with waiting():
+            self._start_sweeping()
+            with self._file.connection() as db:
+                yield db
 
     @contextmanager
-    def _chore(self) -> Iterator[sqlite3.Connection]:
-        """For upkeep, which must not hold up or fail a read when the file is locked or read-only."""
-        with self._file.connection() as db, suppress(sqlite3.OperationalError):
-            patience = pragma(db, "busy_timeout")
-            db.execute(f"PRAGMA busy_timeout = {_CHORE_WAIT_MS}")
-            try:
+    def _writing(self) -> Iterator[sqlite3.Connection]:
+        with waiting():
+            self._start_sweeping()
+            with self._file.transaction() as db:
                 yield db
-            finally:
-                db.execute(f"PRAGMA busy_timeout = {patience}")
+
+    def _start_sweeping(self) -> None:
+        with self._starting:
+            if self._closed:
+                return
+            self._closed = closed = Event()
+        weakref.finalize(self, closed.set)
+        Thread(target=_keep_sweeping, args=(weakref.ref(self), closed), daemon=True).start()
+        self.sweep()
+
+
+@contextmanager
+def _chore() -> Iterator[None]:
+    """For upkeep, which must not hold up or fail a read when the file is locked or read-only."""
+    with waiting(_CHORE_WAIT_SECONDS), suppress(StoreError):
+        yield
 
 
 def _keep_sweeping(reference: "weakref.ref[SqliteStore]", closed: Event) -> None:
