@@ -49,3 +49,15 @@ def test_a_faulty_job_is_reported_and_later_jobs_still_run(monkeypatch):
     assert reported.wait(30)
     backlog.add("a", 2, ran.set)
     assert ran.wait(30)
+
+
+def test_close_drops_what_waits_and_takes_no_more():
+    backlog, started, release, ran = Backlog(10), Event(), Event(), []
+    backlog.add("a", 0, lambda: (started.set(), release.wait(30)))
+    assert started.wait(30)
+    backlog.add("a", 1, partial(ran.append, 1))
+    backlog.close()
+    backlog.add("a", 2, partial(ran.append, 2))
+    release.set()
+    backlog.wait("a", 30)
+    assert ran == []

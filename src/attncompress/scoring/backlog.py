@@ -14,13 +14,13 @@ class Backlog:
         self._waiting: dict[str, dict[Hashable, Job]] = {}
         """Conversations in the order of their turns, each with its jobs, oldest first."""
         self._running: tuple[str, Hashable] | None = None
-        self._has_thread = False
+        self._has_thread = self._closed = False
         self._changed = Condition()
 
     def add(self, conversation: str, key: Hashable, job: Job) -> None:
         """A job that is there already is not added. Past the limit, the longest queue loses its oldest."""
         with self._changed:
-            if self._running == (conversation, key):
+            if self._closed or self._running == (conversation, key):
                 return
             self._waiting.setdefault(conversation, {}).setdefault(key, job)
             if sum(map(len, self._waiting.values())) > self._limit:
@@ -42,6 +42,13 @@ class Backlog:
 
         with self._changed:
             self._changed.wait_for(done, seconds)
+
+    def close(self) -> None:
+        """Drop the jobs that wait, and take no more."""
+        with self._changed:
+            self._closed = True
+            self._waiting.clear()
+            self._changed.notify_all()
 
     def _work(self) -> None:
         try:

@@ -14,6 +14,7 @@ import weakref
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
+from importlib import import_module
 from logging.handlers import QueueHandler
 from queue import SimpleQueue
 from threading import Lock, Thread
@@ -33,7 +34,7 @@ _WINDOWS_FLAGS = getattr(subprocess, "IDLE_PRIORITY_CLASS", 0) | getattr(subproc
 
 
 class ChildReader:
-    """The child starts on first use, and ends with this object or this process."""
+    """The child starts on first use, and ends with `close`, this object or this process."""
 
     def __init__(self, settings: Settings) -> None:
         # The child needs no other setting, and some may hold a password.
@@ -42,6 +43,7 @@ class ChildReader:
         )
         self._child: subprocess.Popen[bytes] | None = None
         self._next_start = 0.0
+        self._closed = False
         self._lock = Lock()
 
     def info(self) -> ModelInfo:
@@ -52,6 +54,16 @@ class ChildReader:
 
     def read(self, prompt: Prompt) -> Reading:
         return cast(Reading, self._ask("read", prompt))
+
+    def close(self) -> None:
+        """A read that is under way fails, and so does every later one."""
+        self._closed = True
+        if child := self._child:
+            child.kill()  # before taking the lock, which a read holds until its answer comes
+        with self._lock:
+            if self._child:
+                _stop(self._child)
+            self._child = None
 
     def _ask(self, method: str, *arguments: Any) -> Any:
         with self._lock:
@@ -70,6 +82,8 @@ class ChildReader:
         return answer
 
     def _start(self) -> "subprocess.Popen[bytes]":
+        if self._closed:
+            raise ModelError("the scoring model was closed")
         if time.monotonic() < self._next_start:
             raise ModelError("the scoring model's process ended a moment ago, and will be started again")
         threads = str(max(1, int((os.cpu_count() or 1) * CORE_SHARE)))
@@ -83,6 +97,8 @@ class ChildReader:
             process_group=0,  # out of reach of a Ctrl-C that is meant for the agent
             creationflags=_WINDOWS_FLAGS,
         )
+        if self._closed:  # meanwhile, with no child to kill yet
+            child.kill()
         if sys.platform != "win32":
             os.setpriority(os.PRIO_PROCESS, child.pid, NICENESS)
         weakref.finalize(self, _stop, child).atexit = False
@@ -95,6 +111,8 @@ def serve() -> None:
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # so that a library's print cannot corrupt an answer
     logging.getLogger("attncompress").addHandler(QueueHandler(SimpleNamespace(put_nowait=partial(_send, answers))))
+    # On Windows, loading torch or numpy hangs while another thread reads standard input.
+    import_module("attncompress.engine.loading")
     questions: SimpleQueue[Any] = SimpleQueue()
     Thread(target=_listen, args=(os.fdopen(os.dup(0), "rb"), questions), daemon=True).start()
     reader = LocalReader(questions.get())

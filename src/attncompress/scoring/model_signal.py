@@ -40,8 +40,10 @@ class ModelSignal:
     """Safe to share between threads. Without a `reader`, the settings choose the model, which loads on first use."""
 
     def __init__(self, settings: Settings, reader: Reader | None) -> None:
+        self._child: ChildReader | None = None
         if reader is None and settings.scoring_model != "none":
-            reader = LocalReader(settings) if settings.deadline is None else ChildReader(settings)
+            self._child = None if settings.deadline is None else ChildReader(settings)
+            reader = self._child or LocalReader(settings)
         self._reader, self._deadline = reader, settings.deadline
         self._backlog = Backlog(QUEUED_OUTPUTS)
         self._lock = Lock()
@@ -82,6 +84,13 @@ class ModelSignal:
         with self._lock:
             work.model_tokens += self._unreported.pop(conversation, 0)
         return list(blended(scores, interest).values())
+
+    def close(self) -> None:
+        """End the reading in the background. A reader that was passed in is its owner's to close."""
+        self._warned = True  # a read that fails now is no news
+        self._backlog.close()
+        if self._child:
+            self._child.close()
 
     def _fetch_kept(self, conversation: str, windows: Sequence[Window]) -> None:
         if isinstance(self._reader, Keeper) and (missing := [w.key for w in windows if self._known(w) is None]):
