@@ -25,6 +25,8 @@ def own_settings(tmp_path, monkeypatch):
     config.touch()
     monkeypatch.setenv("ATTNCOMPRESS_CONFIG", str(config))
     monkeypatch.setenv("ATTNCOMPRESS_STORE", str(tmp_path / "store.db"))
+    # The choice of a GPU changes the default model, its limits and its number format.
+    monkeypatch.setenv("ATTNCOMPRESS_DEVICE", "cpu")
 
 
 @pytest.fixture(scope="session")

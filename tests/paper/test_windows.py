@@ -69,7 +69,7 @@ def test_windows_do_not_depend_on_what_was_cut():
     assert prompts(ratio=0.1) == prompts(ratio=0.3, threshold=2)
 
 
-def test_a_refresh_larger_than_the_cache_keeps_the_newest_stretches():
+def test_a_refresh_larger_than_the_cache_keeps_the_newest_stretches(full_precision):
     reader = Recording(kv_budget_mb=1)
     compressor = Compressor(method="paper", window=1, reader=reader)
     first = compressor.compress(build(steps(60))).stats.model_tokens
