@@ -8,7 +8,7 @@ import httpx
 from attncompress.errors import ModelError, SettingsError
 from attncompress.history import Turn
 from attncompress.schedule.base import Situation, Work
-from attncompress.secrets import holds_secret
+from attncompress.secrets import redacted
 from attncompress.settings import Settings
 from attncompress.text import estimate_tokens
 
@@ -63,7 +63,7 @@ class Llm:
 
 
 def transcript(turns: list[Turn]) -> str:
-    """Texts with secrets are withheld: the answer is stored, and might repeat them."""
+    """Secrets are withheld: the answer is stored, and might repeat them."""
     parts = []
     for turn in turns:
         parts += [("agent", turn.said), *(("call", f"{call.name}\n{call.text}") for call in turn.calls)]
@@ -72,4 +72,4 @@ def transcript(turns: list[Turn]) -> str:
 
 
 def tagged(tag: str, text: str) -> str:
-    return f"<{tag}>\n{'[withheld: it holds a secret]' if holds_secret(text) else text}\n</{tag}>"
+    return f"<{tag}>\n{redacted(text)}\n</{tag}>"
