@@ -1,7 +1,7 @@
 import pytest
 
 from attncompress.history import Call
-from attncompress.secrets import holds_secret
+from attncompress.secrets import find_secrets
 
 
 @pytest.mark.parametrize(
@@ -59,7 +59,7 @@ def test_purpose(name, arguments, kind, files):
     ],
 )
 def test_secrets(text):
-    assert holds_secret(f"before\n{text}\nafter")
+    assert find_secrets(f"before\n{text}\nafter")
 
 
 @pytest.mark.parametrize(
@@ -67,4 +67,4 @@ def test_secrets(text):
     ["token = next_token", "API_KEY=$API_KEY", "password = base64.decode(x)", "task-runner-with-a-very-long-name"],
 )
 def test_code_about_secrets_is_no_secret(text):
-    assert not holds_secret(text)
+    assert not find_secrets(text)

@@ -37,7 +37,8 @@ def is_document(text: str) -> bool:
     if not text.lstrip().startswith(("{", "[", '"')):
         return False
     try:
-        json.loads(text)
+        # Only whether it parses matters. Its objects would take many times its size.
+        json.loads(text, object_pairs_hook=bool, parse_int=bool, parse_float=bool)
     except (ValueError, RecursionError):
         return False
     return True
