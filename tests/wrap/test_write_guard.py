@@ -43,7 +43,7 @@ def having_seen(*uses):
 
 def refusal(guard, tool, path, agent=None, **arguments):
     event = {"session_id": "s", "agent_id": agent, "cwd": str(path.parent), "tool_name": tool}
-    target = {} if tool == "Bash" else {"file_path": str(path)}
+    target = {} if "command" in arguments else {"file_path": str(path)}
     answer = guard.answer({**event, "tool_input": target | arguments})
     return answer.get("hookSpecificOutput", {}).get("permissionDecisionReason")
 
@@ -85,3 +85,20 @@ def test_the_hook_is_served_at_a_secret_address(path):
         url = servers.write_guard()
         assert client.post(url, json=event).json()["hookSpecificOutput"]["permissionDecision"] == "deny"
         assert client.post(url[:-1], json=event).status_code == 404
+
+
+@pytest.mark.parametrize(
+    ("command", "refused"),
+    [
+        ("Set-Content -Path src\\a.py -Value '{}'", True),
+        ("@'\n{}\n'@ | out-file a.py", True),
+        ("cd src; Add-Content a.py '{}'", True),
+        ("'{}' >> .\\a.py", True),
+        ("[IO.File]::WriteAllText($path, '{}')", True),
+        ("Select-String -SimpleMatch '{}' a.py 2>&1", False),
+        ("Select-String '{}' a.py > $null", False),
+        ("Set-Content a.py 'real lines'", False),
+    ],
+)
+def test_powershell_is_guarded_as_bash_is(path, command, refused):
+    assert bool(refusal(having_seen(read(path)), "PowerShell", path, command=command.format(MARKER))) == refused

@@ -10,18 +10,25 @@ from typing import Any
 from cachetools import LRUCache
 
 from attncompress import formats
-from attncompress.calls import same_file
+from attncompress.calls import command_in, same_file
 from attncompress.history import Call, Output
 from attncompress.recall import tool
 from attncompress.render import GAP, NOTICE, Cut
 from attncompress.result import Result
 from attncompress.wrap.launch import table
 
-GUARDED_TOOLS = ("Write", "Edit", "MultiEdit", "NotebookEdit", "Bash")
+SHELLS = ("Bash", "PowerShell")
+GUARDED_TOOLS = ("Write", "Edit", "MultiEdit", "NotebookEdit", *SHELLS)
 RECENT_AGENTS = 64
 
 # The numbers that Read, `cat -n`, `grep -n` and a search with `expand` put before a line.
 _NUMBERING = re.compile(r"^(?:\d+:)?(?:\s*\d+[\t→])?")
+# Cmdlets, their aliases, .NET's methods, and a redirection of standard output.
+_POWERSHELL_WRITE = re.compile(
+    r"(?:^|[|;&({])\s*(?:(?:Set|Add)-Content|Out-File|Tee-Object|New-Item|sc|ac|ni|tee)\s"
+    r"|::(?:Write|Append)All|(?<![2-6>=-])>>?(?!>|&|\s*\$null)",
+    re.IGNORECASE | re.MULTILINE,
+)
 
 
 @dataclass(frozen=True)
@@ -58,10 +65,10 @@ class WriteGuard:
 
 
 def _refusal(call: Call, folder: Path, view: _View) -> str | None:
-    if call.name == "Bash":
+    if call.name in SHELLS:
         # A command may well search for markers. Only one that copies ours into a file is stopped.
         copied = (marker for marker in _markers(call.text) if any(marker in cut.text for cut in view.cuts))
-        marker = next(copied, None) if call.purpose.writes else None
+        marker = next(copied, None) if _writes(call) else None
         return marker and _about_marker(marker, view)
     path = folder / str(call.arguments.get("file_path") or call.arguments.get("notebook_path"))
     markers, replaces = _markers(call.text), call.name == "Write" and view.cuts
@@ -74,6 +81,11 @@ def _refusal(call: Call, folder: Path, view: _View) -> str | None:
             f"would lose them. {_advice(view, f'id {output.id}')} Or change only what you need to with Edit."
         )
     return None
+
+
+def _writes(call: Call) -> bool:
+    command = command_in(call.arguments)
+    return bool(call.purpose.writes or (call.name == "PowerShell" and _POWERSHELL_WRITE.search(command)))
 
 
 def _markers(text: str) -> list[str]:
