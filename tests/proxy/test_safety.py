@@ -22,6 +22,10 @@ PACKERS = {"gzip": gzip.compress, "deflate": zlib.compress, "zstd": zstd.compres
         ({"host": "0.0.0.0"}, "access token"),
         ({"host": "::", "view_token": ANN}, "access token"),
         ({"host": ""}, "access token"),
+        ({"upstream": "https://ann:pw@a.test"}, "holds a key"),
+        ({"openai_upstream": "https://a.test/v1?api-version=1&code=x"}, "holds a key"),
+        ({"anthropic_upstream": f"https://a.test/t/{ANN}"}, "holds a key"),
+        ({"upstream": "https://a.test/0123456789abcdef/v1"}, "holds a key"),
         ({"tokens": ["short"]}, "16 to 256"),
         ({"upstream": "api.openai.com"}, "https://"),
         ({"openai_upstream": "http://a.test:99999"}, "https://"),
@@ -42,6 +46,16 @@ def test_foreign_hosts_and_origins_are_refused(start, mock):
     assert not mock.requests
     for headers in ({"host": "localhost:1"}, {"host": "[::1]:1"}, {"host": "proxy.test"}, {"origin": proxy.url}):
         assert proxy.ask(headers=headers).status_code == 200, headers
+
+
+def test_an_ordinary_upstream_needs_no_token():
+    assert not ProxyConfig("https://a.test/openai/deployments/gpt-4o-mini-2024-07-18?api-version=1").needs_token
+
+
+def test_another_sites_image_or_link_reaches_no_upstream(start, mock):
+    proxy, image = start(view_token=ANN), {"sec-fetch-site": "cross-site"}
+    assert proxy.get("/v1/models", headers=image).status_code == 403 and not mock.requests
+    assert proxy.get(f"/t/{ANN}/", headers=image).is_success
 
 
 def test_an_access_token_is_needed_and_never_goes_upstream(start, mock):

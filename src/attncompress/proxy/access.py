@@ -13,6 +13,8 @@ from attncompress.proxy.config import ProxyConfig, as_address, is_loopback
 from attncompress.text import digest, to_bytes
 
 TOKEN_HEADER = "x-attncompress-token"
+PROJECT_HEADER = "openai-project"
+"""Codex's built-in provider takes no header of ours, but fills this one from a variable: `TOKEN` or `TOKEN PROJECT`."""
 _HOW = f"put /t/TOKEN at the start of the path, or send the header {TOKEN_HEADER}"
 _PREFIX = re.compile(rb"/t/([^/]*)(.*)", re.DOTALL)
 _HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([^:\[\]]+))(?::\d*)?")
@@ -33,10 +35,11 @@ class Gate:
     """Refuses strangers, sets `request.state.owner`, and takes the token out of the request."""
 
     def __init__(self, app: ASGIApp, config: ProxyConfig) -> None:
-        self._app, self._config = app, config
+        self._app = app
         self._owners = {token.encode(): owner_of(token) for token in config.tokens}
         if config.view_token and not config.tokens:
             self._owners[config.view_token.encode()] = ""
+        self._needs_token = config.needs_token
         self._shared = not is_loopback(config.host)
         names = [config.host, *config.allowed_hosts, *([socket.gethostname()] if self._shared else [])]
         self._names = {name.lower() for name in names}
@@ -64,10 +67,14 @@ class Gate:
     def _admit(self, request: HTTPConnection, in_path: bytes | None) -> Scope:
         scope, headers = request.scope, request.headers
         given = in_path if in_path is not None else to_bytes(headers.get(TOKEN_HEADER, "")) or None
-        as_key = (headers.get("authorization", "").rpartition(" ")[2], headers.get("x-api-key", ""))
+        in_project, _, project = headers.get(PROJECT_HEADER, "").partition(" ")
+        as_key = (headers.get("authorization", "").rpartition(" ")[2], headers.get("x-api-key", ""), in_project)
         owner = self._owner([given] if given is not None else [to_bytes(key) for key in as_key])
-        if owner is None and (given is not None or self._config.tokens) and scope["path"] != "/health":
+        if owner is None and (given is not None or self._needs_token) and scope["path"] != "/health":
             raise Refusal(401, f"the access token is missing or wrong: {_HOW}")
+        # An image or a link sends no Origin.
+        if owner is None and headers.get("sec-fetch-site") in ("cross-site", "same-site"):
+            raise Refusal(403, "requests from other web origins are refused")
         if scope["type"] == "websocket" or "websocket" in headers.get("upgrade", "").lower():
             raise Refusal(426, "WebSockets are not served; use HTTP")
         if any(map(self._holds_token, (scope["raw_path"], scope["query_string"]))):
@@ -75,6 +82,8 @@ class Gate:
         kept = [
             pair for pair in scope["headers"] if pair[0] != TOKEN_HEADER.encode() and not self._holds_token(pair[1])
         ]
+        if project and self._holds_token(to_bytes(in_project)) and not self._holds_token(to_bytes(project)):
+            kept.append((PROJECT_HEADER.encode(), to_bytes(project)))
         state = {**scope.get("state", {}), "owner": owner or "", "has_token": owner is not None}
         return {**scope, "headers": kept, "state": state}
 

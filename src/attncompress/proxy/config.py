@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
+from urllib.parse import parse_qsl, urlsplit
 
 import httpx
 
@@ -12,16 +13,19 @@ from attncompress.errors import SettingsError
 from attncompress.settings import load_settings
 
 _TOKEN = re.compile(r"[A-Za-z0-9._~-]{16,256}")
+_PLAIN_PARAMETERS = ("api-version", "version", "beta")
+# Another proxy's token, a provider's key, a UUID, or a long run of letters and digits.
+_KEY_IN_PATH = re.compile(r"/t/|/sk-|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}|(?=[a-z]*\d)[a-z0-9]{16}", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
 class ProxyConfig:
     """Plain values only, so that it can be sent to a replica. A wrong or unsafe one is a SettingsError."""
 
-    upstream: str | None = None
+    upstream: str | None = field(default=None, repr=False)
     """An origin or a base URL, for every API that has none of its own."""
-    anthropic_upstream: str | None = None
-    openai_upstream: str | None = None
+    anthropic_upstream: str | None = field(default=None, repr=False)
+    openai_upstream: str | None = field(default=None, repr=False)
     host: str = "127.0.0.1"
     """The address that the server listens on."""
     allowed_hosts: Sequence[str] = ()
@@ -34,6 +38,8 @@ class ProxyConfig:
     """See `recall.offer.offered`."""
     timeout: float | None = None
     """Seconds after which a request goes on with no new cut. Default: see `rewrite.Rewriter`."""
+    private: bool = False
+    """Every request needs a token, even without access tokens. An upstream URL that holds a key implies it."""
 
     def __post_init__(self) -> None:
         for url in self.upstreams:
@@ -44,6 +50,8 @@ class ProxyConfig:
             raise SettingsError(
                 f"other machines can reach {self.host!r}: set an access token with ATTNCOMPRESS_TOKENS or --token"
             )
+        if self.needs_token and not (self.tokens or self.view_token):
+            raise SettingsError("a private proxy, or one whose upstream URL holds a key, needs tokens or a view_token")
         if self.timeout is not None and not self.timeout > 0:
             raise SettingsError("the timeout must be more than 0 seconds")
 
@@ -51,11 +59,22 @@ class ProxyConfig:
     def upstreams(self) -> list[str]:
         return [url for url in (self.upstream, self.anthropic_upstream, self.openai_upstream) if url]
 
+    @property
+    def needs_token(self) -> bool:
+        return bool(self.tokens) or self.private or any(map(holds_key, self.upstreams))
+
 
 def proxy_settings(**given: Any) -> dict[str, Any]:
     """Keywords for a proxy's `Compressor`: unless told otherwise, it waits for no model and looks for our tool."""
     chosen = load_settings(**given).model_fields_set
     return {**{name: value for name, value in {"deadline": 0, "recall": "tool"}.items() if name not in chosen}, **given}
+
+
+def holds_key(url: str) -> bool:
+    """Whether knowing this URL may be enough to use its server. In doubt, it is."""
+    parts = urlsplit(url)
+    parameters = (name for name, _ in parse_qsl(parts.query, keep_blank_values=True) if name not in _PLAIN_PARAMETERS)
+    return "@" in parts.netloc or any(parameters) or bool(_KEY_IN_PATH.search(parts.path))
 
 
 def is_loopback(host: str) -> bool:
