@@ -38,6 +38,7 @@ class Result:
     conversation: str
     request: Request = field(repr=False, compare=False)
     """The request as it was parsed, for the proxy and the adapters. Not a stable interface."""
+    terms: Terms = field(repr=False, compare=False)
 
 
 def summarise(request: Request, terms: Terms, plan: Plan, previous: Plan | None, work: Work, seconds: float) -> Result:
@@ -51,7 +52,7 @@ def summarise(request: Request, terms: Terms, plan: Plan, previous: Plan | None,
         stats.rewritten_tokens = sum(sizes[max(first, decision.dropped_turns) : previous.turns])
         stats.voids_reasoning = first < first_editable_turn(history, terms.model)
     cuts = [decision.cuts[slot] for slot in sorted(decision.cuts)]
-    return Result(messages, request.body_with(messages), cuts, stats, request.format, plan.conversation, request)
+    return Result(messages, request.body_with(messages), cuts, stats, request.format, plan.conversation, request, terms)
 
 
 def _first_edited_turn(plan: Plan, previous: Plan) -> int | None:

@@ -10,6 +10,7 @@ from starlette.middleware import Middleware
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
+from starlette.types import Receive, Scope, Send
 
 from attncompress.compressor import Compressor
 from attncompress.errors import StoreError
@@ -30,7 +31,11 @@ def create_app(
     """The proxy as an ASGI app. Build the compressor from `proxy_settings`; closing it stays the caller's job."""
     config = config or ProxyConfig()
     rewriter, upstream, ledger = Rewriter(compressor, config), Upstream(config), Ledger(compressor)
-    service = Service(compressor, rewriter)
+    service, relay = Service(compressor, rewriter), Relay(rewriter, upstream, ledger, observe)
+
+    async def pass_on(scope: Scope, receive: Receive, send: Send) -> None:
+        ledger.uncut.note_path(scope["path"])
+        await relay(scope, receive, send)
 
     @asynccontextmanager
     async def lifespan(_: Starlette) -> AsyncIterator[None]:
@@ -51,7 +56,7 @@ def create_app(
         exception_handlers=dict.fromkeys((Refusal, StoreError, ClientDisconnect), _refuse),
         lifespan=lifespan,
     )
-    app.router.default = Relay(rewriter, upstream, ledger, observe)
+    app.router.default = pass_on
     app.state.ledger = ledger
     return app
 

@@ -18,6 +18,7 @@ from attncompress.proxy.counts import MEANINGS, Counts
 from attncompress.proxy.replies import ReplyReader
 from attncompress.proxy.rewrite import Job
 from attncompress.proxy.savings import bills
+from attncompress.proxy.uncut import UncutWatch
 from attncompress.render import GAP
 from attncompress.result import Result
 from attncompress.store.base import Tally
@@ -28,6 +29,7 @@ log = logging.getLogger(__name__)
 class Ledger(Collector):
     def __init__(self, compressor: Compressor) -> None:
         self._compressor = compressor
+        self.uncut = UncutWatch(compressor.settings)
         self._totals = Counts()
         self._unsaved: dict[tuple[str, str, str], Counts] = defaultdict(Counts)
         self._lock = Lock()
@@ -60,6 +62,7 @@ class Ledger(Collector):
             yield CounterMetricFamily(f"attncompress_{name}", meaning, totals[name])
 
     def _count(self, job: Job) -> None:
+        self.uncut.note(job)
         reply = job.reply
         counts, conversation = Counts(job.events, requests=1, unanswered=int(reply is None)), ""
         if reply:
