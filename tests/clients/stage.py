@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import shutil
 import subprocess
 import sys
@@ -13,6 +14,8 @@ from tests.histories import log
 from tests.mock_provider import Reply
 
 KEY = "dummy-key"
+TOKEN = "ann-0123456789abcdef"
+SERVE_OPTIONS = [[], [f"--token={TOKEN}"]]
 LOG = log(170, "設定")
 """Large enough to be cut on arrival, and small enough that no client truncates it."""
 MOST_FILLERS = 12
@@ -40,9 +43,38 @@ class Stage:
 
     def play(self, model, *args, options=(), input=""):
         """`model` yields replies, and is sent the request that follows each. Its last reply must end the run."""
+        self._run(model, self.command(*args, options=options), input)
+        assert "saved about" in self.done.stderr
+
+    def resume(self, change):
+        """Run the last line that `wrap` printed, which `change` makes headless. The cuts must be as they were."""
+        before = self.mock.requests[-1].results
+
+        def model():
+            yield "Resumed."
+
+        self._run(model(), change(shlex.split(self.done.stderr.splitlines()[-1])))
+        assert self.mock.requests[-1].results == before
+
+    def follow_recipe(self, model, heading, options, *args):
+        """Start the client with the line that `serve` prints for it."""
+        ours = ["--port=0", "--scoring-model=none", "--store=own store.db", f"--upstream={self.mock.url}", *options]
+        command = [sys.executable, "-m", "attncompress", "serve", *ours]
+        with subprocess.Popen(command, cwd=self.home, env=self.env, stdout=subprocess.PIPE, text=True) as serve:
+            try:
+                next(line for line in serve.stdout if line.startswith(heading))
+                if options:
+                    # Where there are access tokens, the client's machine has the command.
+                    self.env["PATH"] += os.pathsep + str(Path(sys.executable).parent)
+                recipe = next(serve.stdout).strip().replace("/t/TOKEN", f"/t/{TOKEN}").replace("=TOKEN", f"={TOKEN}")
+                self._run(model, ["sh", "-c", f"{recipe} {shlex.join(args)}"])
+            finally:
+                serve.terminate()
+
+    def _run(self, model, command, input=""):
         script = self.mock.script = Script(model)
         self.done = subprocess.run(
-            self.command(*args, options=options),
+            command,
             cwd=self.project,
             env=self.env,
             input=input,
@@ -54,7 +86,6 @@ class Stage:
         assert not self.mock.rejected
         script.check()
         assert self.done.returncode == 0
-        assert "saved about" in self.done.stderr
 
     def assert_all_went_to(self, prefix):
         calls = [seen for seen in self.mock.requests if seen.api]

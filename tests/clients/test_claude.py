@@ -3,7 +3,7 @@ import json
 import pytest
 
 from attncompress.render import GAP, NOTICE
-from tests.clients.stage import KEY, LOG, recalling, until_cut
+from tests.clients.stage import KEY, LOG, SERVE_OPTIONS, recalling, until_cut
 from tests.mock_provider import Reply, ToolCall
 
 PROGRAM = "node_modules/.bin/claude"
@@ -95,3 +95,20 @@ def test_a_subagent_is_guarded_by_its_own_history_and_told_only_of_its_own_tools
     flags = ["--permission-mode", "acceptEdits", "--agents", json.dumps(agents)]
     stage.play(model(), "-p", "Delegate.", *flags, options=["--edits=always"])
     assert path.read_text() == LOG
+
+
+def thinking_model():
+    yield from recalling(shell, expand, EXPAND, thinking="Next.")
+    yield "Done."
+
+
+def test_the_printed_command_resumes_with_the_same_cuts_and_thinking(stage):
+    stage.play(thinking_model(), "-p", "Fix the build.")
+    stage.resume(lambda words: [*words, "-p", "Go on."])
+    assert '"signature"' in json.dumps(stage.mock.requests[-1].messages)
+
+
+@pytest.mark.parametrize("options", SERVE_OPTIONS)
+def test_the_recipe_that_serve_prints(stage, settings, options):
+    settings.unlink()
+    stage.follow_recipe(thinking_model(), "Claude Code", options, "Fix the build.", "-p", "--permission-mode=manual")

@@ -3,9 +3,10 @@ import subprocess
 from base64 import urlsafe_b64encode
 from datetime import UTC, datetime
 
+import pytest
 from starlette.responses import JSONResponse
 
-from tests.clients.stage import KEY, recalling
+from tests.clients.stage import KEY, SERVE_OPTIONS, recalling
 from tests.mock_provider import MockProvider, ToolCall
 
 PROGRAM = "node_modules/.bin/codex"
@@ -32,8 +33,19 @@ def scripting_model():
 def test_recall_in_a_read_only_sandbox_with_an_api_key_login(stage):
     stage.write(".codex/config.toml", f'{OFFLINE}openai_base_url = "{stage.mock.url}/own/v1"')
     stage.write(".codex/auth.json", {"auth_mode": "apikey", "OPENAI_API_KEY": KEY})
+    stage.env["OPENAI_PROJECT"] = "proj_1"
     stage.play(scripting_model(), "exec", *TASK)
     stage.assert_all_went_to("/own/v1/responses")
+    assert stage.mock.requests[-1].headers["openai-project"] == "proj_1"
+    stage.resume(lambda words: [*words[:-2], "exec", *TASK[:-1], *words[-2:], "Go on."])
+
+
+@pytest.mark.parametrize("options", SERVE_OPTIONS)
+def test_the_recipe_that_serve_prints(stage, options):
+    stage.write(".codex/config.toml", OFFLINE)
+    stage.write(".codex/auth.json", {"auth_mode": "apikey", "OPENAI_API_KEY": KEY})
+    stage.follow_recipe(scripting_model(), "Codex", options, "exec", *TASK)
+    stage.assert_all_went_to("/v1/responses")
 
 
 def test_recall_with_a_profiles_provider_and_the_users_overrides(stage):

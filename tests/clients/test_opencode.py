@@ -1,6 +1,6 @@
 import pytest
 
-from tests.clients.stage import KEY, recalling
+from tests.clients.stage import KEY, SERVE_OPTIONS, recalling
 from tests.mock_provider import ToolCall
 
 PROGRAM = "node_modules/.bin/opencode"
@@ -28,6 +28,13 @@ def test_recall_on_anthropic_where_every_other_tool_asks_first(stage):
     stage.env["OPENCODE_CONFIG_CONTENT"] = '{"permission": {"*": "ask", "bash": "allow"}, /* mine */ }'
     stage.play(model(), "run", "-m", "anthropic/claude-sonnet-4-5", "Fix the build.")
     stage.assert_all_went_to("/gateway/v1/messages")
+    stage.resume(lambda words: [*words, "run", "Go on."])
+
+
+@pytest.mark.parametrize("options", SERVE_OPTIONS)
+def test_the_recipe_that_serve_prints(stage, options):
+    stage.env["ANTHROPIC_API_KEY"] = KEY
+    stage.follow_recipe(model(), "OpenCode", options, "run", "-m", "anthropic/claude-sonnet-4-5", "Fix the build.")
 
 
 def test_recall_with_a_projects_own_provider(stage):

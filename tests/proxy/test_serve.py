@@ -10,7 +10,7 @@ from attncompress.proxy import proxy_settings
 from attncompress.render import NOTICE
 from attncompress.text import split_lines
 from tests.histories import FORMATS, build
-from tests.proxy.harness import EXPAND, LOG, ONE_LOG, body, serve
+from tests.proxy.harness import BOUND_MODEL, EXPAND, LOG, ONE_LOG, PATHS, Agent, body, serve, tools
 
 VIEW = "view-0123456789abcdef"
 
@@ -63,3 +63,39 @@ def test_compress_finds_the_tool_in_a_whole_body_and_a_dry_run_stores_nothing(pr
 def test_compress_names_what_is_wrong(proxy, query, content, message):
     reply = proxy.post(f"/v1/compress{query}", content=content)
     assert reply.status_code == 400 and message in reply.json()["error"]["message"]
+
+
+def test_a_key_in_the_upstream_url_is_spent_only_with_the_printed_token(mock):
+    with serve("--upstream", f"{mock.url}/v1?key=hunter2") as (process, client):
+        base = process.stdout.readline().split()[0].partition("=")[2]
+        assert (client.ask().status_code, client.get("/v1/models").status_code, mock.requests) == (401, 401, [])
+        assert client.ask(prefix=base).is_success
+        process.terminate()
+        assert "hunter2" not in process.stdout.read()
+
+
+@pytest.mark.parametrize(
+    ("settings", "names", "model", "cause"),
+    [
+        ({}, ["bash"], BOUND_MODEL, "binds its reasoning to old outputs, and new ones are cut only with recall"),
+        ({"arrival": "none"}, ["bash", EXPAND], BOUND_MODEL, "arrival is none"),
+        ({"edits": "never", "recall": "none"}, ["bash"], "claude-sonnet-4-5", "edits is never"),
+        ({}, ["bash", EXPAND], BOUND_MODEL, None),
+        ({}, ["bash"], "claude-sonnet-4-5", None),
+    ],
+)
+def test_many_requests_with_nothing_to_cut_get_one_warning(start, mock, caplog, settings, names, model, cause):
+    proxy, agent = start(**settings), Agent(mock, model)
+    request = agent.request
+    agent.request = lambda: request() | {"tools": tools("anthropic", names)}
+    agent.work(proxy, ["ok"])
+    for _ in range(41):
+        assert proxy.post(PATHS["anthropic"], json=agent.request()).is_success
+    proxy.totals(42)
+    assert [cause in line for line in caplog.messages if "nothing that could be cut" in line] == [True] * bool(cause)
+
+
+def test_requests_to_an_unsupported_api_get_the_warning_too(proxy, caplog):
+    for _ in range(20):
+        proxy.post("/v1beta/models/gemini:streamGenerateContent", json={})
+    assert "native API of Bedrock, Vertex or Gemini" in caplog.text

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from attncompress.wrap.clients import prepare_for
+from attncompress.wrap.clients import client_for
 from attncompress.wrap.launch import Launch
 
 PROXY = "http://proxy"
@@ -21,6 +21,9 @@ class Noting:
         self.urls.append(url)
         self.recall = recall
         return PROXY
+
+    def relay_apart(self, url, recall):
+        return self.relay(url, recall), "the-token"
 
     def write_guard(self):
         return "http://guard"
@@ -40,7 +43,7 @@ class User:
 
     def prepare(self, program, *args, **env):
         launch = Launch(str(program), list(args), {"PATH": os.defpath, **env}, self.home)
-        prepare_for(launch.program)(launch, self.services)
+        client_for(launch.program).prepare(launch, self.services)
         return launch
 
 

@@ -68,6 +68,8 @@ def test_the_users_own_settings_are_kept_and_stay_off_the_command_line(user):
     ("name", "text", "reason"),
     [
         (FILES[1], '{"env": {"CLAUDE_CODE_USE_BEDROCK": 1}}', "CLAUDE_CODE_USE_BEDROCK"),
+        (FILES[1], '{"env": {"CLAUDE_CODE_USE_MANTLE": 1}}', "CLAUDE_CODE_USE_MANTLE"),
+        (FILES[1], '{"env": {"CLAUDE_CODE_USE_ANTHROPIC_AWS": 1}}', "CLAUDE_CODE_USE_ANTHROPIC_AWS"),
         (FILES[1], '{"env": {"ANTHROPIC_BASE_URL": "a",}}', "cannot read .*settings.json"),
         (FILES[1], "[]", "table of settings"),
         (".config/anthropic/configs/default.json", '{"base_url": "https://own"}', "names its own server"),
@@ -78,3 +80,13 @@ def test_no_server_is_guessed(user, name, text, reason):
     with pytest.raises(CannotWrap, match=reason):
         user.prepare("claude")
     assert not user.services.urls
+
+
+def test_what_a_base_url_turns_off_is_restored_or_told(user):
+    name = "CLAUDE_CODE_ENABLE_FINE_GRAINED_TOOL_STREAMING"
+    for env, value in [({}, "1"), ({name: "0"}, "0"), ({"ANTHROPIC_BASE_URL": "https://gateway.test"}, None)]:
+        launch = user.prepare("claude", **env)
+        assert settings_of(launch)["env"].get(name) == value
+        assert ("Remote Control" in str(launch.notes)) == bool(value)
+    with pytest.raises(CannotWrap, match="Remote Control"):
+        user.prepare("claude", "--remote-control")

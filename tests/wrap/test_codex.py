@@ -2,9 +2,12 @@ import json
 import sys
 import tomllib
 
+import httpx
 import pytest
 
 from attncompress.wrap.launch import CannotWrap
+from attncompress.wrap.servers import Servers
+from tests.mock_provider import MockProvider
 from tests.wrap.conftest import PROXY
 
 CONFIG = """
@@ -45,7 +48,7 @@ def test_the_users_provider_is_redirected_under_its_own_name(user, args, url, ke
     overrides = user.prepare("codex", *args).values("-c")
     assert user.services.urls == [url]
     assert overrides[-1] == f"{key}={json.dumps(PROXY)}"
-    assert tomllib.loads("\n".join(overrides[-7:]))["mcp_servers"]["attncompress"]["command"] == sys.executable
+    assert tomllib.loads("\n".join(overrides[-8:]))["mcp_servers"]["attncompress"]["command"] == sys.executable
 
 
 @pytest.mark.parametrize(
@@ -74,3 +77,18 @@ def test_no_server_is_guessed(user, login, args, reason):
     with pytest.raises(CannotWrap, match=reason):
         user.prepare(logged_in(user, login), *args)
     assert not user.services.urls
+
+
+def test_no_secret_reaches_the_command_line_and_the_users_project_goes_upstream(user):
+    with MockProvider() as mock, Servers({"scoring_model": "none"}) as user.services:
+        url = mock.url.replace("//", "//ann:hunter2@")
+        user.write(".codex/config.toml", f'openai_base_url = "{url}/own/v1?key=hunter2"')
+        launch = user.prepare("codex", OPENAI_PROJECT="proj_1")
+        sent = launch.env["OPENAI_PROJECT"]
+        assert "hunter2" not in str(launch.args) and sent.split()[0] not in str(launch.args)
+        settings = tomllib.loads("\n".join(launch.values("-c")))
+        assert settings["shell_environment_policy"]["set"] == {"OPENAI_PROJECT": "proj_1"}
+        for project in ("proj_1", sent):
+            httpx.get(f"{settings['openai_base_url']}/models", headers={"openai-project": project}, trust_env=False)
+    [seen] = mock.requests
+    assert (seen.path, seen.query, seen.headers["openai-project"]) == ("/own/v1/models", "key=hunter2", "proj_1")

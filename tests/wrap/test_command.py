@@ -2,6 +2,7 @@
 
 import os
 import pty
+import shlex
 import signal
 import subprocess
 import sys
@@ -9,6 +10,7 @@ import sys
 import httpx
 import pytest
 
+from attncompress.wrap.resume import session_in
 from attncompress.wrap.servers import Servers
 from tests.mock_provider import MockProvider
 
@@ -105,3 +107,71 @@ def test_a_relay_leads_to_the_configured_server_or_to_the_given_one(mock, upstre
         body = {"model": "m", "messages": [{"role": "user", "content": "Hi."}]}
         assert httpx.post(f"{url}/chat/completions", json=body).is_success
     assert mock.requests[-1].path == path
+
+
+def test_only_the_client_may_use_its_proxy(mock):
+    mock.reset()
+    with Servers({"scoring_model": "none"}, f"{mock.url}/v1?key=secret") as servers:
+        url = httpx.URL(servers.relay("https://replaced.example/v1", "none"))
+        assert httpx.get(url.copy_with(path="/v1/models")).status_code == 401
+        assert not mock.requests
+
+
+CLAUDE = """#!{python} -S
+import json, sys, urllib.request
+if "--settings" not in sys.argv:
+    sys.exit(print(sys.argv[1:]))
+url = json.load(open(sys.argv[sys.argv.index("--settings") + 1]))["env"]["ANTHROPIC_BASE_URL"] + "/v1/messages"
+body = {{"model": "m", "max_tokens": 9, "messages": [{{"role": "user", "content": "Hi."}}]}}
+def send(body):
+    request = urllib.request.Request(url, json.dumps(body).encode(), {{"x-claude-code-session-id": "session-1"}})
+    try:
+        urllib.request.urlopen(request).read()
+    except OSError:
+        pass
+send(body)
+for n in range(20):
+    send({{**body, "thread": {{"type": "continue"}}}})
+print(sys.argv[5:])
+"""
+
+
+@pytest.fixture
+def claude(tmp_path):
+    (tmp_path / "claude").write_text(CLAUDE.format(python=sys.executable))
+    (tmp_path / "claude").chmod(0o700)
+    env = {"PATH": f"{tmp_path}:{os.defpath}", "HOME": str(tmp_path)}
+    return lambda command, **more: subprocess.run(
+        command, shell=True, env=env | more, cwd=tmp_path, capture_output=True, text=True
+    )
+
+
+def test_the_last_line_resumes_the_session_and_holds_no_secret(mock, claude, tmp_path):
+    upstream = f"{mock.url}/v1?key=hunter2"
+    ours = ["--store", "it's.db", "--upstream", upstream]
+    first = claude(shlex.join([*WRAP, *ours, "claude", "--model", "opus", "Fix it"]))
+    assert "nothing that could be cut: the provider holds their history" in first.stderr
+    command = first.stderr.splitlines()[-1]
+    assert "hunter2" not in first.stderr and str(tmp_path / "it's.db") in shlex.split(command)
+    assert claude(command).returncode
+    again = claude(command, UPSTREAM=upstream)
+    assert again.stdout == "['--model', 'opus', '--resume', 'session-1']\n"
+    assert again.stderr.splitlines()[-1] == command
+
+
+@pytest.mark.parametrize("args", [["--version"], ["-v"], ["mcp", "list"], ["agents", "--help"]])
+def test_a_command_that_calls_no_model_gets_no_remark(claude, args):
+    done = claude(shlex.join([*WRAP, "claude", *args]))
+    assert (done.stdout, done.stderr) == (f"{args}\n", "")
+
+
+@pytest.mark.parametrize(
+    ("side", "session"),
+    [
+        ({"x-codex-turn-metadata": '{"thread_source":"user"}'}, "session-1"),
+        ({"x-codex-turn-metadata": '{"thread_source":"thread_title"}'}, None),
+        ({"x-parent-session-id": "session-0"}, None),
+    ],
+)
+def test_a_title_or_a_subagent_is_not_the_session_to_resume(side, session):
+    assert session_in({"session-id": "session-1", **side}) == session

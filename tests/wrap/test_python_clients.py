@@ -1,6 +1,7 @@
 import json
 import re
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -47,7 +48,8 @@ def test_mini_keeps_its_server(user, start, args, env, url):
     user.write("installed/.env", "OPENAI_API_BASE=beside the package\nANTHROPIC_BASE_URL=outranked")
     specs = start("mini", *args, **env).values("-c")
     assert user.services.urls == [url]
-    assert f"model.model_kwargs.api_base={PROXY}" in specs
+    assert json.loads(Path(specs[-2]).read_text()) == {"model": {"model_kwargs": {"api_base": PROXY}}}
+    assert PROXY not in str(specs)
     assert specs[0].endswith("mini.yaml") == ("-c" not in args)
     assert user.services.recall == "command"
 
@@ -94,7 +96,8 @@ def test_mini_runs_nothing_but_recall_without_asking(rest, allowed):
 def test_trae_keeps_its_server(user, start, args, env, url):
     user.write("project/trae_config.yaml", "\ufeff" + TRAE_CONFIG.replace("\n", "\r\n"))
     user.write("project/old.json", json.dumps({"model_providers": {"anthropic": {"base_url": "old"}}}))
-    assert start("trae-cli", "run", *args, **env).values("--model-base-url") == [PROXY]
+    launch = start("trae-cli", "run", *args, **env)
+    assert PROXY in launch.env.values() and not launch.has("--model-base-url")
     assert user.services.urls == [url]
 
 
@@ -105,10 +108,13 @@ def test_trae_keeps_its_server(user, start, args, env, url):
         (["mini", "-m", "gpt-5", "--model-class", "portkey"], "takes no base URL"),
         (["mini", "-m", "gpt-5", "-c", "broken"], r"broken.yaml: it is not valid YAML at line 2$"),
         (["trae-cli", "run", "-p", "gemini"], "does not speak"),
+        (["trae-cli", "run", "--config-file", "two.yaml"], "Lakeview's provider own"),
     ],
 )
 def test_no_server_is_guessed(user, start, command, reason):
     user.write("project/trae_config.yaml", TRAE_CONFIG)
+    two = TRAE_CONFIG.replace("models: {", "lakeview: {model: b}\nmodels: {b: {model_provider: own}, ")
+    user.write("project/two.yaml", two + "  own: {provider: openai}")
     user.write("project/broken.yaml", "model:\n\tapi_key: secret")
     with pytest.raises(CannotWrap, match=reason):
         start(*command)

@@ -13,6 +13,8 @@ from attncompress.cli.options import with_settings
 from attncompress.compressor import Compressor
 from attncompress.proxy import ProxyConfig, proxy_settings, running
 from attncompress.proxy.upstream import upstream_of
+from attncompress.settings import Settings, load_settings
+from attncompress.wrap.recipes import recipes
 
 
 def _option(variable: str, metavar: str, help: str, *flags: str) -> Any:
@@ -59,17 +61,17 @@ def command(
     )
     logging.basicConfig(format="%(asctime)s %(message)s")
     settings = proxy_settings(**settings)
+    ready = partial(_announce, config=config, settings=load_settings(**settings))
     if replicas:
         from attncompress.fleet import serve_replicas
 
-        ready = partial(_announce, config=config)
         serve_replicas(replicas, host=host, port=port, settings=settings, proxy=asdict(config), ready=ready)
         return
     stop = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stop.set())
     with Compressor(**settings) as compressor, running(compressor, config, port) as proxy:
-        _announce(proxy.url, config)
+        ready(proxy.url)
         # Windows delivers no signal during an endless wait.
         while not stop.wait(1):
             pass
@@ -79,13 +81,24 @@ def _listed(values: list[str] | None) -> list[str]:
     return [word for value in values or () for word in value.split(",") if word]
 
 
-def _announce(url: str, config: ProxyConfig) -> None:
-    base = f"{url}/t/TOKEN" if config.tokens else url
+def _announce(url: str, config: ProxyConfig, settings: Settings) -> None:
+    with_token = f"{url}/t/{config.view_token or 'TOKEN'}"
+    base = with_token if config.needs_token else url
     anthropic, openai = (httpx.URL(upstream_of(config, maker)).netloc.decode() for maker in ("anthropic", "openai"))
-    print(
-        f"Listening on {url}\n"
-        f"  ANTHROPIC_BASE_URL={base}  (goes to {anthropic})\n"
-        f"  OPENAI_BASE_URL={base}/v1  (goes to {openai})\n"
-        f"  Savings and cuts: {url}/t/{config.view_token or 'TOKEN'}/",
-        flush=True,
+    lines = [
+        f"Listening on {url}",
+        f"  ANTHROPIC_BASE_URL={base}  (goes to {anthropic})",
+        f"  OPENAI_BASE_URL={base}/v1  (goes to {openai})",
+        f"  Savings and cuts: {with_token}/",
+    ]
+    if config.needs_token and not config.tokens:
+        lines.append(
+            "The upstream URL holds a key, so every request needs that token. ATTNCOMPRESS_VIEW_TOKEN sets it."
+        )
+    lines.append(
+        "\nOn the newest models nothing is cut unless the agent has recall, and Codex ignores these variables."
     )
+    lines.append("Use `attncompress wrap CLIENT`, or start the client like this.")
+    lines += [f"\n{heading}:\n  {command}" for heading, command in recipes(url, config, settings).items()]
+    lines.append("\nAn agent with only a shell, such as mini-swe-agent: serve with --recall command.")
+    print("\n".join(lines), flush=True)

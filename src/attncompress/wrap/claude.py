@@ -19,14 +19,21 @@ from attncompress.wrap.launch import (
     table,
 )
 from attncompress.wrap.network import adopt_network_proxy, exempting_loopback
+from attncompress.wrap.resume import repeated
 from attncompress.wrap.write_guard import GUARDED_TOOLS
 
 BASE_URL = "ANTHROPIC_BASE_URL"
 API_URL = "https://api.anthropic.com"
+STREAMED_INPUTS = "CLAUDE_CODE_ENABLE_FINE_GRAINED_TOOL_STREAMING"
+CHORES = {
+    "-v", "auth", "doctor", "install", "logs", "mcp", "plugin", "plugins", "purge", "setup-token", "update", "upgrade",
+}  # fmt: skip
 _OTHER_ROUTES = (
     "CLAUDE_CODE_USE_BEDROCK",
     "CLAUDE_CODE_USE_VERTEX",
     "CLAUDE_CODE_USE_FOUNDRY",
+    "CLAUDE_CODE_USE_MANTLE",
+    "CLAUDE_CODE_USE_ANTHROPIC_AWS",
     "CLAUDE_CODE_CLIENT_CERT",
     "ANTHROPIC_UNIX_SOCKET",
 )
@@ -36,6 +43,8 @@ _NETWORK = (BASE_URL, "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY")
 def prepare(launch: Launch, services: Services) -> None:
     if launch.has("--bg", "--background", "--desktop", "--cloud"):
         raise CannotWrap("a background, desktop or cloud session would outlive the proxy")
+    if launch.has("--remote-control", "--rc") or launch.args[:1] in (["remote-control"], ["rc"]):
+        raise CannotWrap("Claude Code turns Remote Control off behind a proxy")
     own = _own_settings(launch)
     env = launch.env | _variables_in_files(launch) | _variables(own)
     if route := next((name for name in _OTHER_ROUTES if env.get(name, "").lower() not in ("", "0", "false")), None):
@@ -45,6 +54,11 @@ def prepare(launch: Launch, services: Services) -> None:
     recall = launch.recall_by("tool")
     # Only --settings outranks the `env` in the user's settings files.
     ours: dict[str, Any] = {"env": {BASE_URL: services.relay(url, recall), **exempting_loopback(env)}}
+    # Claude Code drops both with any other base URL. Behind a gateway, the user never had them.
+    if (services.upstream or url).rstrip("/").removesuffix("/v1") == API_URL:
+        ours["env"][STREAMED_INPUTS] = env.get(STREAMED_INPUTS, "1")
+        if not launch.has("-p", "--print"):
+            launch.notes.append("Remote Control is off under wrap, as behind any proxy")
     hook = {"matcher": "|".join(GUARDED_TOOLS), "hooks": [{"type": "http", "url": services.write_guard()}]}
     ours["hooks"] = {"PreToolUse": [*(table(own, "hooks").get("PreToolUse") or ()), hook]}
     flags = []
@@ -55,11 +69,19 @@ def prepare(launch: Launch, services: Services) -> None:
         launch.env.setdefault("MCP_CONNECT_TIMEOUT_MS", str(MCP_START_SECONDS * 1000))
         server = {"command": MCP_COMMAND[0], "args": MCP_COMMAND[1:], "alwaysLoad": True}
         flags = ["--mcp-config", json.dumps({"mcpServers": {tool.SERVER: server}})]
-    # A file, because the user's own settings may hold a key, and anyone can read a command line.
-    path = launch.folder / "settings.json"
-    path.write_text(json.dumps(merged(own, ours)))
     # --mcp-config swallows every word up to the next flag, so --settings follows it.
-    launch.args[:0] = [*flags, "--settings", str(path)]
+    launch.args[:0] = [*flags, "--settings", launch.write_privately("settings.json", merged(own, ours))]
+
+
+def resume(launch: Launch, session: str | None) -> list[str]:
+    if launch.has("--no-session-persistence"):
+        return []
+    kept = [word for flag in ("--settings", "--setting-sources", "--model") for word in repeated(launch, flag)]
+    given = launch.value("-r", "--resume")
+    if session := session or (given if given and not given.startswith("-") else None):
+        return [*kept, "--resume", session]
+    # It prints its own command even if the user only looked at an old session.
+    return [*kept, "--resume"] if launch.has("-r", "--resume", "-c", "--continue") else []
 
 
 def _own_settings(launch: Launch) -> dict[str, Any]:

@@ -1,22 +1,38 @@
 """The table of clients, by the name of their command."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
 from pathlib import Path
 
 from attncompress.wrap import claude, codex, mini, opencode, other, trae
 from attncompress.wrap.launch import Launch, Services
 
-Prepare = Callable[[Launch, Services], None]
 
-CLIENTS: dict[str, Prepare] = {
-    "claude": claude.prepare,
-    "codex": codex.prepare,
-    "opencode": opencode.prepare,
-    "mini": mini.prepare,
-    "mini-swe-agent": mini.prepare,
-    "trae-cli": trae.prepare,
+@dataclass(frozen=True)
+class Client:
+    prepare: Callable[[Launch, Services], None]
+    resume: Callable[[Launch, str | None], list[str]] = lambda launch, session: []
+    """From the user's arguments and the session that made the last request, the arguments that resume it, if any."""
+    chores: Collection[str] = ()
+    """First arguments with which it calls no model."""
+
+    def calls_no_model(self, args: list[str]) -> bool:
+        if self.prepare is other.prepare:
+            return args in (["--version"], ["--help"])
+        # As in `codex exec --help`. Further on, or after a flag, it could be a value.
+        words = args[1:2] if args and not args[0].startswith("-") else []
+        return bool({*args[:1], *words} & {"--version", "--help", "-h"} or {*args[:1]} & {*self.chores})
+
+
+CLIENTS = {
+    "claude": Client(claude.prepare, claude.resume, claude.CHORES),
+    "codex": Client(codex.prepare, codex.resume, codex.CHORES),
+    "opencode": Client(opencode.prepare, opencode.resume, opencode.CHORES),
+    "mini": Client(mini.prepare),
+    "mini-swe-agent": Client(mini.prepare),
+    "trae-cli": Client(trae.prepare, chores=("show-config", "tools")),
 }
 
 
-def prepare_for(program: str) -> Prepare:
-    return CLIENTS.get(Path(program).stem.lower(), other.prepare)
+def client_for(program: str) -> Client:
+    return CLIENTS.get(Path(program).stem.lower(), Client(other.prepare))

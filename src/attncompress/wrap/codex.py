@@ -6,6 +6,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from attncompress.proxy.access import TOKEN_HEADER
 from attncompress.recall import tool
 from attncompress.wrap.asking import asking
 from attncompress.wrap.launch import (
@@ -22,10 +23,16 @@ from attncompress.wrap.launch import (
     table,
 )
 from attncompress.wrap.network import adopt_network_proxy
+from attncompress.wrap.resume import repeated
 
 API_URL = "https://api.openai.com/v1"
 CHATGPT_ORIGIN, CHATGPT_PATH = "https://chatgpt.com", "/backend-api/codex"
 SYSTEM_CONFIG = Path("/etc/codex/config.toml")
+TOKEN_VARIABLE, PROJECT_VARIABLE = "ATTNCOMPRESS_TOKEN", "OPENAI_PROJECT"
+CHORES = {
+    "-V", "archive", "completion", "delete", "doctor", "features", "help", "login", "logout", "mcp", "plugin",
+    "sandbox", "unarchive", "update",
+}  # fmt: skip
 RECALL_SERVER = {
     "command": MCP_COMMAND[0],
     "args": MCP_COMMAND[1:],
@@ -40,20 +47,43 @@ RECALL_SERVER = {
 def prepare(launch: Launch, services: Services) -> None:
     if launch.has("--oss", "--remote", "--cloud"):
         raise CannotWrap("--oss, --remote and --cloud choose a server that no setting redirects")
-    if launch.args[:1] in (["sandbox"], ["remote-control"]) or launch.args[:2] == ["app-server", "daemon"]:
-        raise CannotWrap("that command calls no model, or would outlive the proxy")
+    if launch.args[:1] == ["remote-control"] or launch.args[:2] == ["app-server", "daemon"]:
+        raise CannotWrap("that command would outlive the proxy")
     # The last override of a key wins, so the user's move in front of ours.
     overrides = launch.take("-c", "--config")
     home = Path(launch.env.get("CODEX_HOME") or Path.home() / ".codex")
     config = merged(*_files(launch, home), *map(_override, overrides))
-    adopt_network_proxy(read_variables(home / ".env"))
+    adopt_network_proxy(variables := read_variables(home / ".env"))
     key, url = _base_url(launch, config, services)
     recall = launch.recall_by("tool")
     ours = {f"mcp_servers.{tool.SERVER}.{name}": value for name, value in RECALL_SERVER.items() if recall == "tool"}
-    ours[key] = services.relay(url, recall)
+    address, token = services.relay_apart(url, recall)
+    if key != "openai_base_url":
+        launch.env[TOKEN_VARIABLE] = token
+        ours[f"{key.removesuffix('.base_url')}.env_http_headers.{TOKEN_HEADER}"] = TOKEN_VARIABLE
+    elif PROJECT_VARIABLE in variables:
+        raise CannotWrap(f"{home / '.env'} sets {PROJECT_VARIABLE}, which must carry a token; export it instead")
+    else:
+        # See `access.PROJECT_HEADER`. The agent's commands get the user's own value.
+        project = launch.env.get(PROJECT_VARIABLE, "")
+        launch.env[PROJECT_VARIABLE] = f"{token} {project}".strip()
+        if PROJECT_VARIABLE not in table(config, "shell_environment_policy", "set"):
+            ours[f"shell_environment_policy.set.{PROJECT_VARIABLE}"] = project
+    launch.args[:0] = [*(word for override in overrides for word in ("-c", override)), *flags(ours | {key: address})]
+
+
+def flags(settings: dict[str, Any]) -> list[str]:
     # A JSON string, number or list is TOML too.
-    overrides += [f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in ours.items()]
-    launch.args[:0] = [word for override in overrides for word in ("-c", override)]
+    return [
+        word for key, value in settings.items() for word in ("-c", f"{key}={json.dumps(value, ensure_ascii=False)}")
+    ]
+
+
+def resume(launch: Launch, session: str | None) -> list[str]:
+    if launch.has("--ephemeral") or not (session or launch.has("resume")):
+        return []
+    kept = [*repeated(launch, "--profile", "-p"), *repeated(launch, "--model", "-m")]
+    return [*kept, "resume", *filter(None, [session])]
 
 
 def _files(launch: Launch, home: Path) -> list[dict[str, Any]]:

@@ -1,10 +1,11 @@
 """How a client is about to be started. Each client's module reads this, and changes it."""
 
+import json
 import os
 import shlex
 import sys
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from io import StringIO
 from pathlib import Path
 from typing import Any, Protocol
@@ -32,7 +33,11 @@ class Services(Protocol):
     """From --upstream. It takes the place of whatever the client is configured with."""
 
     def relay(self, url: str, recall: RecallKind) -> str:
-        """The address that leads to this base URL through a proxy."""
+        """The address that leads to this base URL through a proxy. It holds a token: keep it off command lines."""
+        ...
+
+    def relay_apart(self, url: str, recall: RecallKind) -> tuple[str, str]:
+        """An address that holds no secret, and the token that the client must send in a header."""
         ...
 
     def write_guard(self) -> str:
@@ -49,6 +54,8 @@ class Launch:
     """Private to the user, and deleted when the client exits."""
     recall: RecallKind = "tool"
     """The user's setting."""
+    notes: list[str] = field(default_factory=list)
+    """What the user is told when the client has exited."""
 
     def recall_by(self, way: RecallKind) -> RecallKind:
         """The way that suits this client, unless the user has turned recall off."""
@@ -78,6 +85,11 @@ class Launch:
     def append(self, *words: str) -> None:
         end = len(self.flags)
         self.args[end:end] = words
+
+    def write_privately(self, name: str, config: Mapping[str, Any]) -> str:
+        """Any local user can read a command line, so a token or a key goes in a file. Returns its path."""
+        (path := self.folder / name).write_text(json.dumps(config))
+        return str(path)
 
     def put_command_on_path(self) -> None:
         """Let the agent's shell run `attncompress`, and nothing else from our environment."""

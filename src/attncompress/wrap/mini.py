@@ -36,7 +36,8 @@ def prepare(launch: Launch, services: Services) -> None:
     key, url = _base_url(launch, table(config, "model"), env, services)
     shell = launch.value("--environment-class") or table(config, "environment").get("environment_class") or "local"
     recall = shell_recall(launch, local=shell in ("local", "minisweagent.environments.local.LocalEnvironment"))
-    launch.append("-c", f"model.model_kwargs.{key}={services.relay(url, recall)}")
+    ours = nested(f"model.model_kwargs.{key}", services.relay(url, recall))
+    launch.append("-c", launch.write_privately("proxy.yaml", ours))
     if recall == "command":
         allowed = [*(table(config, "agent").get("whitelist_actions") or ()), EXPAND_ALONE]
         launch.append("-c", f"agent.whitelist_actions={json.dumps(allowed)}")

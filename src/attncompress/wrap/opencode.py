@@ -23,6 +23,7 @@ from attncompress.wrap.launch import (
     parse_config,
     table,
 )
+from attncompress.wrap.resume import repeated
 
 CONTENT = "OPENCODE_CONFIG_CONTENT"
 
@@ -36,10 +37,11 @@ PACKAGES = {
 }
 _LISTENING = re.compile(r"listening on (http://127\.0\.0\.1:\d+)")
 _SWITCHES = {"-c", "--continue", "--fork", "--auto", "--mini", "--pure", "--print-logs", "--mdns", "--no-replay"}
-_OTHER_COMMANDS = {
-    "acp", "agent", "attach", "auth", "completion", "db", "debug", "export", "github", "import", "mcp", "models",
-    "plug", "plugin", "pr", "providers", "serve", "session", "stats", "uninstall", "upgrade", "web",
+CHORES = {
+    "-v", "auth", "completion", "db", "debug", "export", "import", "mcp", "models", "plug", "plugin", "providers",
+    "session", "stats", "uninstall", "upgrade",
 }  # fmt: skip
+_OTHER_COMMANDS = {*CHORES, "acp", "agent", "attach", "github", "pr", "serve", "web"}
 
 
 def prepare(launch: Launch, services: Services) -> None:
@@ -53,6 +55,14 @@ def prepare(launch: Launch, services: Services) -> None:
         everything = {"*": own["permission"]} if isinstance(own.get("permission"), str) else {}
         ours["permission"] = {**everything, f"{tool.SERVER}_{tool.NAME}": "allow"}
     launch.env[CONTENT] = json.dumps(merged(own, ours), ensure_ascii=False)
+
+
+def resume(launch: Launch, session: str | None) -> list[str]:
+    session = session or launch.value("-s", "--session")
+    if not (session or launch.has("-c", "--continue")):
+        return []
+    folder = [str(project)] if (project := _project(launch)) != Path() else []
+    return [*folder, *repeated(launch, "--model", "-m"), *(["--session", session] if session else ["--continue"])]
 
 
 def connected_providers(launch: Launch) -> list[dict[str, Any]]:

@@ -2,6 +2,7 @@
 
 import json
 import secrets
+from collections.abc import Mapping
 from contextlib import ExitStack
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
@@ -11,9 +12,12 @@ from urllib.parse import urlsplit
 from attncompress.compressor import Compressor
 from attncompress.errors import SettingsError
 from attncompress.proxy import ProxyConfig, RunningProxy, running
+from attncompress.proxy.config import holds_key
 from attncompress.proxy.counts import Counts
+from attncompress.result import Result
 from attncompress.settings import RecallKind
 from attncompress.wrap.launch import CannotWrap
+from attncompress.wrap.resume import session_in
 from attncompress.wrap.write_guard import WriteGuard
 
 
@@ -22,26 +26,38 @@ class Servers(ExitStack):
 
     def __init__(self, settings: dict[str, Any], upstream: str | None = None) -> None:
         super().__init__()
-        self.upstream = ProxyConfig(upstream).upstream
+        # Not an access token, which would own its text: the next run, with another token, must find these cuts.
+        self._token = secrets.token_hex(16)
+        self.upstream = ProxyConfig(upstream, view_token=self._token).upstream
         self._settings = settings
         self._compressor: Compressor | None = None
         self._proxies: dict[str, RunningProxy] = {}
         self._guard = WriteGuard()
+        self.session: str | None = None
+        """The client's name for its latest conversation."""
 
     def relay(self, url: str, recall: RecallKind) -> str:
-        # The client keeps its own path and query, because some choose features by them.
+        return self._relay(url, recall, apart=False)
+
+    def relay_apart(self, url: str, recall: RecallKind) -> tuple[str, str]:
+        return self._relay(url, recall, apart=True), self._token
+
+    def _relay(self, url: str, recall: RecallKind, *, apart: bool) -> str:
         try:
             given = urlsplit(url)
             login, at, host = given.netloc.rpartition("@")
-            config = ProxyConfig(self.upstream or f"{given.scheme}://{host}")
+            # The client keeps its own path and query, because some choose features by them.
+            hidden = apart and holds_key(url)
+            upstream = self.upstream or (url if hidden else f"{given.scheme}://{host}")
+            config = ProxyConfig(upstream, view_token=self._token, private=True)
         except (ValueError, SettingsError):
             raise CannotWrap("its base URL is not an http:// or https:// URL") from None
-        proxy = self._proxy(config, recall)
-        if not self.upstream:
-            return given._replace(scheme="http", netloc=login + at + urlsplit(proxy.url).netloc).geturl()
-        if urlsplit(self.upstream).path.strip("/"):
-            return f"{proxy.url}/v1" if given.path.rstrip("/").endswith("/v1") else proxy.url
-        return proxy.url + given.path
+        ours = urlsplit(self._proxy(config, recall).url).netloc + ("" if apart else f"/t/{self._token}")
+        if not (self.upstream or hidden):
+            return given._replace(scheme="http", netloc=login + at + ours).geturl()
+        if urlsplit(upstream).path.strip("/"):
+            return f"http://{ours}/v1" if given.path.rstrip("/").endswith("/v1") else f"http://{ours}"
+        return f"http://{ours}{given.path}"
 
     def write_guard(self) -> str:
         server = self.enter_context(_HookServer(self._guard))
@@ -60,8 +76,12 @@ class Servers(ExitStack):
             settings: dict[str, Any] = {**self._settings, "recall": recall}
             self._compressor = self.enter_context(Compressor(**settings))
         if (key := str(config.upstream)) not in self._proxies:
-            self._proxies[key] = self.enter_context(running(self._compressor, config, observe=self._guard.observe))
+            self._proxies[key] = self.enter_context(running(self._compressor, config, observe=self._observe))
         return self._proxies[key]
+
+    def _observe(self, headers: Mapping[str, str], body: Mapping[str, Any], result: Result) -> None:
+        self._guard.observe(headers, body, result)
+        self.session = session_in(headers) or self.session
 
 
 class _HookServer(ThreadingHTTPServer):

@@ -13,14 +13,15 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from attncompress.errors import AttnCompressError
-from attncompress.proxy import proxy_settings
+from attncompress.proxy import proxy_settings, uncut
 from attncompress.proxy.counts import Counts
 from attncompress.settings import load_settings
 from attncompress.store import REDIS_SCHEMES, open_store
-from attncompress.wrap.clients import CLIENTS, prepare_for
+from attncompress.wrap.clients import CLIENTS, client_for
 from attncompress.wrap.launch import STORE_VARIABLE, CannotWrap, Launch
 from attncompress.wrap.network import exempting_loopback
 from attncompress.wrap.process import run_client
+from attncompress.wrap.resume import advice
 from attncompress.wrap.servers import Servers
 
 MOST_WARNINGS = 5
@@ -32,27 +33,39 @@ def wrap(client: str, args: Sequence[str], settings: dict[str, Any], upstream: s
         raise AttnCompressError(f"cannot find {client} on PATH; the known clients are {', '.join(CLIENTS)}")
     # Until the client runs, this one is for us: leave no server and no file behind.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    known = client_for(program)
+    if known.calls_no_model(list(args)):
+        return run_client(Launch(program, list(args), dict(os.environ), Path()))
+    options = {name: str(value) for name, value in {"upstream": upstream, **settings}.items() if value is not None}
     settings = proxy_settings(**settings)
     chosen = load_settings(**settings)
     open_store(chosen).close()
     # Recall runs in other folders than ours.
     store = chosen.store if chosen.store.startswith(REDIS_SCHEMES) else str(Path(chosen.store).expanduser().absolute())
+    # The variable may have been set for this command alone.
+    if "store" in options or os.environ.get(STORE_VARIABLE):
+        options["store"] = store
     with TemporaryDirectory(prefix="attncompress-") as folder, Servers(settings, upstream) as servers:
         alone = Launch(os.path.abspath(program), list(args), dict(os.environ), Path(folder), chosen.recall)  # noqa: PTH100
         launch = replace(
-            alone, args=list(args), env=alone.env | exempting_loopback(alone.env) | {STORE_VARIABLE: store}
+            alone, args=list(args), notes=[], env=alone.env | exempting_loopback(alone.env) | {STORE_VARIABLE: store}
         )
         # That server has none of this run's cuts.
         launch.env.pop("ATTNCOMPRESS_URL", None)
         try:
-            prepare_for(program)(launch, servers)
+            known.prepare(launch, servers)
         except CannotWrap as reason:
             return _run_alone(alone, client, reason)
         with _holding_back_output() as warnings:
             code = run_client(launch)
             servers.close()
-    for line in [*_report(client, servers.totals()), *warnings]:
+    for line in [*_report(client, servers.totals()), *launch.notes, *warnings]:
         _tell(line)
+    if resuming := known.resume(alone, servers.session):
+        *lines, command = advice(options, [client, *resuming])
+        for line in lines:
+            _tell(line)
+        print(command, file=sys.stderr)
     return code
 
 
@@ -87,7 +100,9 @@ class _FirstWarnings(logging.Handler):
         self.lines: list[str] = []
 
     def emit(self, record: logging.LogRecord) -> None:
-        if len(self.lines) < MOST_WARNINGS and (line := " ".join(record.getMessage().split())) not in self.lines:
+        # That one comes late, and sums up the others.
+        has_room = len(self.lines) < MOST_WARNINGS or record.name == uncut.log.name
+        if has_room and (line := " ".join(record.getMessage().split())) not in self.lines:
             self.lines.append(line)
 
 

@@ -1,4 +1,4 @@
-"""Trae-Agent: `--model-base-url`, and recall by command."""
+"""Trae-Agent: its provider's base URL variable, and recall by command."""
 
 import json
 from pathlib import Path
@@ -30,7 +30,7 @@ def prepare(launch: Launch, services: Services) -> None:
         raise CannotWrap(f"its provider {kind} has no base_url")
     recall = shell_recall(launch, local=not launch.has(*_CONTAINER_FLAGS))
     launch.take("--model-base-url")
-    launch.append("--model-base-url", services.relay(str(url), recall))
+    launch.env[f"{kind.upper()}_BASE_URL"] = services.relay(str(url), recall)
 
 
 def _provider(launch: Launch, env: dict[str, str]) -> tuple[str, Any]:
@@ -48,7 +48,12 @@ def _provider(launch: Launch, env: dict[str, str]) -> tuple[str, Any]:
     config = read_config(path, parse_yaml)
     model = table(config, "models", str(table(config, "agents", "trae_agent").get("model")))
     name = chosen or str(model.get("model_provider"))
-    return str(_entry(config, name).get("provider", name)), _entry(config, name).get("base_url")
+    kind = str(_entry(config, name).get("provider", name))
+    # An SDK with no base URL reads our variable, and would send its key to the agent's server.
+    second = str(table(config, "models", str(table(config, "lakeview").get("model"))).get("model_provider"))
+    if second != name and _entry(config, second).get("provider") == kind and not _entry(config, second).get("base_url"):
+        raise CannotWrap(f"Lakeview's provider {second} needs a base_url of its own")
+    return kind, _entry(config, name).get("base_url")
 
 
 def _entry(config: dict[str, Any], name: str) -> dict[str, Any]:
