@@ -7,7 +7,7 @@ import pytest
 from starlette.responses import JSONResponse
 
 from tests.clients.stage import KEY, SERVE_OPTIONS, recalling
-from tests.mock_provider import MockProvider, ToolCall
+from tests.mock_provider import MockProvider, Reply, ToolCall
 
 PROGRAM = "node_modules/.bin/codex"
 SCRIPTED_EXPAND = "tools.mcp__attncompress__expand"
@@ -38,6 +38,17 @@ def test_recall_in_a_read_only_sandbox_with_an_api_key_login(stage):
     stage.assert_all_went_to("/own/v1/responses")
     assert stage.mock.requests[-1].headers["openai-project"] == "proj_1"
     stage.resume(lambda words: [*words[:-2], "exec", *TASK[:-1], *words[-2:], "Go on."])
+
+
+def test_the_token_reaches_neither_the_provider_nor_the_shell_as_a_project(stage):
+    def model():
+        seen = yield Reply(calls=[scripted_shell('echo "<$OPENAI_PROJECT>"')])
+        assert "<>" in seen.results[-1] and "openai-project" not in seen.headers
+        yield "Done."
+
+    stage.write(".codex/config.toml", f'{OFFLINE}openai_base_url = "{stage.mock.url}/v1"')
+    stage.write(".codex/auth.json", {"auth_mode": "apikey", "OPENAI_API_KEY": KEY})
+    stage.play(model(), "exec", *TASK)
 
 
 @pytest.mark.parametrize("options", SERVE_OPTIONS)

@@ -59,6 +59,7 @@ def test_the_users_own_settings_are_kept_and_stay_off_the_command_line(user):
     assert settings["env"].items() >= {**env, "ANTHROPIC_BASE_URL": PROXY, "NO_PROXY": "a,127.0.0.1"}.items()
     assert settings["permissions"] == {"allow": ["Read", "mcp__attncompress__expand"], "deny": ["Bash"]}
     assert [len(hooks) for hooks in settings["hooks"].values()] == [2, 0]
+    assert {"Bash", "PowerShell"} < set(settings["hooks"]["PreToolUse"][-1]["matcher"].split("|"))
     assert launch.args[4:] == ["Fix it", "--", "--settings"]
     assert "secret" not in str(launch.args)
     assert os.environ["HTTPS_PROXY"] == "http://office"
