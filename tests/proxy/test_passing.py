@@ -205,7 +205,8 @@ def test_a_websocket_upgrade_gets_426(proxy, mock):
 def test_an_upstream_that_is_down_is_a_502_in_the_callers_format(start):
     with socket.socket() as unserved:
         unserved.bind(("127.0.0.1", 0))
-        reply = start(upstream=f"http://127.0.0.1:{unserved.getsockname()[1]}/?key=hush").ask(format="anthropic")
+        url, token = f"http://127.0.0.1:{unserved.getsockname()[1]}/?key=hush", "0123456789abcdef"
+        reply = start(upstream=url, view_token=token).ask(format="anthropic", prefix=f"/t/{token}")
     assert (reply.status_code, reply.json()["error"]["type"]) == (502, "api_error") and "hush" not in reply.text
 
 
