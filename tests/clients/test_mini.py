@@ -52,7 +52,7 @@ def test_recall_needs_no_confirmation_and_the_users_config_stays(stage):
 def test_markers_name_no_command_when_the_shell_is_elsewhere(stage):
     def model():
         shown = yield from until_cut(shell("cat build.log"), shell)
-        assert "rerun the tool" in NOTICE.search(shown)[0]
+        assert "expand" not in NOTICE.search(shown)[0]
         yield finish()
 
     # Only a shell that is known to be local gets the command.
