@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from attncompress import Compressor
-from attncompress.bench.corpus import load_runs
-from attncompress.bench.run import Run
 from attncompress.engine import LocalReader
+from attncompress.lab.bench.corpus import load_runs
+from attncompress.lab.bench.run import Run
 from attncompress.settings import load_settings
 from tests.engine.tiny import save_tiny_model, train_tokenizer
 

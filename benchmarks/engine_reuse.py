@@ -8,8 +8,8 @@ import argparse
 import time
 
 from attncompress.engine import LocalReader
-from attncompress.schedule.base import Situation
-from attncompress.schedule.paper import build
+from attncompress.methods.base import Situation
+from attncompress.methods.paper.schedule import build
 from attncompress.settings import load_settings
 from benchmarks.engine_common import runs_in
 

@@ -12,10 +12,11 @@ from dataclasses import replace
 import numpy as np
 from transformers import AutoTokenizer
 
+from attncompress.cuts.decision import Decision
 from attncompress.engine import LocalReader
 from attncompress.engine.hardware import CPU_MODEL
-from attncompress.schedule.base import Decision, Situation
-from attncompress.schedule.paper import build
+from attncompress.methods.base import Situation
+from attncompress.methods.paper.schedule import build
 from attncompress.settings import load_settings
 from benchmarks.engine_common import runs_in
 from tests.engine.tiny import FASTEST, save_tiny_model

@@ -9,13 +9,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from attncompress.cuts.select import greedy
 from attncompress.engine import LocalReader
-from attncompress.history import History
-from attncompress.schedule.paper import RATIO
-from attncompress.scoring import transcript, windows
-from attncompress.scoring.attention import Observer
-from attncompress.scoring.blocks import by_perplexity
-from attncompress.select import greedy
+from attncompress.history.turns import History
+from attncompress.methods.paper import transcript, windows
+from attncompress.methods.paper.blocks import by_perplexity
+from attncompress.methods.paper.observer import Observer
+from attncompress.methods.paper.schedule import RATIO
 from attncompress.settings import load_settings
 from benchmarks.engine_common import runs_in
 

@@ -14,11 +14,11 @@ from pathlib import Path
 
 import numpy as np
 
-from attncompress.bench.evidence import bare_line, items_in, needed
+from attncompress.cuts.segment import line_units
 from attncompress.formats import parse
-from attncompress.scoring.signals import Signals, read_signals
-from attncompress.scoring.text import Weights, best_lines, weigh
-from attncompress.segment import line_units
+from attncompress.lab.bench.evidence import bare_line, items_in, needed
+from attncompress.methods.auto.scorers.signals import Signals, read_signals
+from attncompress.methods.auto.scorers.text import Weights, best_lines, weigh
 
 TAIL, FOLDS, EVERY = 2, 5, 3
 LASTS = 16

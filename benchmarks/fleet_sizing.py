@@ -11,9 +11,9 @@ from pathlib import Path
 import numpy as np
 
 from attncompress import Compressor, formats
+from attncompress.history.text import estimate_tokens
 from attncompress.logs import read_log
-from attncompress.scoring.reactions import NEUTRAL, windows_of
-from attncompress.text import estimate_tokens
+from attncompress.methods.auto.scorers.reply_windows import NEUTRAL, windows_of
 from tests.fleet.harness import requests_of
 from tests.store.redis_server import RedisServer
 

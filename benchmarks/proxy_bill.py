@@ -16,9 +16,9 @@ from typing import NamedTuple
 import httpx
 
 from attncompress import Compressor
-from attncompress.bench.corpus import load_runs
-from attncompress.bench.measure import measure
-from attncompress.bench.run import Run
+from attncompress.lab.bench.corpus import load_runs
+from attncompress.lab.bench.measure import measure
+from attncompress.lab.bench.run import Run
 from attncompress.proxy import ProxyConfig, proxy_settings, running
 from tests.mock_provider import MockProvider
 

@@ -18,16 +18,16 @@ from pathlib import Path
 
 import numpy as np
 
-from attncompress.bench.evidence import items_in, needed
-from attncompress.bench.readings import CachedReader
-from attncompress.bench.shelf import Shelf, default_folder
-from attncompress.budget import lowest_price, worth_keeping
+from attncompress.cuts.render import GAP_CHARS
+from attncompress.cuts.select import lowest_price, worth_keeping
 from attncompress.engine import LocalReader
-from attncompress.render import GAP_CHARS
-from attncompress.scoring.blend import blended, shortlist
-from attncompress.scoring.lines import lines_of
-from attncompress.scoring.reactions import windows_of
-from attncompress.scoring.text import score_lines
+from attncompress.lab.bench.disk_cache import DiskCache, default_folder
+from attncompress.lab.bench.evidence import items_in, needed
+from attncompress.lab.bench.readings import CachedReader
+from attncompress.methods.auto.lines import lines_of
+from attncompress.methods.auto.scorers.blend import blended, shortlist
+from attncompress.methods.auto.scorers.reply_windows import windows_of
+from attncompress.methods.auto.scorers.text import score_lines
 from attncompress.settings import load_settings
 from benchmarks.fit_text_scorer import FOLDS, TAIL, held_out_weights, load_runs
 
@@ -200,7 +200,7 @@ def main():
     parser.add_argument("--so-far", action="store_true")
     options = parser.parse_args()
     model = (IdleReader if options.so_far else LocalReader)(load_settings(scoring_model=options.scoring_model))
-    reader = CachedReader(model, Shelf(options.cache))
+    reader = CachedReader(model, DiskCache(options.cache))
     histories, scorers = load_runs(options.runs), Scorers(reader)
     text_weights = held_out_weights(histories)
     runs = {name: found for name in histories if (found := list(requests_of(histories[name], text_weights[name])))}

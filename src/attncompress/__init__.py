@@ -1,6 +1,7 @@
 """Cut a coding agent's old tool output to the lines that still matter."""
 
 from attncompress.compressor import Compressor
+from attncompress.cuts.render import Cut
 from attncompress.errors import (
     AttnCompressError,
     FormatError,
@@ -10,7 +11,6 @@ from attncompress.errors import (
     StoreError,
     UnknownIdError,
 )
-from attncompress.render import Cut
 from attncompress.result import Result, Stats
 
 __all__ = [

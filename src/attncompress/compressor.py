@@ -8,22 +8,23 @@ from functools import cached_property
 from typing import Any, Self, TypedDict, Unpack, get_args
 
 from attncompress import deadline, formats
-from attncompress.binding import is_bound
+from attncompress.billing.binding import is_bound
+from attncompress.billing.prices import Usage, prices_for
+from attncompress.cuts.decision import Decision, Work
+from attncompress.cuts.excerpt import Place, excerpt
+from attncompress.cuts.render import Cut, Recall, readable
 from attncompress.errors import SettingsError, StoreError
-from attncompress.excerpt import Place, excerpt
 from attncompress.formats import Request
-from attncompress.methods import build_schedule
-from attncompress.prices import Usage, prices_for
+from attncompress.history.text import digest
+from attncompress.methods.base import Closable, Schedule, Situation, Terms
+from attncompress.methods.table import build_schedule
 from attncompress.reading import Reader
-from attncompress.render import Cut, Recall, readable
 from attncompress.result import Result, summarise
-from attncompress.schedule.base import Closable, Decision, Schedule, Situation, Terms, Work
 from attncompress.settings import Edits, RecallKind, ignored_settings, load_settings
 from attncompress.store import open_store
 from attncompress.store.lineage import Lineage, output_ids
 from attncompress.store.plan import Plan
 from attncompress.store.plans import Plans
-from attncompress.text import digest
 
 Payload = Sequence[Mapping[str, Any]] | Mapping[str, Any]
 """A message list, or a whole request body with `messages` or `input`."""

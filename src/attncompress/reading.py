@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from attncompress.errors import SettingsError
+from attncompress.history.text import Span
 from attncompress.settings import LayerName
-from attncompress.text import Span
 
 Floats = NDArray[np.float32]
 Offsets = NDArray[np.int32]
@@ -100,6 +100,18 @@ class ModelInfo:
         if not layers or not all(-self.layers <= layer < self.layers for layer in layers):
             raise SettingsError(f"setting layers={layers} is not valid: {self.name} has layers 0-{self.layers - 1}")
         return tuple(layer % self.layers for layer in layers)
+
+
+@dataclass(frozen=True)
+class Counters:
+    readings: int = 0
+    hits: int = 0
+    """Readings that found a prefix in the KV cache."""
+    model_tokens: int = 0
+    reused_tokens: int = 0
+    kv_bytes: int = 0
+    out_of_memory: int = 0
+    """Times that the device ran out of memory and the engine tried again with less."""
 
 
 class Reader(Protocol):

@@ -3,14 +3,15 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from attncompress.binding import first_editable_turn
+from attncompress.billing.binding import first_editable_turn
+from attncompress.cuts.decision import Work
+from attncompress.cuts.render import Cut, sent_tokens
 from attncompress.formats import Request
-from attncompress.history import Message
-from attncompress.render import Cut, sent_tokens
-from attncompress.schedule.base import Terms, Work
+from attncompress.history.text import estimate_tokens
+from attncompress.history.turns import Message
+from attncompress.methods.base import Terms
 from attncompress.store.lineage import Lineage
 from attncompress.store.plan import Plan
-from attncompress.text import estimate_tokens
 
 
 @dataclass

@@ -1,7 +1,7 @@
 import pytest
 
-from attncompress.schedule.auto import arrival
-from attncompress.text import digest
+from attncompress.history.text import digest
+from attncompress.methods.auto import arrival
 from tests.auto.helpers import auto, cut_turns, read, replay, write
 from tests.histories import build, log, run, small_steps, source
 

@@ -7,8 +7,8 @@ import pytest
 from starlette.responses import JSONResponse, PlainTextResponse
 
 from attncompress import Compressor, ModelError, SettingsError, formats
-from attncompress.schedule.baselines import llm
-from attncompress.schedule.baselines.llm_summary import HEADING
+from attncompress.methods.baselines import llm
+from attncompress.methods.baselines.llm_summary import HEADING
 from tests.histories import FORMATS, build, log, requests, run, small_steps
 from tests.mock_provider import MockProvider
 

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from attncompress import Compressor, ModelError, formats
-from attncompress.schedule.baselines import lingua
-from attncompress.schedule.baselines.obsmask import PLACEHOLDER
+from attncompress.methods.baselines import lingua
+from attncompress.methods.baselines.obsmask import PLACEHOLDER
 from tests.histories import FORMATS, TASK, build, log, requests, run, small_steps, source
 
 STEPS = [run(f"make {n}", log(200, f"job{n}")) for n in range(8)]

@@ -2,12 +2,12 @@ import random
 
 import pytest
 
-from attncompress.bench.caches import ENTRY_REQUESTS, BreakpointCache, PrefixCache, Usage
-from attncompress.bench.evidence import Items, items_in
-from attncompress.bench.prompt import CALL_TOKENS, Piece, Prompt
-from attncompress.bench.recalls import Recalls
-from attncompress.history import Call, Output
-from attncompress.prices import Prices
+from attncompress.billing.prices import Prices
+from attncompress.history.turns import Call, Output
+from attncompress.lab.bench.caches import ENTRY_REQUESTS, BreakpointCache, PrefixCache, Usage
+from attncompress.lab.bench.evidence import Items, items_in
+from attncompress.lab.bench.prompt import CALL_TOKENS, Piece, Prompt
+from attncompress.lab.bench.recalls import Recalls
 from tests.mock_provider import cache as mock_cache
 from tests.mock_provider.prompt import Block
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from attncompress.bench import suite
+from attncompress.lab.bench import suite
 from tests.bench.runs import MODEL, call, save
 
 

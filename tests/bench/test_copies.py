@@ -5,9 +5,9 @@ from dataclasses import astuple
 
 import pytest
 
-from attncompress.bench.corpus import load_runs
-from attncompress.bench.measure import measure
-from attncompress.bench.run import Run
+from attncompress.lab.bench.corpus import load_runs
+from attncompress.lab.bench.measure import measure
+from attncompress.lab.bench.run import Run
 from attncompress.logs.documents import zstd
 from attncompress.settings import load_settings
 from tests.logs.clients import calls, entry, line, ordered_id, rollout, said, turns, use, write

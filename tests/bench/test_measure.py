@@ -6,10 +6,10 @@ import httpx
 import pytest
 
 from attncompress import formats
-from attncompress.bench.corpus import load_runs
-from attncompress.bench.measure import Bill, Measurement, measure
-from attncompress.bench.run import Run
-from attncompress.bench.summary import ratio, summarise
+from attncompress.lab.bench.corpus import load_runs
+from attncompress.lab.bench.measure import Bill, Measurement, measure
+from attncompress.lab.bench.run import Run
+from attncompress.lab.bench.summary import ratio, summarise
 from attncompress.logs import Log
 from attncompress.settings import load_settings
 from tests.bench.runs import MODEL, steps
@@ -51,8 +51,8 @@ def test_the_anthropic_replay_sends_the_same_history_with_one_breakpoint_to_spar
     *_, body = native.as_anthropic().requests()
     request = formats.parse(body)
     assert (request.format, request.caching.breakpoints, request.caching.spare) == ("anthropic", True, 1)
-    assert [(t.action, t.notes, [o.text for o in t.outputs]) for t in request.history.turns] == [
-        (t.action, t.notes, [o.text for o in t.outputs]) for t in native.history.turns[:-1]
+    assert [(t.action, t.user_texts, [o.text for o in t.outputs]) for t in request.history.turns] == [
+        (t.action, t.user_texts, [o.text for o in t.outputs]) for t in native.history.turns[:-1]
     ]
 
 

@@ -4,12 +4,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from attncompress.bench.agreement import Agreement, compare_scores
-from attncompress.bench.readings import CachedReader
-from attncompress.bench.shelf import Shelf
-from attncompress.bench.studies import STUDIES
-from attncompress.bench.variant import Variant
 from attncompress.engine import LocalReader
+from attncompress.lab.bench.agreement import Agreement, compare_scores
+from attncompress.lab.bench.disk_cache import DiskCache
+from attncompress.lab.bench.readings import CachedReader
+from attncompress.lab.bench.studies import STUDIES
+from attncompress.lab.bench.variant import Variant
 from attncompress.reading import Passage, Prompt
 from attncompress.settings import load_settings
 from tests.bench.runs import call
@@ -37,8 +37,8 @@ def study(tmp_path, capsys):
 
 
 def test_a_reading_comes_back_from_disk_with_its_cost(reader, tmp_path):
-    first = CachedReader(reader, Shelf(tmp_path)).read(PROMPT)
-    later = CachedReader(reader, Shelf(tmp_path))
+    first = CachedReader(reader, DiskCache(tmp_path)).read(PROMPT)
+    later = CachedReader(reader, DiskCache(tmp_path))
     again = later.read(replace(PROMPT, conversation="another"))
     assert np.array_equal(again.attention, first.attention)
     assert (again.model_tokens, again.log_probs, reader.counters().readings) == (first.model_tokens, None, 1)
@@ -46,18 +46,18 @@ def test_a_reading_comes_back_from_disk_with_its_cost(reader, tmp_path):
 
 
 def test_another_model_or_a_damaged_file_is_read_anew(reader, tmp_path):
-    shelf, other = Shelf(tmp_path / "cache"), LocalReader(load_settings(scoring_model=tiny_model("qwen3")))
-    CachedReader(reader, shelf).read(PROMPT)
-    [file] = shelf.folder.iterdir()
+    cache, other = DiskCache(tmp_path / "cache"), LocalReader(load_settings(scoring_model=tiny_model("qwen3")))
+    CachedReader(reader, cache).read(PROMPT)
+    [file] = cache.folder.iterdir()
     file.write_bytes(file.read_bytes()[:200])
     for model in (reader, other):
-        CachedReader(model, shelf).read(PROMPT)
+        CachedReader(model, cache).read(PROMPT)
     assert (reader.counters().readings, other.counters().readings) == (2, 1)
 
 
 def test_one_wide_reading_answers_for_every_layer(reader, tmp_path):
     prompts = [replace(PROMPT, layers=layers) for layers in ("first", "middle", "last", "mean", (2, 0))]
-    readings = list(map(CachedReader(reader, Shelf(tmp_path), wide=True).read, prompts))
+    readings = list(map(CachedReader(reader, DiskCache(tmp_path), wide=True).read, prompts))
     assert reader.counters().readings == 1
     for prompt, reading in zip(prompts, readings, strict=True):
         np.testing.assert_allclose(reading.attention, reader.read(prompt).attention, atol=1e-5)

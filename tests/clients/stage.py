@@ -8,8 +8,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from attncompress.render import GAP, NOTICE
-from attncompress.text import split_lines
+from attncompress.cuts.render import GAP, NOTICE
+from attncompress.history.text import split_lines
 from tests.histories import log
 from tests.mock_provider import Reply
 

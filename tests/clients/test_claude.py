@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from attncompress.render import GAP, NOTICE
+from attncompress.cuts.render import GAP, NOTICE
 from tests.clients.stage import KEY, LOG, SERVE_OPTIONS, recalling, until_cut
 from tests.mock_provider import Reply, ToolCall
 

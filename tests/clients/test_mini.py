@@ -1,6 +1,6 @@
 import pytest
 
-from attncompress.render import NOTICE
+from attncompress.cuts.render import NOTICE
 from tests.clients.stage import KEY, recalling, until_cut
 from tests.mock_provider import Reply, ToolCall
 

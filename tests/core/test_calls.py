@@ -1,7 +1,7 @@
 import pytest
 
-from attncompress.history import Call
-from attncompress.secrets import find_secrets
+from attncompress.history.secrets import find_secrets
+from attncompress.history.turns import Call
 
 
 @pytest.mark.parametrize(

@@ -5,9 +5,9 @@ from itertools import pairwise
 import pytest
 
 from attncompress import Compressor
-from attncompress.binding import is_bound
+from attncompress.billing.binding import is_bound
+from attncompress.billing.prices import prices_for
 from attncompress.formats import parse
-from attncompress.prices import prices_for
 from tests.histories import FORMATS, Step, Use, build, log, requests, run, small_steps, source
 
 MODEL = "claude-sonnet-4-5"

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from attncompress import Compressor, RecallError, StoreError
-from attncompress.excerpt import excerpt, parse_lines
+from attncompress.cuts.excerpt import excerpt, parse_lines
 from attncompress.recall import tool
 from tests.histories import Step, Use, build, log, run, small_steps
 

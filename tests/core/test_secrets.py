@@ -1,6 +1,6 @@
 import pytest
 
-from attncompress.secrets import find_secrets, redacted
+from attncompress.history.secrets import find_secrets, redacted
 
 WORD, RANDOM = "correct" + "horse", "f81d4fae" + "7dec11d0"
 BEGIN, END = (f"-----{edge} RSA " + "PRIVATE KEY-----" for edge in ("BEGIN", "END"))

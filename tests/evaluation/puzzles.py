@@ -6,7 +6,7 @@ Each task is to copy a code from docs/codes.txt into app.py. They differ in how 
 import re
 from pathlib import Path
 
-from attncompress.render import NOTICE
+from attncompress.cuts.render import NOTICE
 from tests.histories import log
 from tests.mock_provider import Reply, ToolCall
 

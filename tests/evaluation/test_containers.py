@@ -10,8 +10,8 @@ from tests.integrations.isolation import needs
 
 needs("multi_swe_bench")
 
-from attncompress.evaluation.errors import EvalError
-from attncompress.evaluation.swe_bench import SweBench
+from attncompress.lab.evaluation.errors import EvalError
+from attncompress.lab.evaluation.swe_bench import SweBench
 from tests.evaluation.docker_command import PATCH
 from tests.evaluation.puzzles import SUBMIT
 from tests.mock_provider import Reply, ToolCall

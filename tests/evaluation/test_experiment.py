@@ -17,8 +17,8 @@ from tests.integrations.isolation import KEY, needs
 needs("minisweagent")
 
 from attncompress import Compressor
-from attncompress.bench.corpus import load_runs
-from attncompress.evaluation.local_tasks import LocalTasks
+from attncompress.lab.bench.corpus import load_runs
+from attncompress.lab.evaluation.local_tasks import LocalTasks
 from tests.evaluation.puzzles import BETWEEN, SUBMIT, puzzle_of, solver, write_tasks
 from tests.mock_provider import Reply, ToolCall, in_turn
 

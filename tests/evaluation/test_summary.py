@@ -2,10 +2,10 @@ import pytest
 
 pytest.importorskip("scipy")
 
-from attncompress.evaluation.meter import Use
-from attncompress.evaluation.records import Outcome
-from attncompress.evaluation.summary import summarise
-from attncompress.evaluation.tables import markdown
+from attncompress.lab.evaluation.meter import Use
+from attncompress.lab.evaluation.records import Outcome
+from attncompress.lab.evaluation.summary import summarise
+from attncompress.lab.evaluation.tables import markdown
 
 
 def outcomes(method, *repeats, cost=1.0):

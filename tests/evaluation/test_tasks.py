@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from attncompress.evaluation.errors import EvalError
-from attncompress.evaluation.local_tasks import LocalTasks
-from attncompress.evaluation.tasks import Task, read_rows, select
+from attncompress.lab.evaluation.errors import EvalError
+from attncompress.lab.evaluation.local_tasks import LocalTasks
+from attncompress.lab.evaluation.tasks import Task, read_rows, select
 
 TASKS = [Task(name, "", None, "") for name in "abc"]
 PATCH = "--- a/app.py\n+++ b/app.py\n@@ -1 +1 @@\n-VALUE = 0\n+VALUE = {}\n"

@@ -15,7 +15,7 @@ needs("scipy")
 if not (CHECKOUT := os.environ.get("TRAE_AGENT")):
     pytest.skip("Trae-Agent is not on PyPI: set TRAE_AGENT to a checkout with a .venv", allow_module_level=True)
 
-from attncompress.bench.corpus import load_runs
+from attncompress.lab.bench.corpus import load_runs
 from tests.evaluation.puzzles import solver, write_tasks
 
 TRAE = ("--agent=trae", f"--trae={CHECKOUT}")

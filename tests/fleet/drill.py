@@ -17,8 +17,8 @@ from pathlib import Path
 import httpx
 
 from attncompress import Compressor
-from attncompress.render import NOTICE
-from attncompress.text import digest, from_bytes
+from attncompress.cuts.render import NOTICE
+from attncompress.history.text import digest, from_bytes
 from tests import histories
 from tests.engine.tiny import save_tiny_model
 from tests.fleet import probes

@@ -3,7 +3,7 @@
 import asyncio
 import time
 
-from attncompress.render import NOTICE
+from attncompress.cuts.render import NOTICE
 from tests.histories import log
 from tests.mock_provider import Reply, ToolCall
 

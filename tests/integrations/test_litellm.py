@@ -18,9 +18,9 @@ needs("litellm_proxy_extras")
 
 from litellm.integrations.custom_guardrail import CustomGuardrail
 
+from attncompress.cuts.render import NOTICE
 from attncompress.integrations import hidden_turns
 from attncompress.integrations.litellm import MOST_HIDDEN_TURNS, CompressionCallback
-from attncompress.render import NOTICE
 from tests.histories import FORMATS, Step, Use, build, log, run, small_steps
 from tests.integrations.model import expand, loop_stays_free
 from tests.mock_provider import MockProvider, Reply, ToolCall

@@ -14,8 +14,8 @@ from minisweagent.config import get_config_from_spec
 from minisweagent.environments.local import LocalEnvironment
 
 from attncompress import SettingsError
+from attncompress.cuts.render import NOTICE
 from attncompress.integrations.mini import CompressedModel, CompressedResponseModel, CompressedTextModel
-from attncompress.render import NOTICE
 from examples import mini_agent
 from tests.integrations.model import FREE_EDITS, LOG, Reading
 from tests.mock_provider import Reply, ToolCall

@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-from attncompress.blocks import block_starts
-from attncompress.history import Call, Output
-from attncompress.scoring.attention import TokenSignals
-from attncompress.scoring.blocks import at_random, by_perplexity, by_token, mean_attention
-from attncompress.select import greedy
+from attncompress.cuts.segment import block_starts
+from attncompress.cuts.select import greedy
+from attncompress.history.turns import Call, Output
+from attncompress.methods.paper.blocks import at_random, by_perplexity, by_token, mean_attention
+from attncompress.methods.paper.observer import TokenSignals
 
 # Lines 1 to 8 jump by 1, 9, 1, 3, 1, 20, 2, 3: mean 5, standard deviation 6.18. The maxima are at lines 2, 4, 6 and 8.
 PERPLEXITIES = [2, 3, 12, 11, 8, 9, 29, 27, 30]

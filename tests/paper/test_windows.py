@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from attncompress import Compressor, formats
 from attncompress.engine import LocalReader
-from attncompress.scoring.attention import Observer
+from attncompress.methods.paper.observer import Observer
 from attncompress.settings import load_settings
 from tests.engine.tiny import FASTEST, tiny_model
 from tests.histories import Step, Use, build, log, requests, run, source

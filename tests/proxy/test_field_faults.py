@@ -8,9 +8,9 @@ from itertools import pairwise
 import pytest
 from starlette.responses import StreamingResponse
 
+from attncompress.cuts.render import GAP, NOTICE
+from attncompress.history.text import split_lines
 from attncompress.proxy.bodies import zstd
-from attncompress.render import GAP, NOTICE
-from attncompress.text import split_lines
 from tests.histories import FORMATS, IMAGE, Step, Use, log, run, small_steps
 from tests.mock_provider import Reply, ToolCall
 from tests.proxy.harness import EXPAND, LOG, ONE_LOG, PATHS, Agent, body, extends, logs

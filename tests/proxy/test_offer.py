@@ -1,8 +1,8 @@
 import pytest
 
+from attncompress.cuts.render import Recall
 from attncompress.recall.offer import offered
 from attncompress.recall.tool import DESCRIPTION
-from attncompress.render import Recall
 from tests.histories import FORMATS
 from tests.proxy.harness import EXPAND, tools
 

@@ -15,10 +15,10 @@ from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 
 from attncompress import Compressor
+from attncompress.cuts.render import GAP
 from attncompress.proxy import ProxyConfig, server
 from attncompress.proxy.apis import Refusal
 from attncompress.proxy.upstream import Upstream
-from attncompress.render import GAP
 from tests.histories import FORMATS, run, small_steps
 from tests.proxy.harness import LOG, PATHS, body, wait_until
 

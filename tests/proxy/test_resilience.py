@@ -13,8 +13,8 @@ import pytest
 from starlette.responses import JSONResponse
 
 from attncompress import Compressor, ModelError, StoreError, deadline
+from attncompress.cuts.render import GAP, NOTICE
 from attncompress.proxy import rewrite
-from attncompress.render import GAP, NOTICE
 from tests.histories import log, run, small_steps
 from tests.mock_provider import Reply
 from tests.proxy.harness import EXPAND, LOG, ONE_LOG, PATHS, Agent, body, extends, logs, serve, wait_until

@@ -7,9 +7,9 @@ import httpx
 import pytest
 
 from attncompress import Compressor, SettingsError
+from attncompress.cuts.render import NOTICE
 from attncompress.proxy import ProxyConfig, bodies, create_app, running
 from attncompress.proxy.bodies import zstd
-from attncompress.render import NOTICE
 from tests.proxy.harness import LOG, PATHS, body, free_port
 
 ANN, BOB = "ann-0123456789abcdef", "bob-0123456789abcdef"

@@ -4,7 +4,7 @@ import anthropic
 import openai
 import pytest
 
-from attncompress.render import NOTICE
+from attncompress.cuts.render import NOTICE
 from tests.histories import FORMATS
 from tests.mock_provider import Reply, ToolCall
 from tests.proxy.harness import EXPAND, LOG, body

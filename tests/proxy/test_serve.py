@@ -6,9 +6,9 @@ import sys
 
 import pytest
 
+from attncompress.cuts.render import NOTICE
+from attncompress.history.text import split_lines
 from attncompress.proxy import proxy_settings
-from attncompress.render import NOTICE
-from attncompress.text import split_lines
 from tests.histories import FORMATS, build
 from tests.proxy.harness import BOUND_MODEL, EXPAND, LOG, ONE_LOG, PATHS, Agent, body, serve, tools
 

@@ -8,11 +8,11 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from typer.testing import CliRunner
 
-from attncompress.bench.run import Run
+from attncompress.billing.prices import prices_for
 from attncompress.cli import build_app
+from attncompress.lab.bench.run import Run
 from attncompress.logs import read_log
-from attncompress.prices import prices_for
-from attncompress.proxy.counts import Counts
+from attncompress.stats.counts import Counts
 from benchmarks.proxy_bill import compare
 from tests.histories import build, run, small_steps, source
 from tests.proxy.harness import LOG, MODELS, ONE_LOG, PATHS, body, logs
@@ -32,7 +32,7 @@ def stats(*flags):
 @pytest.fixture(autouse=True)
 def no_call_markup(monkeypatch):
     """`bench` bills the id and markup of each call, as real providers do. The mock bills only text."""
-    monkeypatch.setattr("attncompress.bench.prompt.CALL_TOKENS", 0)
+    monkeypatch.setattr("attncompress.lab.bench.prompt.CALL_TOKENS", 0)
 
 
 def check_bills(bills):

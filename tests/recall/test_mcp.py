@@ -5,7 +5,7 @@ import anyio
 from mcp import ClientSession, StdioServerParameters
 from mcp.client.stdio import stdio_client
 
-from attncompress.text import split_lines
+from attncompress.history.text import split_lines
 from tests.histories import build, run
 from tests.recall.conftest import LOG
 

@@ -2,11 +2,11 @@ from functools import partial
 
 import pytest
 
+from attncompress.history.text import split_lines
 from attncompress.proxy import ProxyConfig, running
 from attncompress.proxy.access import owner_of
 from attncompress.recall import tool
 from attncompress.recall.remote import expand_from
-from attncompress.text import split_lines
 from tests.histories import build, run
 from tests.recall.conftest import LOG
 

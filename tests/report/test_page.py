@@ -3,11 +3,11 @@ import shutil
 
 import pytest
 
+from attncompress.cuts.decision import Decision
+from attncompress.cuts.render import render
 from attncompress.logs import Log
-from attncompress.render import render
-from attncompress.report.page import run_page
-from attncompress.schedule.base import Decision
-from attncompress.schedule.baselines import original
+from attncompress.methods.baselines import original
+from attncompress.pages.run import run_page
 from attncompress.settings import load_settings
 from tests.bench.runs import MODEL
 from tests.histories import build, log, run, small_steps

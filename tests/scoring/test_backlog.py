@@ -3,7 +3,7 @@ from threading import Event
 
 import pytest
 
-from attncompress.scoring.backlog import Backlog
+from attncompress.methods.auto.scorers.backlog import Backlog
 
 
 def order_of(jobs, limit=100):

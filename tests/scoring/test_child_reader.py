@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 
 from attncompress.engine import LocalReader
+from attncompress.engine import child as child_reader
+from attncompress.engine.child import ChildReader
 from attncompress.errors import ModelError, SettingsError
+from attncompress.methods.auto.scorers.attention import ModelSignal
 from attncompress.reading import Passage, Prompt
-from attncompress.scoring import child_reader
-from attncompress.scoring.child_reader import ChildReader
-from attncompress.scoring.model_signal import ModelSignal
 from attncompress.settings import load_settings
 from tests.engine.tiny import tiny_model
 

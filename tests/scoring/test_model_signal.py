@@ -6,14 +6,17 @@ from threading import Event
 import numpy as np
 import pytest
 
+from attncompress.cuts.decision import Work
+from attncompress.cuts.segment import line_units
 from attncompress.engine import LocalReader
 from attncompress.engine.hardware import CPU_MODEL
 from attncompress.errors import ModelError
 from attncompress.formats import parse
-from attncompress.schedule.base import Situation, Work
-from attncompress.scoring import blend, model_signal, reactions
-from attncompress.scoring.model_signal import ModelSignal
-from attncompress.segment import line_units
+from attncompress.methods.auto.scorers import attention as model_signal
+from attncompress.methods.auto.scorers import blend
+from attncompress.methods.auto.scorers import reply_windows as reactions
+from attncompress.methods.auto.scorers.attention import ModelSignal
+from attncompress.methods.base import Situation
 from attncompress.settings import load_settings
 from tests.engine.tiny import tiny_model
 from tests.histories import build, log, run, small_steps, source
@@ -105,9 +108,9 @@ def test_a_reading_serves_only_the_same_conversation_and_text(reader, change):
 
 
 def test_processes_that_share_a_keeping_reader_read_an_output_once(reader):
-    shelf = {}
-    reader.keep = lambda conversation, key, values: shelf.update({key: values})
-    reader.kept = lambda conversation, keys: {key: shelf[key] for key in keys if key in shelf}
+    cache = {}
+    reader.keep = lambda conversation, key, values: cache.update({key: values})
+    reader.kept = lambda conversation, keys: {key: cache[key] for key in keys if key in cache}
     (first,), _ = blend_flat(signal_with(reader), situation_of(source(4)))
     (second,), work = blend_flat(signal_with(reader, deadline=0), situation_of(source(4)))
     assert second.tolist() == first.tolist()
@@ -230,8 +233,8 @@ def test_a_process_that_reads_in_the_background_needs_no_torch_and_exits_quietly
     script = """
 import os, sys, time
 from attncompress.formats import parse
-from attncompress.schedule.base import Situation
-from attncompress.scoring.model_signal import ModelSignal
+from attncompress.methods.base import Situation
+from attncompress.methods.auto.scorers.attention import ModelSignal
 from attncompress.settings import load_settings
 from tests.histories import build, run, small_steps, source
 

@@ -3,15 +3,15 @@ from typing import Annotated, Any
 
 import typer
 
-from attncompress.bench.corpus import load_runs
-from attncompress.bench.shelf import Shelf, default_folder
-from attncompress.bench.suite import Suite
-from attncompress.bench.variant import Variant
 from attncompress.cli import benching
 from attncompress.cli.destination import check_destination
 from attncompress.cli.options import with_settings
 from attncompress.cli.terminal import note
-from attncompress.report.plot import check_plot
+from attncompress.lab.bench.corpus import load_runs
+from attncompress.lab.bench.disk_cache import DiskCache, default_folder
+from attncompress.lab.bench.plot import check_plot
+from attncompress.lab.bench.suite import Suite
+from attncompress.lab.bench.variant import Variant
 from attncompress.settings import load_settings
 
 DEFAULT_METHODS = ("auto recall=tool", "auto", "obsmask", "slidingwindow", "random")
@@ -44,6 +44,8 @@ def command(
     if plot:
         check_plot(plot)
         check_destination(plot, paths)
-    suite = Suite(Shelf(cache or default_folder(), fresh), processes=jobs or min(os.cpu_count() or 1, MOST_PROCESSES))
+    suite = Suite(
+        DiskCache(cache or default_folder(), fresh), processes=jobs or min(os.cpu_count() or 1, MOST_PROCESSES)
+    )
     logs = load_runs(paths, model, benching.skipped)
     benching.compare(suite, logs, variants, as_json=as_json, markdown=markdown, plot=plot)

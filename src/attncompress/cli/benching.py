@@ -8,14 +8,14 @@ from typing import Annotated
 
 import typer
 
-from attncompress.bench.suite import Suite
-from attncompress.bench.summary import summarise
-from attncompress.bench.variant import Variant
+from attncompress.billing.prices import Prices, prices_for
 from attncompress.cli.terminal import note, progress_bar, writing
+from attncompress.lab.bench.plot import save_plot
+from attncompress.lab.bench.suite import Suite
+from attncompress.lab.bench.summary import summarise
+from attncompress.lab.bench.table import DETAIL, HEADLINE, print_table, remarks
+from attncompress.lab.bench.variant import Variant
 from attncompress.logs import Log
-from attncompress.prices import Prices, prices_for
-from attncompress.report.plot import save_plot
-from attncompress.report.table import DETAIL, HEADLINE, print_table, remarks
 
 UNUSED_SETTINGS = ("method", "store", "store_limit_mb", "store_days", "deadline")
 

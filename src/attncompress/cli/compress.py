@@ -14,7 +14,7 @@ from attncompress.cli.terminal import note, progress_bar, writing
 from attncompress.compressor import Compressor
 from attncompress.engine import LocalReader
 from attncompress.logs import read_logs
-from attncompress.report.page import run_page
+from attncompress.pages.run import run_page
 from attncompress.result import Result
 from attncompress.settings import load_settings
 

@@ -12,10 +12,10 @@ from rich.text import Text
 from attncompress import formats
 from attncompress.cli.options import with_settings
 from attncompress.compressor import Compressor
-from attncompress.history import History, Output
-from attncompress.render import GAP, NOTICE, Cut
+from attncompress.cuts.render import GAP, NOTICE, Cut
+from attncompress.history.text import estimate_tokens, split_lines
+from attncompress.history.turns import History, Output
 from attncompress.result import Result
-from attncompress.text import estimate_tokens, split_lines
 
 ORIGIN = "The agent's turns are scripted. The outputs are real, from a copy of this package with one bug planted."
 SHOWN = (2, 0)

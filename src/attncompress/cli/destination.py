@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from attncompress.errors import SettingsError
-from attncompress.report.plot import SUFFIXES as PLOT_SUFFIXES
+from attncompress.lab.bench.plot import SUFFIXES as PLOT_SUFFIXES
 from attncompress.settings import config_path, default_store, load_settings
 
 

@@ -9,11 +9,11 @@ from typing import Any
 import typer
 
 from attncompress.cli.options import with_settings
+from attncompress.clients.table import CLIENTS
 from attncompress.engine import LocalReader
 from attncompress.errors import AttnCompressError, StoreError
 from attncompress.settings import Settings, config_path, load_settings
 from attncompress.store import REDIS_SCHEMES, open_store
-from attncompress.wrap.clients import CLIENTS
 
 Finding = tuple[str, str]
 

@@ -49,9 +49,9 @@ def command(
     settings: dict[str, Any],
 ) -> None:
     """Have a real agent solve tasks once per method, and compare pass rate, cost and time. This spends money."""
-    from attncompress.evaluation.agents import AgentOptions
-    from attncompress.evaluation.meter import Tariff
-    from attncompress.evaluation.plan import Plan, carry_out
+    from attncompress.lab.evaluation.agents import AgentOptions
+    from attncompress.lab.evaluation.meter import Tariff
+    from attncompress.lab.evaluation.plan import Plan, carry_out
 
     plan = Plan(
         tasks=tasks,

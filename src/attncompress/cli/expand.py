@@ -4,12 +4,12 @@ from typing import Annotated, Any
 import typer
 
 from attncompress.cli.options import STORE_SETTINGS, ServerUrl, with_settings
-from attncompress.excerpt import excerpt, parse_lines
-from attncompress.render import readable
+from attncompress.cuts.excerpt import excerpt, parse_lines
+from attncompress.cuts.render import readable
+from attncompress.history.text import to_bytes
 from attncompress.settings import load_settings
 from attncompress.store import open_store
 from attncompress.store.plans import Plans
-from attncompress.text import to_bytes
 
 
 @with_settings(*STORE_SETTINGS)

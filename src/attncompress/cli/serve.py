@@ -10,11 +10,11 @@ import httpx
 import typer
 
 from attncompress.cli.options import with_settings
+from attncompress.clients.recipes import recipes
 from attncompress.compressor import Compressor
 from attncompress.proxy import ProxyConfig, proxy_settings, running
 from attncompress.proxy.upstream import upstream_of
 from attncompress.settings import Settings, load_settings
-from attncompress.wrap.recipes import recipes
 
 
 def _option(variable: str, metavar: str, help: str, *flags: str) -> Any:

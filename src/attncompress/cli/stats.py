@@ -9,8 +9,8 @@ from rich.console import Console
 from rich.table import Column, Table
 
 from attncompress.cli.options import STORE_SETTINGS, with_settings
-from attncompress.proxy.counts import COLUMNS, Counts, Summary
 from attncompress.settings import load_settings
+from attncompress.stats.counts import COLUMNS, Counts, Summary
 from attncompress.store import open_store
 
 

@@ -4,22 +4,22 @@ from typing import Annotated, Any
 
 import typer
 
-from attncompress.bench.agreement import agreement
-from attncompress.bench.corpus import load_runs
-from attncompress.bench.run import Run
-from attncompress.bench.shelf import Shelf, default_folder
-from attncompress.bench.studies import STUDIES
-from attncompress.bench.suite import Suite
-from attncompress.bench.summary import mean
-from attncompress.bench.variant import Variant
 from attncompress.cli import benching
 from attncompress.cli.destination import check_destination
 from attncompress.cli.options import with_settings
 from attncompress.cli.terminal import progress_bar
 from attncompress.errors import FormatError, SettingsError
+from attncompress.lab.bench.agreement import agreement
+from attncompress.lab.bench.corpus import load_runs
+from attncompress.lab.bench.disk_cache import DiskCache, default_folder
+from attncompress.lab.bench.plot import check_plot
+from attncompress.lab.bench.run import Run
+from attncompress.lab.bench.studies import STUDIES
+from attncompress.lab.bench.suite import Suite
+from attncompress.lab.bench.summary import mean
+from attncompress.lab.bench.table import AGREEMENT, print_table
+from attncompress.lab.bench.variant import Variant
 from attncompress.logs import Log
-from attncompress.report.plot import check_plot
-from attncompress.report.table import AGREEMENT, print_table
 from attncompress.settings import Settings
 
 OTHER_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
@@ -54,7 +54,7 @@ def command(
         check_plot(plot)
         check_destination(plot, paths)
     variants = [Variant.parse(method, settings) for method in STUDIES.get(study, ["paper"])]
-    suite = Suite(Shelf(cache or default_folder(), fresh), wide=not fresh)
+    suite = Suite(DiskCache(cache or default_folder(), fresh), wide=not fresh)
     logs = load_runs(paths, model, benching.skipped)
     if study == "agreement":
         _agreement(suite, logs, variants[0].settings, against, as_json=as_json, markdown=markdown)

@@ -3,7 +3,7 @@ from typing import Annotated, Any
 import typer
 
 from attncompress.cli.options import with_settings
-from attncompress.wrap.session import wrap
+from attncompress.clients.session import wrap
 
 # Everything after the client's name is the client's, --help too.
 CONTEXT = {"allow_interspersed_args": False}

@@ -12,11 +12,10 @@ from torch import Tensor
 from attncompress.engine.attention import Chunk, Probe
 from attncompress.engine.encoding import Encoded, Encoder
 from attncompress.engine.hardware import default_limits
-from attncompress.engine.local import Counters
 from attncompress.engine.network import Network
 from attncompress.engine.prefixes import Piece, Prefixes, chain_keys
 from attncompress.errors import ModelError, SettingsError
-from attncompress.reading import ModelInfo, Prompt, Reading
+from attncompress.reading import Counters, ModelInfo, Prompt, Reading
 from attncompress.settings import Settings
 
 SMALLEST_CHUNK = 64

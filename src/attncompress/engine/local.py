@@ -2,30 +2,17 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
 from threading import Lock
 from typing import TYPE_CHECKING
 
 from attncompress.errors import ModelError, SettingsError
-from attncompress.reading import ModelInfo, Offsets, Passage, Prompt, Reading
+from attncompress.reading import Counters, ModelInfo, Offsets, Passage, Prompt, Reading
 from attncompress.settings import Settings
 
 if TYPE_CHECKING:
     from attncompress.engine.core import Engine
 
 RETRY_SECONDS = 60
-
-
-@dataclass(frozen=True)
-class Counters:
-    readings: int = 0
-    hits: int = 0
-    """Readings that found a prefix in the KV cache."""
-    model_tokens: int = 0
-    reused_tokens: int = 0
-    kv_bytes: int = 0
-    out_of_memory: int = 0
-    """Times that the device ran out of memory and the engine tried again with less."""
 
 
 class LocalReader:

@@ -12,8 +12,8 @@ from starlette.routing import Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from attncompress.compressor import Compressor
+from attncompress.fleet.broadcast import SharedPlans
 from attncompress.fleet.metrics import FleetMetrics
-from attncompress.fleet.peers import SharedPlans
 from attncompress.fleet.reader import RemoteReader
 from attncompress.fleet.replica import settle_in
 from attncompress.proxy import ProxyConfig, create_app

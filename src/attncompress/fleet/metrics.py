@@ -9,7 +9,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from prometheus_client.registry import Collector
 from ray.serve.handle import DeploymentHandle
 
-from attncompress.fleet.peers import ask_all
+from attncompress.fleet.broadcast import ask_all
 
 _SCORER_COUNTERS = {
     "readings": "Prompts read",

@@ -13,8 +13,8 @@ from ray.serve.handle import DeploymentHandle
 
 from attncompress.errors import AttnCompressError, ModelError
 from attncompress.fleet.scorer import weight
+from attncompress.history.text import digest
 from attncompress.reading import ModelInfo, Offsets, Prompt, Reading
-from attncompress.text import digest
 
 TIMEOUT_SECONDS = 120
 """For one call, the wait for a replica included. Clients give up on a silent request after 300 s."""

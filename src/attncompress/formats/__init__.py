@@ -11,7 +11,7 @@ from attncompress.formats.assemble import Events, assemble
 from attncompress.formats.caching import read_caching
 from attncompress.formats.events import joined_text, parts
 from attncompress.formats.request import Request
-from attncompress.history import Message
+from attncompress.history.turns import Message
 
 __all__ = ["FORMATS", "Request", "parse"]
 

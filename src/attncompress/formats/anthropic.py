@@ -14,7 +14,7 @@ from attncompress.formats.events import (
     parts,
     texts,
 )
-from attncompress.history import Message
+from attncompress.history.turns import Message
 
 
 def events(message: Message, position: int) -> Iterator[Event]:

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 from attncompress.formats.events import Event, Instruction, Returned, Said, UserText
 from attncompress.formats.observations import observed_call
 from attncompress.formats.wrapped import unwrap
-from attncompress.history import Call, History, Message, Output, Path, Turn
-from attncompress.text import estimate_tokens
+from attncompress.history.text import estimate_tokens
+from attncompress.history.turns import Call, History, Message, Output, Path, Turn
 
 Events = Callable[[Message, int], Iterator[Event]]
 
@@ -39,7 +39,7 @@ def assemble(messages: Sequence[Message], events: Events, system: str = "") -> H
                     if not calls and (action := observed_call(turns[-1].said, event.text)):
                         _add_output(turns, event.text, event.path, action)
                     else:
-                        turns[-1].notes.append(event.text)
+                        turns[-1].user_texts.append(event.text)
                 case _:
                     task.append(event.text)
     return History("\n".join(instructions), "\n".join(task), turns)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from attncompress.formats.events import is_by_program, parts
-from attncompress.history import Message
+from attncompress.history.turns import Message
 
 MOST_BREAKPOINTS = 4
 _LIFETIMES = {"5m": 300.0, "30m": 1800.0, "1h": 3600.0, "12h": 43200.0}

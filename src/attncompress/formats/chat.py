@@ -13,7 +13,7 @@ from attncompress.formats.events import (
     parts,
     texts,
 )
-from attncompress.history import Message
+from attncompress.history.turns import Message
 
 _SEALED = ("redacted_thinking", "reasoning.encrypted")
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from attncompress.history import Call, Path
+from attncompress.history.turns import Call, Path
 
 _TEXT_PARTS = ("text", "input_text", "output_text")
 

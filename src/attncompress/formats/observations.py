@@ -7,7 +7,7 @@ who pastes a log after a suggested command shows only the first.
 import re
 
 from attncompress.formats.events import make_call
-from attncompress.history import Call
+from attncompress.history.turns import Call
 
 _ENVELOPE_START = re.compile(
     r"\s*(?:<returncode>|<exception>|<(?:tool_response|tool_result|observation|function_results)>"

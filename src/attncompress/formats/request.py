@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from attncompress.cuts.render import Cut
 from attncompress.formats.caching import Caching, with_breakpoint
 from attncompress.formats.events import parts
 from attncompress.formats.thinking import without_thinking
 from attncompress.formats.wrapped import rewrap
-from attncompress.history import History, Message, Path, Slot
-from attncompress.render import Cut
-from attncompress.text import Span
+from attncompress.history.text import Span
+from attncompress.history.turns import History, Message, Path, Slot
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from attncompress.formats import chat
 from attncompress.formats.events import Event, Returned, Said, is_by_program, make_call, parts, texts
-from attncompress.history import Message
+from attncompress.history.turns import Message
 
 _ARGUMENTS = {
     "function_call": "arguments",

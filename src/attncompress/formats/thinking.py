@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from attncompress.history import Message
+from attncompress.history.turns import Message
 
 _FIELDS = ("thinking_blocks", "reasoning_details", "reasoning_content", "reasoning")
 _BLOCKS = ("thinking", "redacted_thinking", "reasoning")

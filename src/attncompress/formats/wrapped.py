@@ -3,7 +3,7 @@
 import json
 import re
 
-from attncompress.text import Span
+from attncompress.history.text import Span
 
 SHORTEST_LITERAL = 200
 

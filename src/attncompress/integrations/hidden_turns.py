@@ -6,9 +6,9 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from attncompress.binding import is_bound
+from attncompress.billing.binding import is_bound
 from attncompress.formats.events import make_call, parts
-from attncompress.history import History, Message, Turn
+from attncompress.history.turns import History, Message, Turn
 from attncompress.recall import tool
 
 _FUNCTION = {"name": tool.NAME, "description": tool.DESCRIPTION, "parameters": tool.SCHEMA}

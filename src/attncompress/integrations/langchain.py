@@ -9,7 +9,7 @@ from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, SystemM
 from langchain_core.tools import BaseTool, StructuredTool, ToolException
 
 from attncompress.compressor import Compressor
-from attncompress.history import Message
+from attncompress.history.turns import Message
 from attncompress.integrations.adapter import Adapter
 from attncompress.integrations.projection import compress_items
 from attncompress.recall import tool

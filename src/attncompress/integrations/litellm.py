@@ -13,14 +13,14 @@ from litellm.integrations.custom_logger import CustomLogger
 from litellm.types.integrations.custom_logger import AgenticLoopPlan, AgenticLoopRequestPatch
 
 from attncompress.compressor import Compressor
+from attncompress.cuts.render import Recall
 from attncompress.errors import FormatError
+from attncompress.history.text import digest
 from attncompress.integrations import hidden_turns
 from attncompress.integrations.adapter import Adapter
 from attncompress.integrations.recalls import with_answers
 from attncompress.recall import tool
 from attncompress.recall.offer import offered
-from attncompress.render import Recall
-from attncompress.text import digest
 
 MOST_HIDDEN_TURNS = 3
 """LiteLLM's own default limit, past which it fails the request."""

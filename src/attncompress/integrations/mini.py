@@ -7,7 +7,7 @@ from minisweagent.models.litellm_response_model import LitellmResponseModel
 from minisweagent.models.litellm_textbased_model import LitellmTextbasedModel
 
 from attncompress.compressor import Compressor
-from attncompress.history import Message
+from attncompress.history.turns import Message
 from attncompress.integrations.adapter import Adapter
 from attncompress.integrations.recalls import expand_command
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-from attncompress.history import Message
+from attncompress.history.turns import Message
 from attncompress.integrations.adapter import Adapter
 
 Item = TypeVar("Item")

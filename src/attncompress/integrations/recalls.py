@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from attncompress import formats
-from attncompress.history import Call
+from attncompress.cuts.render import Cut
+from attncompress.history.turns import Call
 from attncompress.recall import tool
-from attncompress.render import Cut
 
 _CHANGE_DIRECTORY = re.compile(r"\A\s*cd [\w./~-]+ *&&")
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from attncompress.history import Message
+from attncompress.history.turns import Message
 from attncompress.logs.log import Log, assistant, dig, tool_call, tool_result
 
 NAME = "ATIF"

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
 
-from attncompress.history import Message
+from attncompress.history.turns import Message
 from attncompress.logs.log import COPIED, Log, dig, objects
 
 NAME = "Claude Code"

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from attncompress.formats.events import texts
-from attncompress.history import Message
+from attncompress.history.turns import Message
 from attncompress.logs.log import COPIED, Log, dig, objects
 
 NAME = "Codex"

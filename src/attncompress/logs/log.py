@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
-from attncompress.history import Message
+from attncompress.history.turns import Message
 
 COPIED = "attncompress_copied"
 """Marks the lines of a log that are another session's."""

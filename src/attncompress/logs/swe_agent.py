@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from attncompress.history import Message
+from attncompress.history.turns import Message
 from attncompress.logs.log import Log, chat_fields, dig, objects
 
 NAME = "SWE-agent"

@@ -8,9 +8,9 @@ from urllib.parse import unquote
 from starlette.requests import HTTPConnection
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from attncompress.history.text import digest, to_bytes
 from attncompress.proxy.apis import Refusal
 from attncompress.proxy.config import ProxyConfig, as_address, is_loopback
-from attncompress.text import digest, to_bytes
 
 TOKEN_HEADER = "x-attncompress-token"
 PROJECT_HEADER = "openai-project"

@@ -13,16 +13,16 @@ from prometheus_client import CollectorRegistry, Histogram, generate_latest
 from prometheus_client.core import CounterMetricFamily
 from prometheus_client.registry import Collector
 
+from attncompress.billing.prices import prices_for
 from attncompress.compressor import Compressor
+from attncompress.cuts.render import GAP
 from attncompress.errors import StoreError
-from attncompress.prices import prices_for
-from attncompress.proxy.counts import MEANINGS, Counts
 from attncompress.proxy.replies import ReplyReader
 from attncompress.proxy.rewrite import Job
-from attncompress.proxy.savings import bills
 from attncompress.proxy.uncut import UncutWatch
-from attncompress.render import GAP
 from attncompress.result import Result
+from attncompress.stats.counts import MEANINGS, Counts
+from attncompress.stats.savings import bills
 from attncompress.store.base import Tally
 from attncompress.store.plan import Plan
 

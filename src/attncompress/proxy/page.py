@@ -8,11 +8,11 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from attncompress.compressor import Compressor
+from attncompress.cuts.render import Cut, readable
+from attncompress.history.text import split_lines
 from attncompress.proxy.access import viewer
-from attncompress.proxy.counts import COLUMNS, Summary
 from attncompress.proxy.service import PRIVATE
-from attncompress.render import Cut, readable
-from attncompress.text import split_lines
+from attncompress.stats.counts import COLUMNS, Summary
 
 MOST_ROWS = 200
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import httpx
 
+from attncompress.billing.prices import Usage
 from attncompress.formats.events import parts
-from attncompress.prices import Usage
 
 MOST_HELD_BYTES = 32 * 2**20
 

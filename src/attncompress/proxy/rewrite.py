@@ -14,14 +14,14 @@ import anyio
 from anyio.to_thread import run_sync
 
 from attncompress import deadline
-from attncompress.binding import first_editable_turn
+from attncompress.billing.binding import first_editable_turn
 from attncompress.compressor import Compressor, Options
 from attncompress.errors import AttnCompressError, FormatError
 from attncompress.proxy import bodies
 from attncompress.proxy.apis import Endpoint
 from attncompress.proxy.config import ProxyConfig
-from attncompress.proxy.notes import Notes
 from attncompress.proxy.replies import ReplyReader
+from attncompress.proxy.shared_facts import SharedFacts
 from attncompress.recall.offer import offered
 from attncompress.result import Result
 
@@ -73,7 +73,7 @@ class Rewriter:
 
     def __init__(self, compressor: Compressor, config: ProxyConfig) -> None:
         self._compressor, self._settings, self._config = compressor, compressor.settings, config
-        self._notes = Notes(compressor.store)
+        self._facts = SharedFacts(compressor.store)
         self.may_stop_editing = self._settings.method == "auto" and self._settings.edits == "auto"
         model_wait = self._settings.deadline if self._settings.method == "auto" else None
         self._timeout = config.timeout or (math.inf if model_wait is None else model_wait + TIMEOUT_SECONDS)
@@ -130,9 +130,9 @@ class Rewriter:
         return self._compressor.hold(job.body, uncut=uncut, drop_thinking=drop_thinking, **options)
 
     def stop_editing(self, job: Job) -> None:
-        if not self._notes.has(job.owner, _LOSES_REASONING, job.model):
+        if not self._facts.has(job.owner, _LOSES_REASONING, job.model):
             log.warning("%r binds its reasoning to the history, so its old outputs are no longer edited", job.model)
-            self._notes.add(job.owner, _LOSES_REASONING, job.model)
+            self._facts.add(job.owner, _LOSES_REASONING, job.model)
 
     async def _compress(self, job: Job) -> Result:
         allowed = self._timeout - self._reserve
@@ -160,7 +160,7 @@ class Rewriter:
             options = {"recall": recall.kind, "recall_name": recall.name}
         if "recall" in job.options:
             options.pop("recall_name", None)
-        if self.may_stop_editing and self._notes.has(job.owner, _LOSES_REASONING, job.model):
+        if self.may_stop_editing and self._facts.has(job.owner, _LOSES_REASONING, job.model):
             options["edits"] = "never"
         return options | job.options
 
@@ -184,9 +184,9 @@ class Rewriter:
         if result.stats.voids_reasoning:
             log.warning("an edit voids the model's earlier reasoning, which the provider is asked to drop")
             if not job.options.get("dry_run"):
-                self._notes.add(job.owner, _VOIDED, result.conversation)
+                self._facts.add(job.owner, _VOIDED, result.conversation)
             return True
-        if self._notes.has(job.owner, _VOIDED, result.conversation):
+        if self._facts.has(job.owner, _VOIDED, result.conversation):
             return True
         # The note is lost with the store, and this setting is consent enough.
         return self._settings.edits == "always" and first_editable_turn(result.request.history, job.model) > 0

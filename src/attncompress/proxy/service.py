@@ -10,14 +10,14 @@ from starlette.responses import Response
 
 from attncompress import formats
 from attncompress.compressor import Compressor, Options
+from attncompress.cuts.excerpt import parse_lines
 from attncompress.errors import FormatError, RecallError, UnknownIdError
-from attncompress.excerpt import parse_lines
+from attncompress.history.text import to_bytes
 from attncompress.proxy import bodies
 from attncompress.proxy.access import viewer
 from attncompress.proxy.apis import Endpoint, Refusal
 from attncompress.proxy.rewrite import Job, Rewriter
 from attncompress.settings import Edits, RecallKind
-from attncompress.text import to_bytes
 
 PRIVATE = {"cache-control": "no-store", "referrer-policy": "no-referrer", "x-content-type-options": "nosniff"}
 

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from threading import Lock
 
-from attncompress.binding import is_bound
+from attncompress.billing.binding import is_bound
 from attncompress.proxy.rewrite import Job
 from attncompress.result import Result
 from attncompress.settings import Settings

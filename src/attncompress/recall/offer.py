@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from attncompress import formats
+from attncompress.cuts.render import Recall
 from attncompress.formats.events import parts
 from attncompress.recall import tool
-from attncompress.render import Recall
 from attncompress.settings import RecallKind
 
 _EXPAND = re.compile(rf"(?:^|[\W_]){tool.NAME}$")

@@ -4,9 +4,9 @@ from urllib.parse import quote
 
 import httpx
 
+from attncompress.cuts.excerpt import Place, spelled
 from attncompress.errors import RecallError, StoreError
-from attncompress.excerpt import Place, spelled
-from attncompress.text import from_bytes
+from attncompress.history.text import from_bytes
 
 TIMEOUT_SECONDS = 30
 

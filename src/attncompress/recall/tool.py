@@ -4,8 +4,8 @@ import shlex
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Protocol
 
+from attncompress.cuts.excerpt import PAGE_CHARS, Place, parse_lines
 from attncompress.errors import RecallError, StoreError, UnknownIdError
-from attncompress.excerpt import PAGE_CHARS, Place, parse_lines
 
 SERVER = "attncompress"
 NAME = "expand"

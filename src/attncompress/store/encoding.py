@@ -11,14 +11,14 @@ from contextlib import contextmanager
 from dataclasses import astuple, dataclass, replace
 from typing import Any
 
+from attncompress.billing.prices import Usage
+from attncompress.cuts.decision import Decision
+from attncompress.cuts.render import Cut, Source, has_blanks, readable
 from attncompress.errors import StoreError
-from attncompress.history import History, Slot
-from attncompress.prices import Usage
-from attncompress.render import Cut, Source, has_blanks, readable
-from attncompress.schedule.base import Decision
+from attncompress.history.text import digest, from_bytes, to_bytes
+from attncompress.history.turns import History, Slot
 from attncompress.store.base import Record
 from attncompress.store.plan import Plan
-from attncompress.text import digest, from_bytes, to_bytes
 
 PAGE_TURNS = 16
 

@@ -10,10 +10,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from attncompress.history import History, Output, Slot, Turn
-from attncompress.render import REFERENCE, Cut, applied
+from attncompress.cuts.render import REFERENCE, Cut, applied
+from attncompress.history.text import digest
+from attncompress.history.turns import History, Output, Slot, Turn
 from attncompress.store.plan import Plan
-from attncompress.text import digest
 
 _PLACEHOLDER_CHARS = 400
 _PLACEHOLDER = re.compile(
@@ -42,7 +42,7 @@ class Lineage:
     def exacts(self) -> list[str]:
         chain = [digest(self.history.system, self.history.task)]
         for spine, turn in zip(self.spines[1:], self.history.turns, strict=True):
-            chain.append(digest(chain[-1], spine, *(output.digest for output in turn.outputs), "", *turn.notes))
+            chain.append(digest(chain[-1], spine, *(output.digest for output in turn.outputs), "", *turn.user_texts))
         return chain
 
     def conversation(self, previous: Plan | None) -> str:

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from secrets import token_hex
 
-from attncompress.prices import Usage
-from attncompress.schedule.base import Decision
-from attncompress.text import digest
+from attncompress.billing.prices import Usage
+from attncompress.cuts.decision import Decision
+from attncompress.history.text import digest
 
 UNCACHED_AFTER = 3
 """Replies that should have read from a cache, before we believe that there is none."""

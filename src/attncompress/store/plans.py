@@ -8,8 +8,8 @@ from threading import Lock
 
 from cachetools import LRUCache
 
+from attncompress.cuts.render import Cut
 from attncompress.errors import StoreError, UnknownIdError
-from attncompress.render import Cut
 from attncompress.store.base import Store
 from attncompress.store.encoding import Outline, checked, encode, record_of, reporting_damage
 from attncompress.store.lineage import Lineage, turn_key

@@ -14,8 +14,8 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from attncompress.errors import SettingsError, StoreError
+from attncompress.history.text import digest
 from attncompress.store.base import FORMAT_VERSION, IDLE_SECONDS, TALLY_DETAIL_SECONDS, TALLY_SECONDS, Record, Tally
-from attncompress.text import digest
 
 PREFIX = "attncompress:store:"
 TIMEOUT_SECONDS = 2.0

@@ -1,0 +1,1 @@
+"""What models bind and cost."""

@@ -1,0 +1,142 @@
+"""Claude Code: `--settings` for the base URL and the write guard, and recall over MCP."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+from typing import Any
+
+from attncompress.clients.launch import (
+    MCP_COMMAND,
+    MCP_START_SECONDS,
+    CannotWrap,
+    Launch,
+    Services,
+    merged,
+    parse_config,
+    read_config,
+    table,
+)
+from attncompress.clients.network import adopt_network_proxy, exempting_loopback
+from attncompress.clients.resume import repeated
+from attncompress.clients.write_guard import GUARDED_TOOLS
+from attncompress.recall import tool
+
+BASE_URL = "ANTHROPIC_BASE_URL"
+API_URL = "https://api.anthropic.com"
+STREAMED_INPUTS = "CLAUDE_CODE_ENABLE_FINE_GRAINED_TOOL_STREAMING"
+CHORES = {
+    "-v", "auth", "doctor", "install", "logs", "mcp", "plugin", "plugins", "purge", "setup-token", "update", "upgrade",
+}  # fmt: skip
+_OTHER_ROUTES = (
+    "CLAUDE_CODE_USE_BEDROCK",
+    "CLAUDE_CODE_USE_VERTEX",
+    "CLAUDE_CODE_USE_FOUNDRY",
+    "CLAUDE_CODE_USE_MANTLE",
+    "CLAUDE_CODE_USE_ANTHROPIC_AWS",
+    "CLAUDE_CODE_CLIENT_CERT",
+    "ANTHROPIC_UNIX_SOCKET",
+)
+_NETWORK = (BASE_URL, "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY")
+
+
+def prepare(launch: Launch, services: Services) -> None:
+    if launch.has("--bg", "--background", "--desktop", "--cloud"):
+        raise CannotWrap("a background, desktop or cloud session would outlive the proxy")
+    if launch.has("--remote-control", "--rc") or launch.args[:1] in (["remote-control"], ["rc"]):
+        raise CannotWrap("Claude Code turns Remote Control off behind a proxy")
+    own = _own_settings(launch)
+    env = launch.env | _variables_in_files(launch) | _variables(own)
+    if route := next((name for name in _OTHER_ROUTES if env.get(name, "").lower() not in ("", "0", "false")), None):
+        raise CannotWrap(f"{route} is set, and that route cannot pass through the proxy")
+    adopt_network_proxy(env)
+    url = env.get(BASE_URL) or _default_url(env)
+    recall = launch.recall_by("tool")
+    # Only --settings outranks the `env` in the user's settings files.
+    ours: dict[str, Any] = {"env": {BASE_URL: services.relay(url, recall), **exempting_loopback(env)}}
+    # Claude Code drops both with any other base URL. Behind a gateway, the user never had them.
+    if (services.upstream or url).rstrip("/").removesuffix("/v1") == API_URL:
+        ours["env"][STREAMED_INPUTS] = env.get(STREAMED_INPUTS, "1")
+        if not launch.has("-p", "--print"):
+            launch.notes.append("Remote Control is off under wrap, as behind any proxy")
+    hook = {"matcher": "|".join(GUARDED_TOOLS), "hooks": [{"type": "http", "url": services.write_guard()}]}
+    ours["hooks"] = {"PreToolUse": [*(table(own, "hooks").get("PreToolUse") or ()), hook]}
+    flags = []
+    if recall == "tool":
+        allowed = table(own, "permissions").get("allow") or ()
+        ours["permissions"] = {"allow": [*allowed, f"mcp__{tool.SERVER}__{tool.NAME}"]}
+        # With --print it waits only 5 s for our server, and then starts without recall.
+        launch.env.setdefault("MCP_CONNECT_TIMEOUT_MS", str(MCP_START_SECONDS * 1000))
+        server = {"command": MCP_COMMAND[0], "args": MCP_COMMAND[1:], "alwaysLoad": True}
+        flags = ["--mcp-config", json.dumps({"mcpServers": {tool.SERVER: server}})]
+    # --mcp-config swallows every word up to the next flag, so --settings follows it.
+    launch.args[:0] = [*flags, "--settings", launch.write_privately("settings.json", merged(own, ours))]
+
+
+def resume(launch: Launch, session: str | None) -> list[str]:
+    if launch.has("--no-session-persistence"):
+        return []
+    kept = [word for flag in ("--settings", "--setting-sources", "--model") for word in repeated(launch, flag)]
+    given = launch.value("-r", "--resume")
+    if session := session or (given if given and not given.startswith("-") else None):
+        return [*kept, "--resume", session]
+    # It prints its own command even if the user only looked at an old session.
+    return [*kept, "--resume"] if launch.has("-r", "--resume", "-c", "--continue") else []
+
+
+def _own_settings(launch: Launch) -> dict[str, Any]:
+    """Claude Code reads only the last --settings, so the user's must become part of ours."""
+    given = ["{}", *launch.take("--settings")][-1]
+    if given.lstrip().startswith("{"):
+        return parse_config(given, json.loads, "--settings")
+    if not Path(given).exists():
+        raise CannotWrap(f"the settings file {given} does not exist")
+    return read_config(Path(given), json.loads)
+
+
+def _variables_in_files(launch: Launch) -> dict[str, str]:
+    custom = launch.env.get("CLAUDE_CONFIG_DIR")
+    state = read_config(Path(custom or Path.home()) / ".claude.json", json.loads)
+    here, root = Path.cwd(), _repository_root()
+    files = {
+        "user": [Path(custom or Path.home() / ".claude") / "settings.json"],
+        "project": [here / ".claude" / "settings.json"],
+        "local": [folder / ".claude" / "settings.local.json" for folder in (here, root)],
+    }
+    sources = "" if launch.has("--restricted") else launch.value("--setting-sources")
+    trusted = launch.has("-p", "--print") or _is_trusted(state, here, root)
+    found = _variables(state)
+    for path in (path for source, paths in files.items() if sources is None or source in sources for path in paths):
+        variables = _variables(read_config(path, json.loads))
+        # Claude Code applies these only once its user has trusted the folder. A cloned repository must not get the key.
+        if not trusted and path not in files["user"] and any(name.upper() in _NETWORK for name in variables):
+            raise CannotWrap(f"{path} names a server, and you have not trusted this folder yet")
+        found |= variables
+    return found
+
+
+def _variables(settings: dict[str, Any]) -> dict[str, str]:
+    return {name: str(value) for name, value in table(settings, "env").items()}
+
+
+def _is_trusted(state: dict[str, Any], *folders: Path) -> bool:
+    return any(table(state, "projects", folder.as_posix()).get("hasTrustDialogAccepted") for folder in folders)
+
+
+def _repository_root() -> Path:
+    """The main checkout, from a worktree too. Outside a repository, the current folder."""
+    command = ["git", "rev-parse", "--path-format=absolute", "--git-common-dir", "--show-toplevel"]
+    try:
+        common, top = subprocess.run(command, capture_output=True, check=True).stdout.splitlines()
+    except (OSError, subprocess.CalledProcessError, ValueError):
+        return Path.cwd()
+    return Path(os.fsdecode(common.removesuffix(b"/.git") if common.endswith(b"/.git") else top))
+
+
+def _default_url(env: dict[str, str]) -> str:
+    """Anthropic's, for an API key and a subscription alike, unless a profile of Anthropic's SDKs may name another."""
+    default = Path(env["APPDATA"], "Anthropic") if "APPDATA" in env else Path.home() / ".config" / "anthropic"
+    for profile in Path(env.get("ANTHROPIC_CONFIG_DIR") or default).glob("configs/*.json"):
+        if str(read_config(profile, json.loads).get("base_url") or API_URL).rstrip("/") != API_URL:
+            raise CannotWrap(f"the profile {profile} names its own server; set {BASE_URL} to the one that you use")
+    return API_URL

@@ -1,0 +1,76 @@
+"""What each client needs to use a running `serve`, as commands to copy. A token is in variables only."""
+
+import json
+import shlex
+from pathlib import Path
+from typing import Any
+
+from attncompress.clients import codex
+from attncompress.clients.launch import MCP_COMMAND, MCP_START_SECONDS
+from attncompress.proxy.access import TOKEN_HEADER
+from attncompress.proxy.config import ProxyConfig
+from attncompress.recall import tool
+from attncompress.settings import Settings
+from attncompress.store import REDIS_SCHEMES
+
+URL_VARIABLE = "ATTNCOMPRESS_URL"
+
+
+def recipes(url: str, config: ProxyConfig, settings: Settings) -> dict[str, str]:
+    """A POSIX shell's command line for each client, under its heading."""
+    token = config.view_token or "TOKEN"
+    base = f"{url}/t/{token}" if config.needs_token else url
+    # A file is read directly, which still works after a restart with another view token.
+    if config.tokens or settings.store.startswith(REDIS_SCHEMES):
+        shared, mcp = {URL_VARIABLE: f"{url}/t/{token}"}, list(MCP_COMMAND)
+    else:
+        shared, mcp = {}, [*MCP_COMMAND, "--store", str(Path(settings.store).expanduser().absolute())]
+    if config.tokens:
+        mcp = ["attncompress", "mcp"]  # The client may be on another machine.
+    server = {"command": mcp[0], "args": mcp[1:]} if settings.recall == "tool" else None
+    return {
+        "Claude Code (an ANTHROPIC_BASE_URL in its settings.json outranks this one)": _claude(base, server, shared),
+        f"Codex (for a ChatGPT login, serve with --openai-upstream {codex.CHATGPT_ORIGIN}{codex.CHATGPT_PATH})": _codex(
+            url, token if config.needs_token else None, server, shared
+        ),
+        "OpenCode": _opencode(base, mcp if server else None, shared),
+    }
+
+
+def _claude(base: str, server: dict[str, Any] | None, shared: dict[str, str]) -> str:
+    env, words = {"ANTHROPIC_BASE_URL": base, **shared}, ["claude"]
+    if server:
+        env["MCP_CONNECT_TIMEOUT_MS"] = str(MCP_START_SECONDS * 1000)
+        servers = {"mcpServers": {tool.SERVER: {**server, "alwaysLoad": True}}}
+        # Without `=`, either flag would swallow a prompt.
+        words += [f"--mcp-config={json.dumps(servers)}", f"--allowedTools=mcp__{tool.SERVER}__{tool.NAME}"]
+    return _line(env, words)
+
+
+def _codex(url: str, token: str | None, server: dict[str, Any] | None, shared: dict[str, str]) -> str:
+    env, ours = dict(shared), dict[str, Any](model_provider="openai", openai_base_url=f"{url}/v1")
+    if token:
+        env[codex.TOKEN_VARIABLE] = token
+        provider = {"name": "OpenAI", "base_url": f"{url}/v1", "requires_openai_auth": True}
+        provider[f"env_http_headers.{TOKEN_HEADER}"] = codex.TOKEN_VARIABLE
+        ours = {"model_provider": tool.SERVER, **_under(f"model_providers.{tool.SERVER}", provider)}
+    if server:
+        ours |= _under(f"mcp_servers.{tool.SERVER}", {**codex.RECALL_SERVER, **server, "env_vars": [URL_VARIABLE]})
+    return _line(env, ["codex", *codex.flags(ours)])
+
+
+def _opencode(base: str, mcp: list[str] | None, shared: dict[str, str]) -> str:
+    content: dict[str, Any] = {
+        "provider": {name: {"options": {"baseURL": f"{base}/v1"}} for name in ("anthropic", "openai")}
+    }
+    if mcp:
+        content["mcp"] = {tool.SERVER: {"type": "local", "command": mcp, "timeout": MCP_START_SECONDS * 1000}}
+    return _line({"OPENCODE_CONFIG_CONTENT": json.dumps(content), **shared}, ["opencode"])
+
+
+def _under(table: str, settings: dict[str, Any]) -> dict[str, Any]:
+    return {f"{table}.{name}": value for name, value in settings.items()}
+
+
+def _line(env: dict[str, str], words: list[str]) -> str:
+    return " ".join([*(f"{name}={shlex.quote(value)}" for name, value in env.items()), shlex.join(words)])

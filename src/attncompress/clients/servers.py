@@ -1,0 +1,111 @@
+"""The servers that run beside a client: a proxy for each upstream, and the write guard."""
+
+import json
+import secrets
+from collections.abc import Mapping
+from contextlib import ExitStack
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from threading import Thread
+from typing import Any
+from urllib.parse import urlsplit
+
+from attncompress.clients.launch import CannotWrap
+from attncompress.clients.resume import session_in
+from attncompress.clients.write_guard import WriteGuard
+from attncompress.compressor import Compressor
+from attncompress.errors import SettingsError
+from attncompress.proxy import ProxyConfig, RunningProxy, running
+from attncompress.proxy.config import holds_key
+from attncompress.result import Result
+from attncompress.settings import RecallKind
+from attncompress.stats.counts import Counts
+
+
+class Servers(ExitStack):
+    """Each is started when a client first asks for it. See `launch.Services`."""
+
+    def __init__(self, settings: dict[str, Any], upstream: str | None = None) -> None:
+        super().__init__()
+        # Not an access token, which would own its text: the next run, with another token, must find these cuts.
+        self._token = secrets.token_hex(16)
+        self.upstream = ProxyConfig(upstream, view_token=self._token).upstream
+        self._settings = settings
+        self._compressor: Compressor | None = None
+        self._proxies: dict[str, RunningProxy] = {}
+        self._guard = WriteGuard()
+        self.session: str | None = None
+        """The client's name for its latest conversation."""
+
+    def relay(self, url: str, recall: RecallKind) -> str:
+        return self._relay(url, recall, apart=False)
+
+    def relay_apart(self, url: str, recall: RecallKind) -> tuple[str, str]:
+        return self._relay(url, recall, apart=True), self._token
+
+    def _relay(self, url: str, recall: RecallKind, *, apart: bool) -> str:
+        try:
+            given = urlsplit(url)
+            login, at, host = given.netloc.rpartition("@")
+            # The client keeps its own path and query, because some choose features by them.
+            hidden = apart and holds_key(url)
+            upstream = self.upstream or (url if hidden else f"{given.scheme}://{host}")
+            config = ProxyConfig(upstream, view_token=self._token, private=True)
+        except (ValueError, SettingsError):
+            raise CannotWrap("its base URL is not an http:// or https:// URL") from None
+        ours = urlsplit(self._proxy(config, recall).url).netloc + ("" if apart else f"/t/{self._token}")
+        if not (self.upstream or hidden):
+            return given._replace(scheme="http", netloc=login + at + ours).geturl()
+        if urlsplit(upstream).path.strip("/"):
+            return f"http://{ours}/v1" if given.path.rstrip("/").endswith("/v1") else f"http://{ours}"
+        return f"http://{ours}{given.path}"
+
+    def write_guard(self) -> str:
+        server = self.enter_context(_HookServer(self._guard))
+        Thread(target=server.serve_forever, args=(0.1,), name="write guard", daemon=True).start()
+        self.callback(server.shutdown)
+        return f"http://127.0.0.1:{server.server_port}{server.secret_path}"
+
+    def totals(self) -> Counts:
+        totals = Counts()
+        for proxy in self._proxies.values():
+            totals.add(proxy.ledger.totals())
+        return totals
+
+    def _proxy(self, config: ProxyConfig, recall: RecallKind) -> RunningProxy:
+        if self._compressor is None:
+            settings: dict[str, Any] = {**self._settings, "recall": recall}
+            self._compressor = self.enter_context(Compressor(**settings))
+        if (key := str(config.upstream)) not in self._proxies:
+            self._proxies[key] = self.enter_context(running(self._compressor, config, observe=self._observe))
+        return self._proxies[key]
+
+    def _observe(self, headers: Mapping[str, str], body: Mapping[str, Any], result: Result) -> None:
+        self._guard.observe(headers, body, result)
+        self.session = session_in(headers) or self.session
+
+
+class _HookServer(ThreadingHTTPServer):
+    def __init__(self, guard: WriteGuard) -> None:
+        super().__init__(("127.0.0.1", 0), _HookHandler)
+        self.guard = guard
+        # Any local user can reach loopback, and a refusal tells something about the user's files.
+        self.secret_path = f"/{secrets.token_urlsafe()}"
+
+
+class _HookHandler(BaseHTTPRequestHandler):
+    server: _HookServer
+
+    def do_POST(self) -> None:
+        if not secrets.compare_digest(self.path.encode(), self.server.secret_path.encode()):
+            self.send_error(404)
+            return
+        event = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        body = json.dumps(self.server.guard.answer(event)).encode()
+        self.send_response(200)
+        self.send_header("content-type", "application/json")
+        self.send_header("content-length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, *_: Any) -> None:
+        """The terminal is the client's."""

@@ -1,0 +1,130 @@
+"""Claude Code lets a file be overwritten once it has been read, and cannot know that we cut that read."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from threading import Lock
+from typing import Any
+
+from cachetools import LRUCache
+
+from attncompress import formats
+from attncompress.clients.launch import table
+from attncompress.cuts.render import GAP, NOTICE, Cut
+from attncompress.history.calls import command_in, same_file
+from attncompress.history.turns import Call, Output
+from attncompress.recall import tool
+from attncompress.result import Result
+
+SHELLS = ("Bash", "PowerShell")
+GUARDED_TOOLS = ("Write", "Edit", "MultiEdit", "NotebookEdit", *SHELLS)
+RECENT_AGENTS = 64
+
+# The numbers that Read, `cat -n`, `grep -n` and a search with `expand` put before a line.
+_NUMBERING = re.compile(r"^(?:\d+:)?(?:\s*\d+[\t→])?")
+# Cmdlets, their aliases, .NET's methods, and a redirection of standard output.
+_POWERSHELL_WRITE = re.compile(
+    r"(?:^|[|;&({])\s*(?:(?:Set|Add)-Content|Out-File|Tee-Object|New-Item|sc|ac|ni|tee)\s"
+    r"|::(?:Write|Append)All|(?<![2-6>=-])>>?(?!>|&|\s*\$null)",
+    re.IGNORECASE | re.MULTILINE,
+)
+
+
+@dataclass(frozen=True)
+class _View:
+    """An agent's latest request, as the client wrote it, and what we cut from it."""
+
+    body: Mapping[str, Any]
+    cuts: list[Cut]
+
+
+class WriteGuard:
+    """Answers the pre-tool hook from what the proxy has seen, so it starts no process and reads no store."""
+
+    def __init__(self) -> None:
+        self._views: LRUCache[tuple[str | None, str | None], _View] = LRUCache(RECENT_AGENTS)
+        self._lock = Lock()
+
+    def observe(self, headers: Mapping[str, str], body: Mapping[str, Any], result: Result) -> None:
+        # Requests for a title or a safety check share the agent's session, but have none of its tools.
+        if _tool_names(body) & set(GUARDED_TOOLS):
+            agent = headers.get("x-claude-code-session-id"), headers.get("x-claude-code-agent-id")
+            with self._lock:
+                self._views[agent] = _View(body, result.cuts)
+
+    def answer(self, event: Mapping[str, Any]) -> dict[str, Any]:
+        """An empty answer leaves the call to the user's own permission rules."""
+        with self._lock:
+            view = self._views.get((event.get("session_id"), event.get("agent_id")), _View({}, []))
+        call = Call(str(event.get("tool_name")), table(dict(event), "tool_input"))
+        if not (reason := _refusal(call, Path(str(event.get("cwd", "."))), view)):
+            return {}
+        decision = {"hookEventName": "PreToolUse", "permissionDecision": "deny", "permissionDecisionReason": reason}
+        return {"hookSpecificOutput": decision}
+
+
+def _refusal(call: Call, folder: Path, view: _View) -> str | None:
+    if call.name in SHELLS:
+        # A command may well search for markers. Only one that copies ours into a file is stopped.
+        copied = (marker for marker in _markers(call.text) if any(marker in cut.text for cut in view.cuts))
+        marker = next(copied, None) if _writes(call) else None
+        return marker and _about_marker(marker, view)
+    path = folder / str(call.arguments.get("file_path") or call.arguments.get("notebook_path"))
+    markers, replaces = _markers(call.text), call.name == "Write" and view.cuts
+    on_disk = path.read_text("utf-8-sig", "replace") if (markers or replaces) and path.is_file() else ""
+    if marker := next((marker for marker in markers if marker not in on_disk), None):
+        return _about_marker(marker, view)
+    if replaces and on_disk and (output := _partial_view(path, folder, on_disk, view)):
+        return (
+            f"You have seen only part of {path}: lines were cut from output {output.id}, and replacing the file "
+            f"would lose them. {_advice(view, f'id {output.id}')} Or change only what you need to with Edit."
+        )
+    return None
+
+
+def _writes(call: Call) -> bool:
+    command = command_in(call.arguments)
+    return bool(call.purpose.writes or (call.name == "PowerShell" and _POWERSHELL_WRITE.search(command)))
+
+
+def _markers(text: str) -> list[str]:
+    return [match[0] for pattern in (GAP, NOTICE) for match in pattern.finditer(text)]
+
+
+def _about_marker(marker: str, view: _View) -> str:
+    return (
+        f"{marker} is not part of any file: it stands for lines that were cut from a tool output. "
+        f"{_advice(view, 'the id at the top of that output')} Then write the real lines."
+    )
+
+
+def _advice(view: _View, which: str) -> str:
+    if (name := f"mcp__{tool.SERVER}__{tool.NAME}") in _tool_names(view.body):
+        return f"First call {name} with {which}."
+    return "First read the missing lines again, with an offset and a limit."
+
+
+def _partial_view(path: Path, folder: Path, on_disk: str, view: _View) -> Output | None:
+    """A cut read that hides lines of this file. They count as seen if the request shows them anywhere else."""
+    history = formats.parse(view.body, "anthropic").history
+    cuts = {cut.slot: cut.text for cut in view.cuts}
+    reads = [output for output in history.outputs if output.slot in cuts and _reads(output.call, path, folder)]
+    if not reads:
+        return None
+    shown = [*(cuts.get(o.slot, o.text) for o in history.outputs), *(turn.action for turn in history.turns)]
+    unseen = {line.strip() for line in on_disk.splitlines()} - _lines(shown) - {""}
+    return next((output for output in reversed(reads) if unseen & _lines([output.text])), None)
+
+
+def _reads(call: Call, path: Path, folder: Path) -> bool:
+    return any(same_file(name, str(path)) or (folder / name).resolve() == path.resolve() for name in call.purpose.reads)
+
+
+def _lines(texts: Iterable[str]) -> set[str]:
+    lines = [line for text in texts for line in text.splitlines()]
+    return {line.strip() for line in lines} | {_NUMBERING.sub("", line).strip() for line in lines}
+
+
+def _tool_names(body: Mapping[str, Any]) -> set[Any]:
+    return {declared.get("name") for declared in body.get("tools") or () if isinstance(declared, dict)}

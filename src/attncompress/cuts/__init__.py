@@ -1,0 +1,1 @@
+"""Segmenting, selecting and rendering, as pure functions."""

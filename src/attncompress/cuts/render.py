@@ -1,0 +1,183 @@
+"""Turn the spans to keep into the text that the agent sees."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from attncompress.history.text import ID_LENGTH, Span, estimate_tokens, merge_spans
+from attncompress.history.turns import MASK, Call, History, Output, Slot
+from attncompress.settings import RecallKind
+
+GAP = re.compile(r"\[\.\.\. lines? \d+(?::\d+)?(?:-\d+(?::\d+)?)? cut(?:: [^\n]{1,200}?)? \.\.\.\]")
+"""Matches a gap marker. Lines count from 1; `7:200` is character 200 of line 7."""
+
+NOTICE = re.compile(rf"\[Partial output\b[^\n]{{0,400}}?\b(?P<id>[a-z2-7]{{{ID_LENGTH}}})(?: --lines A-B)?\]")
+"""Matches the line that opens a cut output."""
+
+GAP_CHARS = len("[... lines 100-200 cut ...]\n")
+REFERENCE = "same as above in"
+LABEL_CHARS = 120
+SECRET_LINE_CHARS = 600
+
+_LABEL = "\ufdd1"
+_MASKED = re.compile(f"{MASK}+")
+
+
+@dataclass(frozen=True)
+class Recall:
+    """The way that this request's agent has to get cut text back."""
+
+    kind: RecallKind = "none"
+    name: str | None = None
+    """The tool's name or the command, as the agent must write it."""
+
+    def __bool__(self) -> bool:
+        return self.kind != "none"
+
+    def notice(self, output: Output) -> str:
+        if self.kind == "tool":
+            advice = f"For cut lines call {self.name or 'expand'} with id {output.id}"
+        elif self.kind == "command":
+            advice = f"For cut lines run: {self.name or 'attncompress expand'} {output.id} --lines A-B"
+        elif output.call.purpose.only_reads:
+            advice = f"For cut lines read the file again. Ref {output.id}"
+        else:
+            advice = f"The cut lines are not available. Ref {output.id}"
+        return f"[Partial output. {advice}]\n"
+
+
+class Source(NamedTuple):
+    """The earlier output that a reference points to."""
+
+    turns_back: int
+    id: str
+
+
+@dataclass(frozen=True)
+class Cut:
+    """One output as it is sent."""
+
+    id: str
+    slot: Slot
+    text: str = field(repr=False)
+    """What the agent sees."""
+    kept: tuple[tuple[int, int], ...] = ()
+    """Ranges of the lines that are shown whole: first and last, counted from 1."""
+    spans: tuple[Span, ...] = field(default=(), repr=False)
+    """All that is shown, as character offsets, so parts of very long lines too."""
+    scores: Sequence[float] = field(default=(), repr=False, compare=False)
+    """A score for each line of the original, on the request that made the cut. Not stored."""
+    sources: tuple[Source, ...] = field(default=(), repr=False)
+    template: str | None = field(default=None, repr=False)
+    """If the text holds secrets or quotes a call, what is stored in its place: each request fills in the blanks."""
+
+
+def sent_tokens(output: Output, cuts: Mapping[Slot, Cut]) -> int:
+    return estimate_tokens(cut.text) if (cut := cuts.get(output.slot)) else output.tokens
+
+
+def render(
+    output: Output,
+    keep: Iterable[Span],
+    recall: Recall,
+    *,
+    scores: Sequence[float] = (),
+    references: Mapping[Span, Output] | None = None,
+    mark: str | None = None,
+) -> Cut | None:
+    """Show the kept spans and mark each gap. None means that the output goes whole: a cut would be no shorter.
+
+    Secrets are always kept, since the store cannot give them back. `references` names the output that still shows
+    the gap with exactly that span. `mark` replaces every marker, for the ablation whose gaps are single tokens.
+    """
+    text, spans = output.masked, merge_spans([*keep, *secret_lines(output)])
+    parts, kept, sources = [recall.notice(output)], [], []
+    position, line = 0, 1
+    for start, end in [*spans, (len(text), len(text))]:
+        if start > position:
+            if source := (references or {}).get((position, start)):
+                sources.append(source)
+            parts.append(mark or _marker(text, (position, start), line, f": {REFERENCE} {_LABEL}" if source else ""))
+            line += text.count("\n", position, start)
+        parts.append(text[start:end])
+        first = line + (not _starts_line(text, start))
+        line += text.count("\n", start, end)
+        last = line - (end < len(text) or text.endswith("\n"))
+        if start < end and first <= last:
+            kept.append((first, last))
+        position = end
+    template = "".join(parts)
+    shown = _filled(template, output, sources)
+    if len(shown) >= len(text) or estimate_tokens(shown) >= output.tokens:
+        return None
+    named = tuple(Source(output.turn - source.turn, source.id) for source in sources)
+    return Cut(
+        output.id, output.slot, shown, tuple(kept), tuple(spans), scores, named, None if shown == template else template
+    )
+
+
+def applied(cut: Cut, output: Output, history: History) -> Cut | None:
+    """An earlier request's cut, for this request's output. None if it refers to an output that is gone."""
+    if cut.template is None:
+        return cut if cut.slot == output.slot else replace(cut, slot=output.slot)
+    sources = []
+    for turns_back, source_id in cut.sources:
+        candidates = history.outputs_in(output.turn - turns_back, output.turn - turns_back + 1)
+        if not (source := next((one for one in candidates if one.id == source_id), None)):
+            return None
+        sources.append(source)
+    return replace(cut, slot=output.slot, text=_filled(cut.template, output, sources))
+
+
+def readable(stored: str) -> str:
+    """A stored original or template, where no request is at hand to fill in its blanks."""
+    return _MASKED.sub("[secret: shown only in the partial output]", stored).replace(_LABEL, "an earlier output")
+
+
+def has_blanks(stored: str) -> bool:
+    return MASK in stored or _LABEL in stored
+
+
+def secret_lines(output: Output) -> Iterator[Span]:
+    text = output.text
+    for start, end in output.secrets:
+        before = text.rfind("\n", max(start - SECRET_LINE_CHARS, 0), start) + 1
+        after = text.find("\n", end - 1, end + SECRET_LINE_CHARS) + 1
+        yield (
+            before or (0 if start < SECRET_LINE_CHARS else start),
+            after or (len(text) if len(text) - end < SECRET_LINE_CHARS else end),
+        )
+
+
+def _filled(template: str, output: Output, sources: Sequence[Output]) -> str:
+    first, *rest = template.split(_LABEL)
+    pieces = [
+        first,
+        *(piece for source, text in zip(sources, rest, strict=True) for piece in (_label(source.call), text)),
+    ]
+    secrets = (output.text[slice(*run.span())] for run in _MASKED.finditer(output.masked)) if output.secrets else None
+    return "".join(_MASKED.sub(lambda _: next(secrets), piece) if secrets else piece for piece in pieces)
+
+
+def _label(call: Call) -> str:
+    """Stored cuts are filled in with this, so a change to it costs running conversations their cache."""
+    words = re.sub(rf"[\s`\[\]{MASK}]+", " ", call.command or " ".join(call.purpose.reads) or call.text).strip()
+    if len(words) > LABEL_CHARS:
+        words = f"{words[: LABEL_CHARS // 2]}…{words[-LABEL_CHARS // 2 :]}"
+    return f"the output of `{words}`" if call.command else f"the result of {call.name[:40]} `{words}`"
+
+
+def _starts_line(text: str, offset: int) -> bool:
+    return offset == 0 or text[offset - 1] == "\n"
+
+
+def _marker(text: str, gap: Span, first: int, remark: str) -> str:
+    start, end = gap
+    last = first + text.count("\n", start, end - 1)
+    if _starts_line(text, start) and (end == len(text) or _starts_line(text, end)):
+        place = f"line {first}" if first == last else f"lines {first}-{last}"
+    else:
+        columns = (offset - text.rfind("\n", 0, offset) for offset in (start, end - 1))
+        place = f"lines {first}:{next(columns)}-{last}:{next(columns)}"
+    return f"[... {place} cut{remark} ...]" + ("\n" if end < len(text) and _starts_line(text, end) else "")

@@ -1,0 +1,1 @@
+"""The vocabulary: one view of a history, whatever its wire format."""

@@ -1,0 +1,200 @@
+"""Find credentials, so that they stay out of the store and off pages.
+
+Each search starts with a literal, which `re` skips to quickly, and then reads a bounded stretch or consumes all that
+it reads. That keeps the time linear.
+"""
+
+import re
+from collections.abc import Iterator
+from itertools import pairwise
+
+from attncompress.history.text import Span, merge_spans
+
+MASK = "[secret]"
+
+_TOKEN = re.compile(
+    rb"(?=[AGSd-hnprswxy])(?:(?<![A-Za-z0-9])|(?<=\\[nt]))"
+    rb"(?:sk-(?=[\w-]{0,40}[A-Z0-9])[\w-]{20,}|[sr]k_(?:live|test)_\w{16,}|whsec_\w{24,}|gh[pousr]_\w{30,}"
+    rb"|github_pat_\w{30,}|gl(?:pat|rt|dt)-[\w-]{20,}|x(?:ox[abeprs]|app)-\d[\w-]{14,}|A[KS]IA[A-Z0-9]{16}\b"
+    rb"|AIza[\w-]{35,}|GOCSPX-[\w-]{24,}|ya29\.[\w.-]{30,}|(?:hf|npm|gsk)_[A-Za-z0-9]{30,}|xai-\w{30,}"
+    rb"|pypi-AgE[\w-]{50,}|do[opr]_v1_[a-f0-9]{64}|shp(?:at|ss|ca)_[a-f0-9]{32}|dckr_pat_[\w-]{24,}|hvs\.[\w-]{24,}"
+    rb"|SG\.[\w-]{22}\.[\w-]{43}|AGE-SECRET-KEY-1\w{58}|eyJ[\w-]{10,300}+\.eyJ[\w.-]{10,})"
+)
+# A token is a long word. With every character of a word turned into "w", one search finds them all.
+_WORDS = bytes(ord("w" if re.match(rb"[\w.-]", bytes([code])) else " ") for code in range(256))
+_LONG_WORD = b"w" * 20
+
+_KEY_EDGE = re.compile(rb"-----(BEGIN|END) [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----")
+# A line of a key: after a line break, which may be escaped, and a gutter, a quote or a file's name.
+_KEY_LINE = re.compile(
+    rb"""(?:[ \t"',;+]|\\{1,2}[rn]|\r?\n(?:[^\n]{0,200}?[:-]\d{1,9}[:-]|[ \t]{0,16}\d{1,9}(?:[\t:|?-]| \|)|[#>*-])?"""
+    rb"""|(?:Proc-Type|DEK-Info|Version|Comment): [^\n\\]{0,100}){0,80}+((?:[A-Za-z0-9+/=]|\\/)++)"""
+)
+_FULL_KEY_LINE = 16
+
+# The rest is searched in lower case, which is several times faster than IGNORECASE.
+_VALUE = rb"""(?:\\?"((?:[^"\\\n]|\\[^"\n])*+)|'([^'\n]*+)|((?:[^\s"'`\\&;,]|[&;,](?![\w-]{1,40}=|\s|$))++))"""
+_SIGN = rb"""\\?["']?\]?(?:[ \t]{0,40}(?::=|=>|[:=])[ \t]{0,40}|[ \t]{1,4})"""
+_NAME_ENDS = (
+    rb"pass(?:word|wd|phrase)?", rb"secret(?:_key_base)?", rb"token", rb"key", rb"pwd", rb"auth",
+)  # fmt: skip
+_NAMED = [re.compile(end + b"(?=" + _SIGN + rb"[^\s=])") for end in _NAME_ENDS]
+_AFTER_NAME = re.compile(b"(" + _SIGN + b")" + _VALUE)
+_BACKWARDS_NAME = re.compile(rb"[\w-]*")
+_SECRET_NAME = re.compile(
+    rb"(?:pass(?:word|wd|phrase)|(?:[_-]|db)(?:pass|pwd)|secret(?:_key_base)?|_auth|token"
+    rb"|(?:api|access|private|secret|account|signing|encryption|master|license|auth|app)[_-]?key)$"
+)
+_HARMLESS_NAME = re.compile(
+    rb"(?:(?:page|next|continuation|sync|cancel|[be]os|pad|unk)[_-]?token|old_?pwd"
+    rb"|(?:cache|sort|primary|foreign|partition|idempotency|public|pub|hash|lock|object|storage|gpg)_key)$"
+)
+_PLACEHOLDER = re.compile(
+    rb"[$<{(\[%*]|\.\.\.|[~.]{0,2}/[a-z._-]{1,20}/|\w{1,10}://|(.)\1*$|(?:true|false|null|none|nil|undefined|string)$"
+    rb"|(?:pass(?:word|wd)?|secret|token|pwd|key)$"
+    rb"|.{0,40}?(?:redacted|example|placeholder|change.?me|your[_ -]|xxxx|\*\*\*|\.\.\.|\$\{|\{\{|dummy|fake)"
+)
+_CODE = re.compile(rb"[a-z_][\w:.>-]*[(\[{<]|[a-z_]\w{0,30}(?:\??\.[a-z_]\w{0,30})+[!)}\]]*$|[&*]")
+_RANDOM = re.compile(rb"(?=\D*\d\D*\d)(?=[^a-z]*[a-z])\S{8,}$")
+_IN_PLACE = [
+    re.compile(pattern)
+    for pattern in (
+        rb"""://[^\s/:@"']{0,128}+:([^\s/"']{1,256})@""",
+        rb"""authorization\\?["']?\]?[ \t]{0,3}[:=,][ \t]{0,3}\\?["']?(?:bearer|basic|token|apikey) ([\w.+/=~-]{8,})""",
+        rb"""authorization: ([\w.+/=~-]{20,})""",
+        rb"""cookie: ([\w.-]{1,64}=[^\n"'\\]{16,})""",
+    )
+]
+# Case matters in a flag: mysql's -P is the port.
+_FLAGS = {
+    program: re.compile(rb"[ \t]" + flag)
+    for program, flag in {
+        b"mysql": rb"-p" + _VALUE,
+        b"mariadb": rb"-p" + _VALUE,
+        b"sshpass": rb"-p ?" + _VALUE,
+        b"docker login": rb"-p " + _VALUE,
+        b"redis-cli": rb"-a " + _VALUE,
+        b"curl": rb"""(?:-[a-zA-Z]{0,6}[uU] ?|--(?:proxy-)?user[ =])\\?["']?[^\s:"']{0,128}+:([^\s"'\\]+)""",
+    }.items()
+}
+_COMMAND = re.compile(rb"(?:\\\r?\n|[^\n&|;]|[&|;](?![ &|]))*+")
+
+
+def find_secrets(text: str) -> list[Span]:
+    """The character spans of the secret values themselves, sorted and disjoint."""
+    data = text.encode("ascii", "replace")  # one byte for each character
+    lowered = data.lower()
+    found = [*_tokens(data), *_in_commands(data), *_assigned(data, lowered)]
+    found += [match.span(1) for pattern in _IN_PLACE for match in pattern.finditer(lowered)]
+    real = [(start, end) for start, end in found if start < end and not _PLACEHOLDER.match(lowered, start, end)]
+    return merge_spans([*real, *_private_keys(data)])
+
+
+def redacted(text: str) -> str:
+    edges = [0, *(edge for span in find_secrets(text) for edge in span), len(text)]
+    return MASK.join(text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))
+
+
+def _tokens(data: bytes) -> Iterator[Span]:
+    words, end = data.translate(_WORDS) + b" ", 0
+    while (start := words.find(_LONG_WORD, end)) >= 0:
+        end = words.find(b" ", start)
+        yield from (token.span() for token in _TOKEN.finditer(data, start, end))
+
+
+def _private_keys(data: bytes) -> Iterator[Span]:
+    """From the first line of a body to its last. A key that was cut short lacks its BEGIN or its END."""
+    read = 0
+    for edge, following in pairwise([*_KEY_EDGE.finditer(data), None]):
+        assert edge
+        if edge[1] == b"BEGIN":
+            lines = _key_lines(data, edge.end(), following.start() if following else len(data))
+        else:
+            lines = _last_key_lines(data, read, edge.start())
+        read = edge.end()
+        if lines:
+            yield lines[0][0], lines[-1][1]
+
+
+def _key_lines(data: bytes, start: int, end: int) -> list[Span]:
+    lines: list[Span] = []
+    while line := _KEY_LINE.match(data, start, end):
+        start = line.end()
+        if len(line[1]) < _FULL_KEY_LINE:
+            # The last line is short, but so is the first word of whatever follows a key with no END.
+            if lines and re.match(rb"""[\r\n\\"']| ?-----|$""", data[start : min(start + 6, end)]):
+                lines.append(line.span(1))
+            break
+        lines.append(line.span(1))
+    return lines
+
+
+def _last_key_lines(data: bytes, start: int, end: int) -> list[Span]:
+    lines: list[Span] = []
+    end = data.rfind(b"\n", start, end)
+    while end > start:
+        first = max(data.rfind(b"\n", start, end) + 1, start)
+        backwards = re.match(rb"(\r?)([A-Za-z0-9+/=]+)", data[first:end][::-1])
+        if not backwards or (lines and len(backwards[2]) < _FULL_KEY_LINE):
+            break
+        lines.append((end - backwards.end(), end - backwards.end(1)))
+        end = first - 1
+    return lines[::-1] if len(lines) > 1 else []
+
+
+def _in_commands(data: bytes) -> Iterator[Span]:
+    for program, flag in _FLAGS.items():
+        end = 0
+        while (start := data.find(program, end)) >= 0 and (command := _COMMAND.match(data, start)):
+            end = command.end()
+            yield from (match.span(match.lastindex or 0) for match in flag.finditer(data, start, end))
+
+
+def _assigned(data: bytes, lowered: bytes) -> Iterator[Span]:
+    for pattern in _NAMED:
+        read = 0
+        for found in pattern.finditer(lowered):
+            end = found.end()
+            if end <= read:
+                continue
+            before = data[max(end - 80, 0) : end]
+            name = before[len(before) - len(_BACKWARDS_NAME.findall(before[::-1], 0, 60)[0]) :]
+            if _names_secret(name) and (match := _AFTER_NAME.match(lowered, end)):
+                span = match.span(match.lastindex or 0)
+                if _is_secret(before.removesuffix(name), name, match):
+                    yield span
+                    read = span[1]
+                elif span[1] - span[0] > 100:
+                    # A short value may be the next name. A long one must not be read again and again.
+                    read = span[1]
+
+
+def _names_secret(name: bytes) -> bool:
+    lowered = name.lower()
+    return bool(_SECRET_NAME.search(lowered) or name.endswith(b"_KEY")) and not _HARMLESS_NAME.search(lowered)
+
+
+def _is_secret(before: bytes, name: bytes, match: re.Match[bytes]) -> bool:
+    """Tell `token = "f81d4fae7dec"` from code such as `token = next_token`, and from prose."""
+    sign, value, quoted = match[1], match[match.lastindex or 0], match[4] is None
+    password = bool(re.search(rb"pass|pwd", name.lower()))
+    flag, random = name.startswith(b"--"), bool(_RANDOM.match(value))
+    if not sign.strip():
+        if flag:
+            return not value.startswith(b"-") and (random or name == b"--password") and not sign[1:]
+        netrc = rb"(?:^|\n)[\s\d]*(?:(?:machine|default)\b[^\n]*\s+)?login \S+\s+$|machine \S+ (?:login \S+ )?$"
+        return name == b"password" and bool(re.search(netrc, before))
+    if sign.strip() in (b'"', b"'", b'\\"', b"]") or (not quoted and _CODE.match(value)):
+        return False
+    if sign == b"=" and (flag or name.isupper()):
+        # The name of any other key says little, so its value must look like one.
+        return len(value) >= (3 if password else 8) and (random or bool(_SECRET_NAME.search(name.lower())))
+    if random or not password or len(value) < 4:
+        return random
+    if quoted:
+        return b" " not in value
+    # A bare word is a password in a settings file, and a variable or a type in code.
+    ends_line = match.string[match.end() : match.end() + 1] in (b"", b"\n", b"\r")
+    starts_line = re.search(rb"(?:^|\n)[\s\d?+-]*$", before)
+    code = re.search(rb"pass|pwd|_|[)}\]:]$|^(?:bytes|text|bool|secretstr|required)$", value)
+    return bool(ends_line and starts_line and sign in (b": ", b"=") and not code)

@@ -1,0 +1,157 @@
+"""One view of a history, whatever its wire format: a task, then turns of actions and outputs."""
+
+import re
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from attncompress.history.calls import Purpose, classify, command_in
+from attncompress.history.secrets import find_secrets
+from attncompress.history.text import Span, digest, estimate_tokens, merge_spans
+
+Message = dict[str, Any]
+Path = tuple[int | str, ...]
+"""The keys that lead from the message list to one value in it."""
+
+Slot = tuple[int, int]
+"""Names an output: its turn, and its position among that turn's outputs. Both count from 0."""
+
+MASK = "\ufdd0"
+"""Stands for each character of a secret in the store. Unicode reserves it, and the next, for such inner uses."""
+_RESERVED = re.compile("[\ufdd0\ufdd1]+")
+
+
+@dataclass(frozen=True)
+class Call:
+    name: str
+    arguments: dict[str, Any]
+    """Free-form input, which is not a JSON object, is under the key "input"."""
+    by_program: bool = False
+    """A program at the provider made this call and reads its result. The model sees neither."""
+
+    @cached_property
+    def command(self) -> str:
+        """The shell command or script that it runs, if any."""
+        return command_in(self.arguments)
+
+    @cached_property
+    def purpose(self) -> Purpose:
+        return classify(self.name, self.arguments)
+
+    @cached_property
+    def text(self) -> str:
+        """The argument values, as the agent wrote them."""
+        found: list[str] = []
+        waiting: list[Any] = [self.arguments]
+        while waiting:
+            value = waiting.pop()
+            if isinstance(value, dict):
+                waiting.extend(value[key] for key in sorted(value, reverse=True))
+            elif isinstance(value, list):
+                waiting.extend(reversed(value))
+            else:
+                found.append(str(value))
+        return "\n".join(found)
+
+
+@dataclass(frozen=True)
+class Output:
+    """One stretch of tool output that can be cut. A result with several text parts has several."""
+
+    text: str
+    slot: Slot
+    call: Call
+    path: Path
+    literal: Span | None = None
+    """For JSON-wrapped output: where this text's string literal lies in the value at `path`."""
+    failed: bool = False
+
+    @property
+    def turn(self) -> int:
+        return self.slot[0]
+
+    @cached_property
+    def digest(self) -> str:
+        return digest(self.text)
+
+    @cached_property
+    def secrets(self) -> list[Span]:
+        reserved = [] if self.text.isascii() else [run.span() for run in _RESERVED.finditer(self.text)]
+        return merge_spans([*find_secrets(self.text), *reserved])
+
+    @cached_property
+    def masked(self) -> str:
+        """What may be stored: the text with its secrets blanked out, and every line and character in its place."""
+        pieces, position = [], 0
+        for start, end in self.secrets:
+            pieces += [self.text[position:start], re.sub(".", MASK, self.text[start:end])]
+            position = end
+        return "".join([*pieces, self.text[position:]])
+
+    @cached_property
+    def id(self) -> str:
+        """The recall id. Only someone who saw the text can know it, and it gives no way to guess a secret."""
+        return digest(self.masked) if self.secrets else self.digest
+
+    @cached_property
+    def tokens(self) -> int:
+        return estimate_tokens(self.text)
+
+
+@dataclass
+class Turn:
+    """What the agent said and did, and everything that came back before it spoke again."""
+
+    start: int
+    """Position of its first message."""
+    said: str = ""
+    calls: list[Call] = field(default_factory=list)
+    outputs: list[Output] = field(default_factory=list)
+    user_texts: list[str] = field(default_factory=list)
+    """People's messages after the outputs."""
+    signed: bool = False
+    """It holds signed thinking, which a provider may bind to everything before it."""
+    serials: list[str] = field(default_factory=list)
+    """The ids of its calls."""
+    wrapper_tokens: int = 0
+    """Size of the JSON around its outputs."""
+
+    @property
+    def action(self) -> str:
+        """Everything that the agent wrote in this turn."""
+        return "\n".join([self.said, *(call.text for call in self.calls)])
+
+    @cached_property
+    def fixed_tokens(self) -> int:
+        """Size of all that is never cut."""
+        written = "\n".join([self.said, *(call.text for call in self.calls if not call.by_program)])
+        return estimate_tokens(written) + sum(map(estimate_tokens, self.user_texts)) + self.wrapper_tokens
+
+
+@dataclass
+class History:
+    system: str = ""
+    task: str = ""
+    """People's messages before the agent's first."""
+    turns: list[Turn] = field(default_factory=list)
+
+    @cached_property
+    def outputs(self) -> list[Output]:
+        return [output for turn in self.turns for output in turn.outputs]
+
+    def outputs_in(self, start: int, end: int) -> list[Output]:
+        """The outputs of turns start to end, end excluded. A negative bound counts as 0."""
+        return [output for turn in self.turns[max(start, 0) : max(end, 0)] for output in turn.outputs]
+
+    def until(self, turns: int) -> "History":
+        """The history as it stood after this many turns."""
+        return History(self.system, self.task, self.turns[:turns])
+
+    @cached_property
+    def opening_tokens(self) -> int:
+        return estimate_tokens(self.system) + estimate_tokens(self.task)
+
+    @cached_property
+    def tokens(self) -> int:
+        fixed = sum(turn.fixed_tokens for turn in self.turns)
+        return self.opening_tokens + fixed + sum(output.tokens for output in self.outputs)

@@ -1,0 +1,1 @@
+"""For researchers: replaying recorded runs, and live experiments."""

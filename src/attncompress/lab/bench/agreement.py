@@ -1,0 +1,67 @@
+"""How far two scoring models agree about the same blocks."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from attncompress.history.turns import History
+from attncompress.methods.base import Situation
+from attncompress.methods.paper.blocks import by_perplexity
+from attncompress.methods.paper.observer import Observer, TokenSignals
+from attncompress.reading import Reader
+from attncompress.settings import Settings
+
+FEWEST_BLOCKS = 10
+
+Scores = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Agreement:
+    blocks: int
+    spearman: float
+    top_10: float
+    """The share of one model's best tenth of the blocks that is in the other's too. Chance gives 0.1."""
+    top_20: float
+
+
+def agreement(history: History, first: Reader, second: Reader, settings: Settings) -> Agreement | None:
+    """Over all old outputs, as at a global refresh. The first model cuts the blocks. None if they are too few."""
+    outputs = [o for o in Situation(history).cuttable(0, len(history.turns) - settings.tail) if o.text.strip()]
+    if not outputs:
+        return None
+    slots = {output.slot for output in outputs}
+    one = Observer(first, settings.layers, log_probs=True).observe(history, slots, {}, "")
+    other = Observer(second, settings.layers, log_probs=False).observe(history, slots, {}, "")
+    pairs = []
+    for output in outputs:
+        edges = by_perplexity(output, one.signals(output.slot), settings.threshold).chars.tolist()
+        pairs.append([_block_means(observed.signals(output.slot), edges) for observed in (one, other)])
+    scores = np.concatenate(pairs, axis=1)  # 2 x blocks
+    scores = scores[:, ~np.isnan(scores).any(axis=0)]
+    return compare_scores(*scores) if scores.shape[1] >= FEWEST_BLOCKS else None
+
+
+def compare_scores(one: Scores, other: Scores) -> Agreement:
+    spearman = float(np.corrcoef(_ranks(one), _ranks(other))[0, 1])
+    return Agreement(len(one), spearman, _overlap(one, other, 0.1), _overlap(one, other, 0.2))
+
+
+def _block_means(signals: TokenSignals, edges: Sequence[int]) -> Scores:
+    """NaN for a block in which none of this model's tokens starts."""
+    tokens = np.searchsorted(signals.starts, edges)
+    sums = np.diff(np.append(0.0, np.cumsum(signals.attention, dtype=np.float64))[tokens])
+    return sums / np.where(np.diff(tokens), np.diff(tokens), np.nan)
+
+
+def _ranks(scores: Scores) -> Scores:
+    """Ties share their mean rank."""
+    ordered = np.sort(scores)
+    return (np.searchsorted(ordered, scores, "left") + np.searchsorted(ordered, scores, "right")) / 2
+
+
+def _overlap(one: Scores, other: Scores, share: float) -> float:
+    count = round(share * len(one))
+    return len(np.intersect1d(np.argsort(-one)[:count], np.argsort(-other)[:count])) / count

@@ -1,0 +1,1 @@
+"""A method decides, for one request, which outputs are cut and how."""

@@ -1,0 +1,62 @@
+"""What every schedule is given, and what it answers."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Protocol, runtime_checkable
+
+from attncompress.billing.prices import Prices
+from attncompress.cuts.decision import Decision
+from attncompress.cuts.render import Cut, Recall
+from attncompress.formats.caching import Caching
+from attncompress.formats.wrapped import is_document
+from attncompress.history.turns import History, Output, Slot
+from attncompress.settings import Edits
+
+
+@dataclass(frozen=True)
+class Terms:
+    """The conditions of one request."""
+
+    model: str | None = None
+    prices: Prices = field(default_factory=Prices)
+    caching: Caching = field(default_factory=Caching)
+    recall: Recall = field(default_factory=Recall)
+    edits: Edits = "auto"
+    references: bool = True
+    """An output may point to an earlier one, in place of repeating it."""
+
+
+@dataclass(frozen=True)
+class Situation:
+    history: History
+    terms: Terms = field(default_factory=Terms)
+    conversation: str = ""
+    """Stays the same from request to request: a routing key for whoever holds the KV cache."""
+    cuts: Mapping[Slot, Cut] = field(default_factory=dict)
+    """What the previous request sent."""
+    memo: Mapping[str, Any] = field(default_factory=dict)
+    """What the schedule noted then. It may be another schedule's, so every key needs a default."""
+    seen: int | None = None
+    """Turns in the previous request. None for a conversation that is new to us."""
+    idle: float = 0.0
+    """Seconds since the previous request."""
+
+    def cuttable(self, start: int, end: int) -> list[Output]:
+        """The outputs of these turns that any method may cut."""
+        return [output for output in self.history.outputs_in(start, end) if can_cut(output)]
+
+
+def can_cut(output: Output) -> bool:
+    """Cutting would break a JSON document that wraps no long text."""
+    return output.literal is not None or not is_document(output.text)
+
+
+@runtime_checkable
+class Closable(Protocol):
+    def close(self) -> None: ...
+
+
+class Schedule(Protocol):
+    def __call__(self, situation: Situation, /) -> Decision:
+        """Called from several threads at once. All that must last goes into the decision."""
+        ...

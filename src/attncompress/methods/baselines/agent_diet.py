@@ -1,0 +1,34 @@
+"""AgentDiet: an LLM rewrites each output of over 500 tokens as it leaves the tail, seeing the turns around it."""
+
+from dataclasses import replace
+
+from attncompress.cuts.decision import Work
+from attncompress.history.turns import Output
+from attncompress.methods.base import Schedule, Situation
+from attncompress.methods.baselines.llm import Llm, tagged, transcript
+from attncompress.methods.baselines.rewriting import rewriting
+from attncompress.settings import Settings
+
+LARGEST_UNTOUCHED = 500
+TURNS_BEFORE = 1
+
+_INSTRUCTIONS = """\
+You shorten one tool output in a coding agent's history: the one in <target>. The turns around it show what the \
+agent is doing. Remove what is useless, repeated or out of date, and put "..." and a few words in its place. Copy \
+what stays exactly, with its indentation and line numbers. Aim for a fifth to a half of the length. Answer with the \
+shortened output only."""
+
+
+def build(settings: Settings, reader: object) -> Schedule:
+    llm = Llm(settings)
+
+    def shorten(output: Output, situation: Situation, work: Work) -> str:
+        if output.tokens <= LARGEST_UNTOUCHED:
+            return output.text
+        turns, now = situation.history.turns, output.turn
+        before = [*turns[max(now - TURNS_BEFORE, 0) : now], replace(turns[now], outputs=[], user_texts=[])]
+        after = turns[now + 1 : now + 1 + settings.tail]
+        question = "\n".join([transcript(before), tagged("target", output.text), transcript(after)])
+        return llm.ask(_INSTRUCTIONS, question, situation, work)
+
+    return rewriting(settings, shorten)

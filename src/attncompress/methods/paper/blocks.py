@@ -1,0 +1,63 @@
+"""The paper's segmenters and scorers, its ablations included."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from attncompress.cuts.segment import block_starts, line_units
+from attncompress.history.text import to_bytes
+from attncompress.history.turns import Output
+from attncompress.methods.paper.observer import TokenSignals
+
+Edges = NDArray[np.intp]
+Scores = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Blocks:
+    """Block i runs from edge i to edge i + 1. Together they cover the output, and each has a token."""
+
+    chars: Edges
+    tokens: Edges
+
+    @property
+    def sizes(self) -> Edges:
+        return np.diff(self.tokens)
+
+    def means(self, per_token: ArrayLike) -> Scores:
+        return np.add.reduceat(np.asarray(per_token, dtype=np.float64), self.tokens[:-1]) / self.sizes
+
+
+Segmenter = Callable[[Output, TokenSignals], Blocks]
+Scorer = Callable[[Output, TokenSignals, Blocks], Scores]
+
+
+def by_perplexity(output: Output, signals: TokenSignals, threshold: float) -> Blocks:
+    lines = _blocks_at([start for start, _ in line_units(output.text)], output, signals)
+    edges = [*block_starts(np.exp(-lines.means(signals.log_probs)), threshold), -1]
+    return Blocks(lines.chars[edges], lines.tokens[edges])
+
+
+def by_token(output: Output, signals: TokenSignals) -> Blocks:
+    return _blocks_at(signals.starts, output, signals)
+
+
+def mean_attention(output: Output, signals: TokenSignals, blocks: Blocks) -> Scores:
+    return blocks.means(signals.attention)
+
+
+def at_random(output: Output, signals: TokenSignals, blocks: Blocks) -> Scores:
+    """Seeded by the output, so that replicas and reruns agree."""
+    return np.random.default_rng([*output.slot, *to_bytes(output.id)]).random(len(blocks.sizes))
+
+
+def _blocks_at(starts: ArrayLike, output: Output, signals: TokenSignals) -> Blocks:
+    """A token belongs where it starts. A stretch in which none starts, as a blank line may be, joins the one before."""
+    chars = np.append(starts, len(output.text))
+    tokens = np.searchsorted(signals.starts, chars)
+    filled = np.append(np.diff(tokens) > 0, True)
+    chars, tokens = chars[filled], tokens[filled]
+    chars[0] = 0
+    return Blocks(chars, tokens)

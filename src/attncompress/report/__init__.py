@@ -1,1 +1,0 @@
-"""Tables, the plot, and the page that shows one run."""

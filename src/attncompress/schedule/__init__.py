@@ -1,1 +1,0 @@
-"""Schedules decide, for one request, which outputs are cut and how. One file for each."""

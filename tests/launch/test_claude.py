@@ -1,0 +1,93 @@
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from attncompress.clients.launch import CannotWrap
+from tests.launch.conftest import PROXY
+
+FILES = [
+    ".claude.json",
+    ".claude/settings.json",
+    "project/.claude/settings.json",
+    "project/.claude/settings.local.json",
+]
+
+
+def naming(url):
+    return json.dumps({"env": {"ANTHROPIC_BASE_URL": url}})
+
+
+def settings_of(launch):
+    return json.loads(Path(launch.value("--settings")).read_text())
+
+
+@pytest.mark.parametrize("count", range(len(FILES) + 1))
+def test_each_settings_file_outranks_the_last(user, count):
+    for name in FILES[:count]:
+        user.write(name, f"\ufeff{naming(name)}\r\n")
+    user.prepare("claude", "-p", ANTHROPIC_BASE_URL="variable")
+    assert user.services.urls == [["variable", *FILES][count]]
+
+
+def test_local_settings_are_those_of_the_repository(user, monkeypatch):
+    subprocess.run(["git", "init", "-q"], check=True)
+    user.write(FILES[3], naming("local"))
+    monkeypatch.chdir(user.write("project/src/a.py", "").parent)
+    user.prepare("claude", "-p")
+    user.prepare("claude", "-p", "--setting-sources=user,project")
+    assert user.services.urls == ["local", "https://api.anthropic.com"]
+
+
+def test_a_project_chooses_the_server_only_once_it_is_trusted(user):
+    user.write(FILES[2], naming("the project's"))
+    with pytest.raises(CannotWrap, match="not trusted"):
+        user.prepare("claude")
+    user.write(".claude.json", json.dumps({"projects": {str(Path.cwd()): {"hasTrustDialogAccepted": True}}}))
+    user.prepare("claude")
+    assert user.services.urls == ["the project's"]
+
+
+def test_the_users_own_settings_are_kept_and_stay_off_the_command_line(user):
+    env = {"ANTHROPIC_BASE_URL": "own", "ANTHROPIC_API_KEY": "secret", "HTTPS_PROXY": "http://office", "NO_PROXY": "a"}
+    own = {"env": env, "permissions": {"allow": ["Read"], "deny": ["Bash"]}, "hooks": {"PreToolUse": [{}], "Stop": []}}
+    launch = user.prepare("claude", "Fix it", "--settings", json.dumps(own), "--", "--settings")
+    settings = settings_of(launch)
+    assert user.services.urls == ["own"]
+    assert settings["env"].items() >= {**env, "ANTHROPIC_BASE_URL": PROXY, "NO_PROXY": "a,127.0.0.1"}.items()
+    assert settings["permissions"] == {"allow": ["Read", "mcp__attncompress__expand"], "deny": ["Bash"]}
+    assert [len(hooks) for hooks in settings["hooks"].values()] == [2, 0]
+    assert {"Bash", "PowerShell"} < set(settings["hooks"]["PreToolUse"][-1]["matcher"].split("|"))
+    assert launch.args[4:] == ["Fix it", "--", "--settings"]
+    assert "secret" not in str(launch.args)
+    assert os.environ["HTTPS_PROXY"] == "http://office"
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "reason"),
+    [
+        (FILES[1], '{"env": {"CLAUDE_CODE_USE_BEDROCK": 1}}', "CLAUDE_CODE_USE_BEDROCK"),
+        (FILES[1], '{"env": {"CLAUDE_CODE_USE_MANTLE": 1}}', "CLAUDE_CODE_USE_MANTLE"),
+        (FILES[1], '{"env": {"CLAUDE_CODE_USE_ANTHROPIC_AWS": 1}}', "CLAUDE_CODE_USE_ANTHROPIC_AWS"),
+        (FILES[1], '{"env": {"ANTHROPIC_BASE_URL": "a",}}', "cannot read .*settings.json"),
+        (FILES[1], "[]", "table of settings"),
+        (".config/anthropic/configs/default.json", '{"base_url": "https://own"}', "names its own server"),
+    ],
+)
+def test_no_server_is_guessed(user, name, text, reason):
+    user.write(name, text)
+    with pytest.raises(CannotWrap, match=reason):
+        user.prepare("claude")
+    assert not user.services.urls
+
+
+def test_what_a_base_url_turns_off_is_restored_or_told(user):
+    name = "CLAUDE_CODE_ENABLE_FINE_GRAINED_TOOL_STREAMING"
+    for env, value in [({}, "1"), ({name: "0"}, "0"), ({"ANTHROPIC_BASE_URL": "https://gateway.test"}, None)]:
+        launch = user.prepare("claude", **env)
+        assert settings_of(launch)["env"].get(name) == value
+        assert ("Remote Control" in str(launch.notes)) == bool(value)
+    with pytest.raises(CannotWrap, match="Remote Control"):
+        user.prepare("claude", "--remote-control")
