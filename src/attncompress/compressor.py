@@ -2,19 +2,19 @@
 
 import logging
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self, TypedDict, Unpack, get_args
 
-from attncompress import deadline, formats
+from attncompress import deadline
 from attncompress.billing.binding import is_bound
 from attncompress.billing.prices import Usage, prices_for
 from attncompress.cuts.decision import Decision, Work
 from attncompress.cuts.excerpt import Place, excerpt
 from attncompress.cuts.render import Cut, Recall, readable
 from attncompress.errors import SettingsError, StoreError
-from attncompress.formats import Request
+from attncompress.formats import Parser, Request
 from attncompress.history.text import digest
 from attncompress.methods.base import Closable, Schedule, Situation, Terms
 from attncompress.methods.table import build_schedule
@@ -22,7 +22,8 @@ from attncompress.reading import Reader
 from attncompress.result import Result, summarise
 from attncompress.settings import Edits, RecallKind, ignored_settings, load_settings
 from attncompress.store import open_store
-from attncompress.store.lineage import Lineage, output_ids
+from attncompress.store.base import Store
+from attncompress.store.lineage import Lineage
 from attncompress.store.plan import Plan
 from attncompress.store.plans import Plans
 
@@ -57,26 +58,30 @@ class Options(TypedDict, total=False):
 class Compressor:
     """Compresses the requests of any number of conversations. Safe to share between threads."""
 
-    def __init__(self, *, reader: Reader | None = None, **settings: Any) -> None:
-        self.settings = load_settings(**settings)
+    def __init__(
+        self, *, reader: Reader | None = None, clock: Callable[[], float] = time.time, **settings: Any
+    ) -> None:
+        """`store` may be a ready `Store`, in place of the setting."""
+        store = settings.pop("store") if isinstance(settings.get("store"), Store) else None
+        self.settings, self._clock, self._parse = load_settings(**settings), clock, Parser()
         if ignored := ignored_settings(self.settings):
             log.warning("the method %s ignores %s", self.settings.method, ", ".join(ignored))
-        self.store = open_store(self.settings)
+        self.store: Store = store or open_store(self.settings)
         self.plans = Plans(self.store)
         self._schedule: Schedule = build_schedule(self.settings, reader)
 
     def compress(self, messages: Payload, **options: Unpack[Options]) -> Result:
         """Return the request to send in place of this one, which is left as it is."""
-        started = time.perf_counter()
+        started, now = time.perf_counter(), self._clock()
         request, lineage = self._open(messages, options)
-        if request.is_compacting or request.is_held_by_server:
+        if request.api.is_compacting(request.messages) or request.is_held_by_server:
             return self.hold(messages, **options)
         previous = self.plans.find(lineage)
         terms = self._terms(request, options, previous)
         retried = previous.decision if previous and lineage.is_retry_of(previous) else None
-        decision = retried or self._schedule(_situation(request, terms, lineage, previous))
+        decision = retried or self._schedule(_situation(request, terms, lineage, previous, now))
         deadline.check()
-        plan = _plan(lineage, terms, decision, previous)
+        plan = _plan(lineage, terms, decision, previous, now)
         if not options.get("dry_run"):
             # A retry is saved again for its time: it has refreshed the provider's cache.
             plan = self.plans.save(lineage, plan, previous, overrule=retried is not None)
@@ -91,14 +96,14 @@ class Compressor:
         This is the fall-back for when `compress` fails or takes too long; a `compress` of the same request that ends
         later yields to it. `uncut` drops the earlier cuts too, and `drop_thinking` all thinking so far, for good.
         """
-        started = time.perf_counter()
+        started, now = time.perf_counter(), self._clock()
         request, lineage = self._open(messages, options)
         previous = None if request.is_held_by_server else self.plans.find_despite_failure(lineage)
         terms = self._terms(request, options, previous)
         decision = previous.decision if previous and not uncut else Decision()
         if drop_thinking:
             decision = replace(decision, thinking_from=len(request.history.turns))
-        plan = _plan(lineage, terms, decision, previous)
+        plan = _plan(lineage, terms, decision, previous, now)
         if not (options.get("dry_run") or request.is_held_by_server):
             plan = self.plans.save_despite_failure(lineage, plan, previous, overrule=uncut or drop_thinking)
         result = summarise(request, terms, lineage, plan, previous, Work(), time.perf_counter() - started)
@@ -141,6 +146,7 @@ class Compressor:
     def close(self) -> None:
         if isinstance(self._schedule, Closable):
             self._schedule.close()
+        self._parse.clear()
         self.store.close()
 
     def __enter__(self) -> Self:
@@ -155,7 +161,7 @@ class Compressor:
 
     def _open(self, messages: Payload, options: Options) -> tuple[Request, Lineage]:
         _check(options)
-        request = formats.parse(messages, options.get("format"))
+        request = self._parse(messages, options.get("format"), options.get("owner", ""))
         model, recall, edits = self._choices(request, options)
         policy = digest(self._policy, model or "", repr(recall), edits)
         return request, Lineage(request.history, options.get("owner", ""), policy)
@@ -169,7 +175,9 @@ class Compressor:
         caching = replace(request.caching, enabled=previous is None or previous.has_cache)
         size = previous.usage.input if previous and previous.usage else request.history.tokens
         prices = prices_for(model, self.settings, tokens=size, lifetime=caching.lifetime)
-        return Terms(model, prices, caching, recall, edits, references=not request.may_lose_outputs)
+        return Terms(
+            model, prices, caching, recall, edits, references=not request.api.may_lose_outputs(request.body or {})
+        )
 
 
 def _check(options: Options) -> None:
@@ -180,7 +188,7 @@ def _check(options: Options) -> None:
             raise SettingsError(f"{name}={value!r} is not valid: choose {', '.join(choices)}")
 
 
-def _plan(lineage: Lineage, terms: Terms, decision: Decision, previous: Plan | None) -> Plan:
+def _plan(lineage: Lineage, terms: Terms, decision: Decision, previous: Plan | None, now: float) -> Plan:
     turns = lineage.history.turns
     if previous:
         is_void = previous.restored and is_bound(lineage.history, terms.model)
@@ -189,18 +197,16 @@ def _plan(lineage: Lineage, terms: Terms, decision: Decision, previous: Plan | N
     return Plan(
         *(lineage.conversation(previous), lineage.spines[-1], lineage.exacts[-1], lineage.policy),
         turns=len(turns),
-        sent_at=time.time(),
+        sent_at=now,
         decision=decision,
-        output_ids=list(map(output_ids, turns)),
+        output_ids=[turn.output_ids for turn in turns],
         cache_misses=previous.misses_with_reply if previous else 0,
     )
 
 
-def _situation(request: Request, terms: Terms, lineage: Lineage, previous: Plan | None) -> Situation:
+def _situation(request: Request, terms: Terms, lineage: Lineage, previous: Plan | None, now: float) -> Situation:
     situation = Situation(request.history, terms, lineage.conversation(previous))
     if previous is None:
         return situation
     earlier = previous.decision
-    return replace(
-        situation, cuts=earlier.cuts, memo=earlier.memo, seen=previous.turns, idle=time.time() - previous.sent_at
-    )
+    return replace(situation, cuts=earlier.cuts, memo=earlier.memo, seen=previous.turns, idle=now - previous.sent_at)

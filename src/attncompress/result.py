@@ -5,7 +5,7 @@ from typing import Any
 
 from attncompress.billing.binding import first_editable_turn
 from attncompress.cuts.decision import Work
-from attncompress.cuts.render import Cut, sent_tokens
+from attncompress.cuts.render import Cut, changed_slots, turn_sizes
 from attncompress.formats import Request
 from attncompress.history.text import estimate_tokens
 from attncompress.history.turns import Message
@@ -51,10 +51,7 @@ def summarise(
     request: Request, terms: Terms, lineage: Lineage, plan: Plan, previous: Plan | None, work: Work, seconds: float
 ) -> Result:
     history, decision = request.history, plan.decision
-    messages = request.rewritten(
-        decision.cuts, decision.anchors, decision.dropped_turns, decision.summary, decision.thinking_from
-    )
-    sizes = [turn.fixed_tokens + sum(sent_tokens(o, decision.cuts) for o in turn.outputs) for turn in history.turns]
+    messages, sizes = request.rewritten(decision), turn_sizes(history, decision.cuts)
     sent = history.opening_tokens + estimate_tokens(decision.summary) + sum(sizes[decision.dropped_turns :])
     stats = Stats(**asdict(work), raw_tokens=history.tokens, sent_tokens=sent, seconds=seconds)
     if previous and (first := _first_edited_turn(plan, previous)) is not None:
@@ -72,5 +69,4 @@ def _first_edited_turn(plan: Plan, previous: Plan) -> int | None:
     now, before = plan.decision, previous.decision
     if (now.dropped_turns, now.summary) != (before.dropped_turns, before.summary):
         return 0
-    changed = (slot[0] for slot in now.cuts.keys() | before.cuts.keys() if now.cuts.get(slot) != before.cuts.get(slot))
-    return min((turn for turn in changed if turn < previous.turns), default=None)
+    return min((turn for turn, _ in changed_slots(before.cuts, now.cuts) if turn < previous.turns), default=None)

@@ -2,9 +2,9 @@ import random
 
 import pytest
 
-from attncompress.billing.prices import Prices
+from attncompress.billing.prices import Prices, Usage
 from attncompress.history.turns import Call, Output
-from attncompress.lab.bench.caches import ENTRY_REQUESTS, BreakpointCache, PrefixCache, Usage
+from attncompress.lab.bench.caches import ENTRY_REQUESTS, BreakpointCache, PrefixCache
 from attncompress.lab.bench.evidence import Items, items_in
 from attncompress.lab.bench.prompt import CALL_TOKENS, Piece, Prompt
 from attncompress.lab.bench.recalls import Recalls
@@ -31,8 +31,8 @@ def warmed(cache, turns):
 @pytest.mark.parametrize("cache", [PrefixCache, BreakpointCache])
 def test_an_extension_reads_the_previous_request_and_writes_the_rest(cache):
     usage = warmed(cache(), 30)(prompt(31))
-    assert usage == Usage(2000 + 30 * 110, 110)
-    assert usage.cost(Prices()) == pytest.approx(530 + 137.5)
+    assert usage == Usage(2000 + 31 * 110, 2000 + 30 * 110, 110)
+    assert Prices().cost(usage) == pytest.approx(530 + 137.5)
 
 
 def test_a_prefix_cache_holds_up_to_an_edit():
@@ -55,12 +55,12 @@ def test_a_deep_edit_misses_the_history_unless_a_breakpoint_reaches_a_live_entry
 def test_parallel_calls_and_their_results_are_two_positions():
     cache = warmed(BreakpointCache(), 1)
     many = [Piece(kind, f"{n}", 1) for kind in ("call", "result") for n in range(30)]
-    assert cache(Prompt(prompt(1).pieces + many, [])) == Usage(2110, 60)
+    assert cache(Prompt(prompt(1).pieces + many, [])) == Usage(2170, 2110, 60)
 
 
 def test_a_short_prompt_is_not_cached():
     cache, short = BreakpointCache(), Prompt([Piece("system", "", 500)], [])
-    assert [cache(short), cache(short)] == [Usage(uncached=500)] * 2
+    assert [cache(short), cache(short)] == [Usage(500, 0)] * 2
 
 
 def test_the_breakpoint_cache_agrees_with_the_mock_providers():

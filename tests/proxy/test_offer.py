@@ -1,12 +1,16 @@
 import pytest
 
 from attncompress.cuts.render import Recall
-from attncompress.recall.offer import offered
+from attncompress.recall import offer
 from attncompress.recall.tool import DESCRIPTION
 from tests.histories import FORMATS
 from tests.proxy.harness import EXPAND, tools
 
 SCRIPTED = f"tools.{EXPAND}"
+
+
+def offered(body, *wanted):
+    return offer.offered(body, "chat" if "messages" in body else "responses", *wanted)
 
 
 def codex(description="Run JavaScript."):

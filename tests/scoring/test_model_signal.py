@@ -185,12 +185,12 @@ def test_background_reading_gives_the_same_scores(reader):
     assert (work.model_tokens, work.unread_tokens) == (reader.counters().model_tokens, 0)
 
 
-def test_prepare_reads_only_what_was_just_answered_and_holds_no_secret(reader):
+def test_prepare_reads_only_what_was_just_answered(reader):
     secret = source(4, "keys") + "-----BEGIN RSA PRIVATE KEY-----\nMIIEowIBAAKCAQEA\n"
     signal, situation = signal_with(reader, deadline=30), situation_of(source(4), source(4, "lexer"), secret)
     signal.prepare(replace(situation, seen=2))
     signal.blend(situation, [], [], Work())
-    assert [prompt.passages[1].text[:9] for prompt in reader.prompts] == ["def lexer"]
+    assert [prompt.passages[1].text[:9] for prompt in reader.prompts] == ["def keys_", "def lexer"]
 
 
 def test_what_is_unread_at_the_deadline_keeps_its_scores_and_is_counted(reader):

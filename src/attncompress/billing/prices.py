@@ -10,6 +10,9 @@ from genai_prices.types import ModelPrice, TieredPrices
 from attncompress.billing.models import UNKNOWN, family_of
 from attncompress.settings import Settings
 
+OUTPUT = 5.0
+"""An output token of an unknown model, in input tokens."""
+
 
 @dataclass(frozen=True)
 class Usage:
@@ -32,6 +35,20 @@ class Prices:
     input_per_token: float | None = None
     """In US dollars, where the model is known."""
     output_per_token: float | None = None
+
+    def cost(self, usage: Usage) -> float:
+        """Of one request, in input tokens at the full price. Every estimate of a bill goes through here."""
+        read = usage.read or 0
+        output = (
+            self.output_per_token / self.input_per_token if self.input_per_token and self.output_per_token else OUTPUT
+        )
+        uncached = max(usage.input - read - usage.written, 0)
+        return read * self.read + usage.written * self.write + uncached + usage.output * output
+
+    def dollars(self, usage: Usage) -> float:
+        """0 for a model with no listed price."""
+        output = usage.output * (self.output_per_token or 0)
+        return self.cost(replace(usage, output=0)) * (self.input_per_token or 0) + output
 
 
 def prices_for(

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import NamedTuple
 
 from attncompress.history.text import ID_LENGTH, Span, estimate_tokens, merge_spans
@@ -72,9 +73,26 @@ class Cut:
     template: str | None = field(default=None, repr=False)
     """If the text holds secrets or quotes a call, what is stored in its place: each request fills in the blanks."""
 
+    @cached_property
+    def tokens(self) -> int:
+        return estimate_tokens(self.text)
+
 
 def sent_tokens(output: Output, cuts: Mapping[Slot, Cut]) -> int:
-    return estimate_tokens(cut.text) if (cut := cuts.get(output.slot)) else output.tokens
+    return cut.tokens if (cut := cuts.get(output.slot)) else output.tokens
+
+
+def turn_sizes(history: History, cuts: Mapping[Slot, Cut]) -> list[int]:
+    """The tokens that each turn is sent with."""
+    sizes = [turn.tokens for turn in history.turns]
+    for (turn, index), cut in cuts.items():
+        sizes[turn] += cut.tokens - history.turns[turn].outputs[index].tokens
+    return sizes
+
+
+def changed_slots(before: Mapping[Slot, Cut], now: Mapping[Slot, Cut]) -> list[Slot]:
+    changed = [slot for slot, cut in now.items() if before.get(slot) is not cut and before.get(slot) != cut]
+    return [*changed, *(before.keys() - now.keys())]
 
 
 def render(

@@ -1,5 +1,6 @@
 """Group a format's events into turns, and pair each output with its call."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 
 from attncompress.formats.events import Event, Instruction, Returned, Said, UserText
@@ -13,24 +14,28 @@ Events = Callable[[Message, int], Iterator[Event]]
 _UNKNOWN_CALL = Call("", {})
 
 
-def assemble(messages: Sequence[Message], events: Events, system: str = "") -> History:
-    instructions, task = [system] if system else [], list[str]()
-    turns: list[Turn] = []
-    calls: dict[str, Call] = {}
+def assemble(messages: Sequence[Message], events: Events, earlier: History | None = None, shared: int = 0) -> History:
+    """`earlier` is the history of a request that had the same first `shared` messages. Its turns there are reused."""
+    earlier = earlier or History()
+    # The last turn that starts among them may have grown.
+    reused = max(bisect_left(earlier.turns, shared, key=lambda turn: turn.start) - 1, 0)
+    turns, resume = earlier.turns[:reused], earlier.turns[reused].start if reused else 0
+    instructions, task = ([earlier.system], [earlier.task]) if reused else ([], [])
+    calls = {serial: call for turn in turns for serial, call in zip(turn.serials, turn.calls, strict=True)}
     speaking = False
-    for position, message in enumerate(messages):
+    for position, message in enumerate(messages[resume:], resume):
         speaking = speaking and message.get("role") not in ("user", "tool")
         for event in events(message, position):
             match event:
                 case Instruction():
-                    instructions.append(event.text)
+                    (turns[-1].instructions if turns else instructions).append(event.text)
                 case Said():
                     if not speaking:
                         turns.append(Turn(position))
                     _add_speech(turns[-1], event, calls)
                     speaking = True
                 case Returned() if turns:
-                    call = calls.get(str(event.call_id), _UNKNOWN_CALL)
+                    call = calls.get(str(event.call_id or ""), _UNKNOWN_CALL)
                     if not call.by_program:
                         _add_output(turns, event.text, event.path, call, event.failed)
                     speaking = False
@@ -42,6 +47,11 @@ def assemble(messages: Sequence[Message], events: Events, system: str = "") -> H
                         turns[-1].user_texts.append(event.text)
                 case _:
                     task.append(event.text)
+    for turn, before in zip(turns[reused:], earlier.turns[reused:], strict=False):
+        # An output that is unchanged brings along all that was worked out about it.
+        turn.outputs[: len(before.outputs)] = [
+            old if old == new else new for new, old in zip(turn.outputs, before.outputs, strict=False)
+        ]
     return History("\n".join(instructions), "\n".join(task), turns)
 
 
@@ -52,7 +62,7 @@ def _add_speech(turn: Turn, event: Said, calls: dict[str, Call]) -> None:
     if event.call:
         turn.calls.append(event.call)
         turn.serials.append(str(event.call_id or ""))
-        calls[str(event.call_id)] = event.call
+        calls[turn.serials[-1]] = event.call
 
 
 def _add_output(turns: list[Turn], text: str, path: Path, call: Call, failed: bool = False) -> None:

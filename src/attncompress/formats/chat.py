@@ -1,7 +1,10 @@
-"""OpenAI Chat Completions."""
+"""OpenAI Chat Completions, and what gateways add to it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from typing import ClassVar
 
+from attncompress.billing.prices import Usage
+from attncompress.formats.api import Api, Body, Purpose
 from attncompress.formats.events import (
     Event,
     Instruction,
@@ -16,29 +19,63 @@ from attncompress.formats.events import (
 from attncompress.history.turns import Message
 
 _SEALED = ("redacted_thinking", "reasoning.encrypted")
+_THINKING_FIELDS = ("thinking_blocks", "reasoning_details", "reasoning_content", "reasoning")
+_THINKING_BLOCKS = ("thinking", "redacted_thinking", "reasoning")
 
 
-def events(message: Message, position: int) -> Iterator[Event]:
-    role, content = message.get("role"), message.get("content")
-    if role in ("system", "developer"):
-        yield Instruction(joined_text(content))
-    elif role == "assistant":
-        yield Said(joined_text(content), signed=_signed(message))
-        for _, call in parts(message.get("tool_calls")):
-            if isinstance(inner := call.get("function") or call.get("custom"), dict):
-                arguments = inner.get("arguments", inner.get("input"))
-                yield Said(call=make_call(inner.get("name"), arguments), call_id=call.get("id"))
-        if isinstance(legacy := message.get("function_call"), dict):
-            yield Said(call=make_call(legacy.get("name"), legacy.get("arguments")))
-    elif role in ("tool", "function"):
-        for text, path in texts(content, (position, "content")):
-            yield Returned(text, path, message.get("tool_call_id"))
-    elif role == "user":
-        yield from (UserText(text, path) for text, path in texts(content, (position, "content")))
+class Chat(Api):
+    name, maker = "chat", "openai"
+    routes: ClassVar[Mapping[str, Purpose]] = {"/chat/completions": "reply"}
+
+    def recognises(self, messages: Sequence[Message], body: Body) -> bool:
+        return any(message.get("role") in ("tool", "function") or message.get("tool_calls") for message in messages)
+
+    def events(self, message: Message, position: int) -> Iterator[Event]:
+        role, content = message.get("role"), message.get("content")
+        if role in ("system", "developer"):
+            yield Instruction(joined_text(content))
+        elif role == "assistant":
+            yield Said(joined_text(content), signed=_signed(message))
+            for _, call in parts(message.get("tool_calls")):
+                if isinstance(inner := call.get("function") or call.get("custom"), dict):
+                    arguments = inner.get("arguments", inner.get("input"))
+                    yield Said(call=make_call(inner.get("name"), arguments), call_id=call.get("id"))
+            if isinstance(legacy := message.get("function_call"), dict):
+                yield Said(call=make_call(legacy.get("name"), legacy.get("arguments")))
+        elif role in ("tool", "function"):
+            for text, path in texts(content, (position, "content")):
+                yield Returned(text, path, message.get("tool_call_id"))
+        elif role == "user":
+            yield from (UserText(text, path) for text, path in texts(content, (position, "content")))
+
+    def without_thinking(self, messages: Sequence[Message], body: Body) -> Iterator[Message]:
+        for message in messages:
+            if message.get("role") != "assistant":
+                yield message
+                continue
+            kept = {key: value for key, value in message.items() if key not in _THINKING_FIELDS}
+            if isinstance(content := message.get("content"), list) and content:
+                kept["content"] = [
+                    p for p in content if not (isinstance(p, dict) and p.get("type") in _THINKING_BLOCKS)
+                ]
+                if not (kept["content"] or kept.get("tool_calls")):
+                    continue
+            yield message if kept == message else kept
+
+    def usage(self, counts: Mapping[str, int]) -> Usage | None:
+        if "prompt_tokens" not in counts:
+            return None
+        names = ("cache_read_input_tokens", "cached_tokens", "prompt_cache_hit_tokens")
+        read = next((counts[name] for name in names if name in counts), None)
+        written = counts.get("cache_creation_input_tokens", counts.get("cache_write_tokens", 0))
+        # Some providers count reasoning in the total only.
+        output = max(counts.get("completion_tokens", 0), counts.get("total_tokens", 0) - counts["prompt_tokens"])
+        return Usage(counts["prompt_tokens"], read, written, output)
 
 
 def _signed(message: Message) -> bool:
-    """Gateways carry signed thinking in this format: LiteLLM in thinking_blocks, OpenRouter in reasoning_details."""
-    fields = ("thinking_blocks", "reasoning_details", "content")
-    blocks = (block for name in fields for _, block in parts(message.get(name)))
+    """LiteLLM carries signed thinking in thinking_blocks, OpenRouter in reasoning_details."""
+    blocks = (
+        block for name in ("thinking_blocks", "reasoning_details", "content") for _, block in parts(message.get(name))
+    )
     return any(block.get("signature") or block.get("type") in _SEALED for block in blocks)

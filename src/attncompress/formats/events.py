@@ -1,11 +1,11 @@
 """What a wire format is reduced to: who said what, and where each text lies."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from attncompress.history.turns import Call, Path
+from attncompress.history.turns import Call, Message, Path
 
 _TEXT_PARTS = ("text", "input_text", "output_text")
 
@@ -49,6 +49,17 @@ Event = Instruction | Said | Returned | UserText
 def parts(content: Any) -> list[tuple[int, dict[str, Any]]]:
     """The objects in a list, with their positions. Anything else is not ours to judge, and passes through."""
     return [pair for pair in enumerate(content) if isinstance(pair[1], dict)] if isinstance(content, list) else []
+
+
+def dig(value: Any, *keys: str) -> Any:
+    """The value under these nested keys, or None."""
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def block_types(messages: Iterable[Message]) -> set[str]:
+    return {str(block.get("type")) for message in messages for _, block in parts(message.get("content"))}
 
 
 def texts(content: Any, path: Path) -> Iterator[tuple[str, Path]]:

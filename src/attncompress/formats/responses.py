@@ -1,9 +1,12 @@
 """OpenAI Responses."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from typing import ClassVar
 
-from attncompress.formats import chat
-from attncompress.formats.events import Event, Returned, Said, is_by_program, make_call, parts, texts
+from attncompress.billing.prices import Usage
+from attncompress.formats.api import Api, Body, Purpose, Tool, declared_tool
+from attncompress.formats.chat import Chat
+from attncompress.formats.events import Event, Returned, Said, block_types, dig, is_by_program, make_call, parts, texts
 from attncompress.history.turns import Message
 
 _ARGUMENTS = {
@@ -25,23 +28,72 @@ _RESULTS = {
 }
 
 
-def events(item: Message, position: int) -> Iterator[Event]:
-    kind = str(item.get("type") or "message")
-    call_id = item.get("call_id") or item.get("id")
-    if kind == "message":
-        yield from chat.events(item, position)
-    elif kind == "reasoning":
-        yield Said(signed=True)
-    elif is_by_program(item) and kind not in _ARGUMENTS:
-        return
-    elif kind == "shell_call_output":
-        for index, chunk in parts(item.get("output")):
-            for stream in ("stdout", "stderr"):
-                for text, path in texts(chunk.get(stream), (position, "output", index, stream)):
-                    yield Returned(text, path, call_id)
-    if kind in _ARGUMENTS:
-        name = item.get("name") or kind.removesuffix("_call")
-        yield Said(call=make_call(name, item.get(_ARGUMENTS[kind]), is_by_program(item)), call_id=call_id)
-    if kind in _RESULTS:
-        for text, path in texts(item.get(_RESULTS[kind]), (position, _RESULTS[kind])):
-            yield Returned(text, path, call_id)
+class Responses(Api):
+    name, maker, field = "responses", "openai", "input"
+    routes: ClassVar[Mapping[str, Purpose]] = {
+        "/responses": "reply",
+        "/responses/input_tokens": "count",
+        "/responses/compact": "compact",
+    }
+
+    def recognises(self, messages: Sequence[Message], body: Body) -> bool:
+        typed = not {"input_text", "output_text"}.isdisjoint(block_types(messages))
+        return typed or any("role" not in message for message in messages)
+
+    def events(self, message: Message, position: int) -> Iterator[Event]:
+        kind = str(message.get("type") or "message")
+        call_id = message.get("call_id") or message.get("id")
+        if kind == "message":
+            yield from Chat().events(message, position)
+        elif kind == "reasoning":
+            yield Said(signed=True)
+        elif is_by_program(message) and kind not in _ARGUMENTS:
+            return
+        elif kind == "shell_call_output":
+            for index, chunk in parts(message.get("output")):
+                for stream in ("stdout", "stderr"):
+                    for text, path in texts(chunk.get(stream), (position, "output", index, stream)):
+                        yield Returned(text, path, call_id)
+        if kind in _ARGUMENTS:
+            name = message.get("name") or kind.removesuffix("_call")
+            yield Said(call=make_call(name, message.get(_ARGUMENTS[kind]), is_by_program(message)), call_id=call_id)
+        if kind in _RESULTS:
+            for text, path in texts(message.get(_RESULTS[kind]), (position, _RESULTS[kind])):
+                yield Returned(text, path, call_id)
+
+    def without_thinking(self, messages: Sequence[Message], body: Body) -> Iterator[Message]:
+        follows_reasoning = False
+        for item in messages:
+            if item.get("type") == "reasoning":
+                follows_reasoning = True
+                continue
+            follows_reasoning &= item.get("role") == "assistant" or item.get("type") in (
+                "function_call",
+                "custom_tool_call",
+            )
+            # OpenAI looks stored items up by their ids, and refuses one that it knows to follow missing reasoning.
+            is_known = follows_reasoning and "id" in item and body.get("store") is not False
+            yield {key: value for key, value in item.items() if key != "id"} if is_known else item
+
+    def usage(self, counts: Mapping[str, int]) -> Usage | None:
+        if "input_tokens" not in counts:
+            return None
+        written, output = counts.get("cache_write_tokens", 0), counts.get("output_tokens", 0)
+        return Usage(counts["input_tokens"], counts.get("cached_tokens"), written, output)
+
+    def tools(self, body: Body) -> Iterator[Tool]:
+        added = (item for _, item in parts(body.get("input")) if item.get("type") == "additional_tools")
+        for declared in (body.get("tools"), *(item.get("tools") for item in added)):
+            for _, entry in parts(declared):
+                if entry.get("type") == "namespace":
+                    yield from (declared_tool(inner, f"{entry.get('name')}.") for _, inner in parts(entry.get("tools")))
+                elif dig(entry, "environment", "type") in (None, "local"):
+                    yield declared_tool(entry)
+
+    def is_held_by_server(self, messages: Sequence[Message], body: Body) -> bool:
+        # A reference may leave out its type.
+        refers = (item.get("type") == "item_reference" or item.keys() == {"id"} for item in messages)
+        return bool(body.get("previous_response_id") or body.get("conversation")) or any(refers)
+
+    def is_compacting(self, messages: Sequence[Message]) -> bool:
+        return any(item.get("type") == "compaction_trigger" for item in messages[-1:])

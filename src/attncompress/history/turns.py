@@ -109,12 +109,16 @@ class Turn:
     outputs: list[Output] = field(default_factory=list)
     user_texts: list[str] = field(default_factory=list)
     """People's messages after the outputs."""
+    instructions: list[str] = field(default_factory=list)
+    """System messages after the outputs."""
     signed: bool = False
     """It holds signed thinking, which a provider may bind to everything before it."""
     serials: list[str] = field(default_factory=list)
     """The ids of its calls."""
     wrapper_tokens: int = 0
     """Size of the JSON around its outputs."""
+    chain: tuple[str, str, str] = ("", "", "")
+    """For `Lineage`: the hash of what came before it when it was last hashed, and the two that it then got."""
 
     @property
     def action(self) -> str:
@@ -125,7 +129,19 @@ class Turn:
     def fixed_tokens(self) -> int:
         """Size of all that is never cut."""
         written = "\n".join([self.said, *(call.text for call in self.calls if not call.by_program)])
-        return estimate_tokens(written) + sum(map(estimate_tokens, self.user_texts)) + self.wrapper_tokens
+        return (
+            estimate_tokens(written)
+            + sum(map(estimate_tokens, self.user_texts + self.instructions))
+            + self.wrapper_tokens
+        )
+
+    @cached_property
+    def tokens(self) -> int:
+        return self.fixed_tokens + sum(output.tokens for output in self.outputs)
+
+    @cached_property
+    def output_ids(self) -> list[str]:
+        return [output.id for output in self.outputs]
 
 
 @dataclass
@@ -153,5 +169,4 @@ class History:
 
     @cached_property
     def tokens(self) -> int:
-        fixed = sum(turn.fixed_tokens for turn in self.turns)
-        return self.opening_tokens + fixed + sum(output.tokens for output in self.outputs)
+        return self.opening_tokens + sum(turn.tokens for turn in self.turns)

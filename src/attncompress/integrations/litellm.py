@@ -83,7 +83,7 @@ class CompressionCallback(CustomLogger):
 
     def _rewrite(self, data: dict[str, Any], format: str, owner: str) -> tuple[dict[str, Any], bool]:
         models = _deployed_models(str(data.get("model")))
-        recall = offered(data, self.adapter.recall)
+        recall = offered(data, format, self.adapter.recall)
         # A hidden turn passes no guardrail, and could bring back text that one would mask.
         guarded = any(isinstance(callback, CustomGuardrail) for callback in litellm.callbacks)
         add_tool = self.adapter.recall == "tool" and not (recall or guarded) and hidden_turns.are_possible(data, models)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from attncompress import formats
+from attncompress.cuts.decision import Decision
 from attncompress.cuts.render import Cut
 from attncompress.history.turns import Call
 from attncompress.recall import tool
@@ -32,7 +33,7 @@ def with_answers(
             output = next((output for output in turn.outputs if output.call is call), None)
             if output and (asked := _asked(call)) and not (found := answer(asked)).failed:
                 answers[output.slot] = Cut(output.id, output.slot, found.text)
-    return dict(request.body_with(request.rewritten(answers)))
+    return dict(request.body_with(request.rewritten(Decision(answers))))
 
 
 def _asked(call: Call) -> Mapping[str, Any] | str | None:

@@ -12,9 +12,10 @@ from typing import Any
 
 from attncompress import formats
 from attncompress.errors import FormatError
+from attncompress.formats.events import dig
 from attncompress.logs import atif, claude_code, codex, mini_swe_agent, openhands, openhands_sdk, swe_agent, trae
 from attncompress.logs.documents import PACKED, read_documents
-from attncompress.logs.log import COPIED, Log, dig, objects
+from attncompress.logs.log import COPIED, Log, objects
 from attncompress.logs.parents import parent_of
 
 __all__ = ["SUFFIXES", "Log", "read_log", "read_logs"]

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
+from attncompress.formats.events import dig
 from attncompress.history.turns import Message
-from attncompress.logs.log import Log, assistant, dig, tool_call, tool_result
+from attncompress.logs.log import Log, assistant, tool_call, tool_result
 
 NAME = "ATIF"
 

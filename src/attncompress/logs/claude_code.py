@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
 
+from attncompress.formats.events import dig
 from attncompress.history.turns import Message
-from attncompress.logs.log import COPIED, Log, dig, objects
+from attncompress.logs.log import COPIED, Log, objects
 
 NAME = "Claude Code"
 

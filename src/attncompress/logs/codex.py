@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from attncompress.formats.events import texts
+from attncompress.formats.events import dig, texts
 from attncompress.history.turns import Message
-from attncompress.logs.log import COPIED, Log, dig, objects
+from attncompress.logs.log import COPIED, Log, objects
 
 NAME = "Codex"
 

@@ -35,13 +35,6 @@ def objects(value: Any) -> list[dict[str, Any]]:
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 
-def dig(value: Any, *keys: str) -> Any:
-    """The value under these nested keys, or None."""
-    for key in keys:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value
-
-
 def chat_fields(entry: Message) -> Message:
     """A Chat Completions message without the agent's own bookkeeping."""
     return {key: entry[key] for key in _CHAT_FIELDS if entry.get(key) is not None}

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from attncompress.logs.log import Log, dig
+from attncompress.formats.events import dig
+from attncompress.logs.log import Log
 
 NAME = "mini-swe-agent"
 

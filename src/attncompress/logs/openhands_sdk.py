@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-from attncompress.formats.events import joined_text
+from attncompress.formats.events import dig, joined_text
 from attncompress.history.turns import Message
-from attncompress.logs.log import Log, assistant, dig, objects, tool_call, tool_result
+from attncompress.logs.log import Log, assistant, objects, tool_call, tool_result
 
 NAME = "the OpenHands SDK"
 

@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from attncompress.errors import FormatError
+from attncompress.formats.events import dig
 from attncompress.logs.documents import PACKED
-from attncompress.logs.log import dig, objects
+from attncompress.logs.log import objects
 
 Line = dict[str, Any]
 

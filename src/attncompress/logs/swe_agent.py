@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
+from attncompress.formats.events import dig
 from attncompress.history.turns import Message
-from attncompress.logs.log import Log, chat_fields, dig, objects
+from attncompress.logs.log import Log, chat_fields, objects
 
 NAME = "SWE-agent"
 

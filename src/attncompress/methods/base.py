@@ -7,7 +7,7 @@ from typing import Any, Protocol, runtime_checkable
 from attncompress.billing.prices import Prices
 from attncompress.cuts.decision import Decision
 from attncompress.cuts.render import Cut, Recall
-from attncompress.formats.caching import Caching
+from attncompress.formats.api import Caching
 from attncompress.formats.wrapped import is_document
 from attncompress.history.turns import History, Output, Slot
 from attncompress.settings import Edits

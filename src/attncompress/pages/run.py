@@ -45,8 +45,8 @@ def run_page(
         usages = raw_cache(run.prompts(bodies[index]["messages"])), sent_cache(sent)
         frames.append(
             {
-                "tokens": [sum(usage) for usage in usages],
-                "cost": [round(usage.cost(prices)) for usage in usages],
+                "tokens": [usage.input for usage in usages],
+                "cost": [round(prices.cost(usage)) for usage in usages],
                 "edited": result.stats.edited,
                 "dropped": _dropped_turns(turns[:index], len(bodies[index]["messages"]), len(result.messages)),
             }

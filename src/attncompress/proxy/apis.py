@@ -1,34 +1,25 @@
-"""Which API a request calls, and how that API words an error."""
+"""Which API a request calls, and an error in its words."""
 
 import json
-from typing import Literal, NamedTuple
+import re
+from typing import NamedTuple
 
 from starlette.requests import HTTPConnection
 from starlette.responses import Response
 
-Maker = Literal["anthropic", "openai"]
+from attncompress.formats import APIS
+from attncompress.formats.api import Api, Purpose
 
 
 class Endpoint(NamedTuple):
     """A route whose body holds a history."""
 
-    format: str
-    purpose: Literal["reply", "count", "compact"]
+    api: Api
+    purpose: Purpose
 
 
 _ENDPOINTS = {
-    "/chat/completions": Endpoint("chat", "reply"),
-    "/responses": Endpoint("responses", "reply"),
-    "/responses/input_tokens": Endpoint("responses", "count"),
-    "/responses/compact": Endpoint("responses", "compact"),
-    "/messages": Endpoint("anthropic", "reply"),
-    "/messages/count_tokens": Endpoint("anthropic", "count"),
-}
-_ANTHROPIC_ERRORS = {
-    401: "authentication_error",
-    403: "permission_error",
-    404: "not_found_error",
-    413: "request_too_large",
+    re.compile(f"{route}$"): Endpoint(api, purpose) for api in APIS.values() for route, purpose in api.routes.items()
 }
 
 
@@ -40,26 +31,21 @@ class Refusal(Exception):
         self.status = status
 
     def response(self, request: HTTPConnection) -> Response:
-        message, kind = f"attncompress: {self}", "api_error" if self.status >= 500 else "invalid_request_error"
-        if maker_of(request) == "anthropic":
-            body = {"type": "error", "error": {"type": _ANTHROPIC_ERRORS.get(self.status, kind), "message": message}}
-            return Response(json.dumps(body), self.status, media_type="application/json")
-        error = {"message": message, "type": kind, "param": None, "code": None}
-        return Response(json.dumps({"error": error}), self.status, media_type="application/json")
+        maker = maker_of(request)
+        api = next((api for api in APIS.values() if api.maker == maker), APIS["chat"])
+        body = api.error(self.status, f"attncompress: {self}")
+        return Response(json.dumps(body), self.status, media_type="application/json")
 
 
 def endpoint_of(request: HTTPConnection) -> Endpoint | None:
-    # Gateways put their own prefix first, so only the end counts. OpenAI's threads have messages too.
     path = request.scope["path"].rstrip("/")
-    if "/threads/" in path:
-        return None
-    return next((endpoint for ending, endpoint in _ENDPOINTS.items() if path.endswith(ending)), None)
+    return next((endpoint for route, endpoint in _ENDPOINTS.items() if route.search(path)), None)
 
 
-def maker_of(request: HTTPConnection) -> Maker | None:
+def maker_of(request: HTTPConnection) -> str | None:
     """Whose API this is, if the route or the client shows it. A wrong guess would hand a key to the other maker."""
     if endpoint := endpoint_of(request):
-        return "anthropic" if endpoint.format == "anthropic" else "openai"
+        return endpoint.api.maker
     headers = request.headers
     agent, authorization = headers.get("user-agent", "").lower(), headers.get("authorization", "")
     if "sk-ant-" in authorization or any(name == "x-api-key" or name.startswith("anthropic-") for name in headers):

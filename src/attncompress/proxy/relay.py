@@ -24,7 +24,6 @@ from attncompress.result import Result
 Observer = Callable[[Mapping[str, str], dict[str, Any], Result], None]
 """Given a request's headers, its body as it came and what was sent, just before the client gets the reply."""
 
-BINDING_BETA = "thinking-binding-controls-2026-08-01"
 _BINDING_ERROR = b"bound to a different conversation"
 
 log = logging.getLogger(__name__)
@@ -77,7 +76,7 @@ class Relay:
             job = await run_sync(_open, request, endpoint, data)
             content = await self._rewriter.rewrite(job)
         try:
-            async with self._upstream.call(request, _headers(request, job.drops_blocks), content) as reply:
+            async with self._upstream.call(request, _headers(request, job), content) as reply:
                 if reply.status_code == 400 and job.result:
                     await self._recover(request, job, reply, send)
                 else:
@@ -94,7 +93,7 @@ class Relay:
             first = job.result
             for remedy in remedies(self._rewriter, job):
                 content = await self._rewriter.attempt(job, remedy.propose)
-                async with self._upstream.call(request, _headers(request, job.drops_blocks), content) as reply:
+                async with self._upstream.call(request, _headers(request, job), content) as reply:
                     if reply.is_success:
                         log.warning(
                             "a request did not match the model's bound reasoning, and went again %s", remedy.how
@@ -109,7 +108,7 @@ class Relay:
     async def _answer(self, request: Request, job: Job, reply: httpx.Response, send: Send) -> None:
         if self._observe and job.result and job.endpoint.purpose == "reply":
             await run_sync(self._observe, request.headers, job.body, job.result)
-        job.reply = ReplyReader(reply.headers) if reply.is_success else None
+        job.reply = ReplyReader(job.endpoint.api, reply.headers) if reply.is_success else None
         await _send_back(reply, self._read_along(job, job.reply, reply) if job.reply else reply.aiter_raw(), send)
 
     async def _read_along(self, job: Job, reader: ReplyReader, reply: httpx.Response) -> AsyncIterator[bytes]:
@@ -126,19 +125,17 @@ class Relay:
 
 def _open(request: Request, endpoint: Endpoint, data: bytes) -> Job:
     data = bodies.decode(data, request.headers.get("content-encoding", ""))
-    options = Options(owner=request.state.owner, format=endpoint.format, dry_run=endpoint.purpose != "reply")
+    options = Options(owner=request.state.owner, format=endpoint.api.name, dry_run=endpoint.purpose != "reply")
     body = bodies.load(data)
-    return Job(endpoint, data, options, body if isinstance(body, dict) else None)
+    return Job(endpoint, data, options, body if isinstance(body, dict) else None, httpx.Headers(request.headers.raw))
 
 
-def _headers(request: Request, drops_blocks: bool = False) -> httpx.Headers:
+def _headers(request: Request, job: Job) -> httpx.Headers:
     stale = (b"content-length", b"content-encoding")
     headers = httpx.Headers([pair for pair in end_to_end(request.headers.raw) if pair[0] not in stale])
     # We read the usage in the reply, so it must come in a coding that both we and the client know.
     headers["accept-encoding"] = "gzip" if "gzip" in headers.get_list("accept-encoding", True) else "identity"
-    betas = headers.get_list("anthropic-beta", split_commas=True)
-    if drops_blocks and BINDING_BETA not in betas:
-        headers["anthropic-beta"] = ",".join([*betas, BINDING_BETA])
+    headers.update(job.added_headers)
     return headers
 
 

@@ -2,18 +2,18 @@
 
 import json
 import zlib
-from typing import Any
 
 import httpx
 
 from attncompress.billing.prices import Usage
-from attncompress.formats.events import parts
+from attncompress.formats.api import Api
 
 MOST_HELD_BYTES = 32 * 2**20
 
 
 class ReplyReader:
-    def __init__(self, headers: httpx.Headers) -> None:
+    def __init__(self, api: Api, headers: httpx.Headers) -> None:
+        self._api = api
         self.lost_reasoning = 0
         """Blocks that the provider dropped because something before them had changed."""
         self._usage: dict[str, int] = {}
@@ -42,41 +42,18 @@ class ReplyReader:
 
     @property
     def usage(self) -> Usage | None:
-        found = self._usage
-        if (total := found.get("prompt_tokens", found.get("input_tokens"))) is None:
-            return None
-        if "prompt_tokens" not in found:
-            total += found.get("cache_read_input_tokens", 0) + found.get("cache_creation_input_tokens", 0)
-        reads = (found.get(name) for name in ("cache_read_input_tokens", "cached_tokens", "prompt_cache_hit_tokens"))
-        written = found.get("cache_creation_input_tokens", found.get("cache_write_tokens", 0))
-        output = found.get("completion_tokens", found.get("output_tokens", 0))
-        return Usage(total, next((read for read in reads if read is not None), None), written, output)
+        return self._api.usage(self._usage)
 
     def _read(self, text: bytearray) -> bool:
-        if b'"usage"' not in text and b'"input_transformations"' not in text:
+        if b'"usage' not in text and b'"input_transformations"' not in text:
             return False
         try:
             event = json.loads(text)
         except (ValueError, RecursionError):
             return False
-        for holder in (_object(event), _object(event, "message"), _object(event, "response")):
-            usage = _object(holder, "usage")
-            for counts in (usage, _object(usage, "prompt_tokens_details"), _object(usage, "input_tokens_details")):
-                # Counts are cumulative, but some gateways end a stream with zeros.
-                for name, count in counts.items():
-                    if isinstance(count, int) and count < 2**40:
-                        self._usage[name] = max(count, self._usage.get(name, 0))
-            if changes := holder.get("input_transformations"):
-                self.lost_reasoning = sum(_is_loss(change) for _, change in parts(changes))
+        # Counts are cumulative, but some gateways end a stream with zeros.
+        for name, count in self._api.counts_in(event):
+            if isinstance(count, int) and count < 2**40:
+                self._usage[name] = max(count, self._usage.get(name, 0))
+        self.lost_reasoning = self._api.lost_reasoning(event) or self.lost_reasoning
         return True
-
-
-def _is_loss(change: dict[str, Any]) -> bool:
-    mismatch = change.get("reason") in ("prefix_mismatch", "prefix_binding_mismatch")
-    return mismatch and change.get("type") != "thinking_mismatch_allowed"
-
-
-def _object(value: Any, key: str | None = None) -> dict[str, Any]:
-    if key and isinstance(value, dict):
-        value = value.get(key)
-    return value if isinstance(value, dict) else {}

@@ -3,7 +3,7 @@
 import logging
 import math
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -50,9 +50,10 @@ class Job:
     """The client's body, decoded."""
     options: Options
     body: Any = None
+    headers: Mapping[str, str] = field(default_factory=dict)
     result: Result | None = None
     """None if the history goes as it came."""
-    drops_blocks: bool = False
+    added_headers: dict[str, str] = field(default_factory=dict)
     reply: ReplyReader | None = None
     """Set once the provider has accepted the request."""
     events: Counter[str] = field(default_factory=Counter)
@@ -156,7 +157,7 @@ class Rewriter:
         """What the request and our notes imply, under what the caller has chosen."""
         options: Options = {"recall": "none"}
         if isinstance(job.body, dict):
-            recall = offered(job.body, self._settings.recall, self._config.recall_name)
+            recall = offered(job.body, job.endpoint.api.name, self._settings.recall, self._config.recall_name)
             options = {"recall": recall.kind, "recall_name": recall.name}
         if "recall" in job.options:
             options.pop("recall_name", None)
@@ -168,21 +169,15 @@ class Rewriter:
         if job.result is None:
             return job.data
         body = job.result.body
-        job.drops_blocks = self._must_drop_blocks(job, job.result)
-        if job.drops_blocks:
-            thinking = _thinking(body)
-            binding = thinking.get("block_binding")
-            binding = {**(binding if isinstance(binding, dict) else {}), "prefix_mismatch_behavior": "drop_block"}
-            body = {**body, "thinking": {**thinking, "block_binding": binding}}
+        job.added_headers = {}
+        if self._holds_voided_thinking(job, job.result):
+            body, job.added_headers = job.endpoint.api.dropping_voided_thinking(body, job.headers)
         return job.data if body == job.body else bodies.dump(body)
 
-    def _must_drop_blocks(self, job: Job, result: Result) -> bool:
+    def _holds_voided_thinking(self, job: Job, result: Result) -> bool:
         """Once an edit has voided bound thinking, every later request is a 400 unless it asks to drop that thinking."""
-        thinking = _thinking(job.body) if result.format == "anthropic" and isinstance(job.body, dict) else None
-        if not (isinstance(thinking, dict) and thinking.get("type") in ("enabled", "adaptive")):
-            return False
         if result.stats.voids_reasoning:
-            log.warning("an edit voids the model's earlier reasoning, which the provider is asked to drop")
+            log.warning("an edit voids the model's earlier reasoning")
             if not job.options.get("dry_run"):
                 self._facts.add(job.owner, _VOIDED, result.conversation)
             return True
@@ -190,8 +185,3 @@ class Rewriter:
             return True
         # The note is lost with the store, and this setting is consent enough.
         return self._settings.edits == "always" and first_editable_turn(result.request.history, job.model) > 0
-
-
-def _thinking(body: Any) -> Any:
-    """The models that bind their thinking think by default."""
-    return body.get("thinking") or {"type": "adaptive"}

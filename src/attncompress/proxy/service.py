@@ -1,7 +1,7 @@
 """The library over HTTP, for agents in other languages."""
 
 from dataclasses import asdict
-from typing import Any, Literal, cast
+from typing import Any, cast
 
 from anyio.to_thread import run_sync
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -28,7 +28,7 @@ class _Query(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     model: str | None = None
-    format: Literal["chat", "responses", "anthropic"] | None = None
+    format: str | None = None
     recall: RecallKind | None = None
     recall_name: str | None = Field(None, max_length=200)
     edits: Edits | None = None
@@ -81,4 +81,4 @@ def _open(request: Request, data: bytes) -> Job:
     except FormatError as error:
         raise Refusal(400, "the request body is not JSON" if body is None else str(error)) from None
     options = cast(Options, {**query.model_dump(exclude_none=True), "owner": request.state.owner})
-    return Job(Endpoint(format, "reply"), data, options, body)
+    return Job(Endpoint(formats.APIS[format], "reply"), data, options | {"format": format}, body)

@@ -8,10 +8,10 @@ import httpx
 from starlette.requests import Request
 
 from attncompress.errors import SettingsError
-from attncompress.proxy.apis import Maker, Refusal, maker_of
+from attncompress.proxy.apis import Refusal, maker_of
 from attncompress.proxy.config import ProxyConfig
 
-MAKERS: dict[Maker, str] = {"anthropic": "https://api.anthropic.com", "openai": "https://api.openai.com/v1"}
+MAKERS: dict[str, str] = {"anthropic": "https://api.anthropic.com", "openai": "https://api.openai.com/v1"}
 CONNECT_SECONDS = 30.0
 KEEP_ALIVE_SECONDS = 30.0
 
@@ -69,7 +69,7 @@ class Upstream:
     async def close(self) -> None:
         await self._client.aclose()
 
-    def _likely_maker(self, request: Request) -> Maker:
+    def _likely_maker(self, request: Request) -> str:
         config = self._config
         if config.anthropic_upstream and not (config.openai_upstream or config.upstream):
             return "anthropic"
@@ -79,7 +79,7 @@ class Upstream:
         raise Refusal(404, "cannot tell whose API this route belongs to; name one with --upstream")
 
 
-def upstream_of(config: ProxyConfig, maker: Maker) -> str:
+def upstream_of(config: ProxyConfig, maker: str) -> str:
     own = config.anthropic_upstream if maker == "anthropic" else config.openai_upstream
     return own or config.upstream or MAKERS[maker]
 

@@ -1,14 +1,16 @@
 """Which way to recall one request's agent really has. A marker that names any other would send it in circles."""
 
 import re
-from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import Any
 
-from attncompress import formats
 from attncompress.cuts.render import Recall
-from attncompress.formats.events import parts
+from attncompress.formats import APIS, parse
+from attncompress.formats.api import Tool
 from attncompress.recall import tool
 from attncompress.settings import RecallKind
+
+OPENING_MESSAGES = 20
 
 _EXPAND = re.compile(rf"(?:^|[\W_]){tool.NAME}$")
 _OUR_SERVER = "attncompress"
@@ -21,28 +23,21 @@ _SHELL = re.compile(
 )
 
 
-class _Tool(NamedTuple):
-    name: str
-    description: str
-    runs_scripts: bool
-    """Codex's `exec`: its input is JavaScript, which calls the other tools."""
-
-
-def offered(body: Mapping[str, Any], wanted: RecallKind, name: str | None = None) -> Recall:
+def offered(body: Mapping[str, Any], format: str, wanted: RecallKind, name: str | None = None) -> Recall:
     """The wanted way to recall if this request body offers it, else none.
 
     For a command, `name` is its text. For a tool, it is the name by which a script reaches ours: a client that
     defers its tools does not list them, so only whoever set the client up can know that it is there.
     """
-    tools = list(_tools(body)) if wanted != "none" else []
+    tools = list(APIS[format].tools(body)) if wanted != "none" else []
     if wanted == "tool" and (found := _expand_name(tools, name)):
         return Recall("tool", found)
-    if wanted == "command" and _has_shell(tools, body):
+    if wanted == "command" and _has_shell(tools, body, format):
         return Recall("command", name)
     return Recall()
 
 
-def _expand_name(tools: list[_Tool], deferred: str | None) -> str | None:
+def _expand_name(tools: list[Tool], deferred: str | None) -> str | None:
     for name, description, _ in tools:
         if _EXPAND.search(name) and (_OUR_SERVER in name or _OUR_WORDS in description):
             return name
@@ -54,30 +49,10 @@ def _expand_name(tools: list[_Tool], deferred: str | None) -> str | None:
     return None
 
 
-def _has_shell(tools: list[_Tool], body: Mapping[str, Any]) -> bool:
+def _has_shell(tools: list[Tool], body: Mapping[str, Any], format: str) -> bool:
     if tools:
         return any(one.runs_scripts or _SHELL.fullmatch(one.name.rpartition(".")[2]) for one in tools)
     # An agent that writes its actions as text declares nothing, but its history shows what it runs.
-    turns = formats.parse(body).history.turns
+    messages = body.get(APIS[format].field)
+    turns = parse(messages[:OPENING_MESSAGES], format).history.turns if isinstance(messages, list) else []
     return any(_SHELL.fullmatch(output.call.name) for turn in turns if not turn.calls for output in turn.outputs)
-
-
-def _tools(body: Mapping[str, Any]) -> Iterator[_Tool]:
-    added = (item for _, item in parts(body.get("input")) if item.get("type") == "additional_tools")
-    for declared in (body.get("tools"), body.get("functions"), *(item.get("tools") for item in added)):
-        for _, entry in parts(declared):
-            if entry.get("type") == "namespace":
-                yield from (_tool(inner, f"{entry.get('name')}.") for _, inner in parts(entry.get("tools")))
-            elif not _runs_at_provider(entry):
-                yield _tool(entry)
-
-
-def _tool(entry: Mapping[str, Any], namespace: str = "") -> _Tool:
-    inner = next((entry[key] for key in ("function", "custom") if isinstance(entry.get(key), dict)), entry)
-    name = str(inner.get("name") or entry.get("type"))
-    return _Tool(namespace + name, str(inner.get("description")), entry.get("type") == "custom" and name == "exec")
-
-
-def _runs_at_provider(entry: Mapping[str, Any]) -> bool:
-    environment = entry.get("environment")
-    return isinstance(environment, dict) and environment.get("type") != "local"

@@ -26,7 +26,7 @@ def bills(result: Result, usage: Usage | None, prices: Prices) -> tuple[float, f
         read, written = usage.read, usage.written
         # A deep edit can miss far more than it changed. A cache that had expired anyway looks the same.
         lost = max(total - read - new, 0) if stats.edited else 0
-    sent = read * prices.read + written * write + max(total - read - written, 0)
+    sent = prices.cost(Usage(total, read, written))
     miss = write if written else 1.0
     if not read and not stats.edited:
         return sent + removed * miss, sent

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 FORMAT_VERSION = 2
 
@@ -36,6 +36,7 @@ class Tally:
     counts: dict[str, float]
 
 
+@runtime_checkable
 class Store(Protocol):
     """Safe for several threads and processes. Any failure is a StoreError. No owner sees another's data."""
 

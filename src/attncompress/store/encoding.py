@@ -13,7 +13,7 @@ from typing import Any
 
 from attncompress.billing.prices import Usage
 from attncompress.cuts.decision import Decision
-from attncompress.cuts.render import Cut, Source, has_blanks, readable
+from attncompress.cuts.render import Cut, Source, changed_slots, has_blanks, readable
 from attncompress.errors import StoreError
 from attncompress.history.text import digest, from_bytes, to_bytes
 from attncompress.history.turns import History, Slot
@@ -28,8 +28,8 @@ Fetch = Callable[[Sequence[str]], Mapping[str, bytes]]
 def encode(plan: Plan, history: History, stored: Plan | None) -> dict[str, bytes]:
     """Set the plan's pages, and return the blobs that it needs beyond those of a plan that is stored already."""
     cuts, before = plan.decision.cuts, stored.decision.cuts if stored else {}
-    changed = [slot for slot, cut in cuts.items() if before.get(slot) is not cut and before.get(slot) != cut]
-    stale = {turn // PAGE_TURNS for turn, _ in (*changed, *(before.keys() - cuts.keys()))}
+    changed = changed_slots(before, cuts)
+    stale = {turn // PAGE_TURNS for turn, _ in changed}
     pages, blobs = list(stored.pages if stored else ()), {}
     for number in range(plan.turns // PAGE_TURNS):
         if number in stale or number >= len(pages):
@@ -38,7 +38,10 @@ def encode(plan: Plan, history: History, stored: Plan | None) -> dict[str, bytes
             blobs[pages[number]] = page.encode()
     plan.pages = tuple(pages)
     # One more cut is written each time, in turn, so that damage does not last.
-    for turn, index in [*changed, *([list(cuts)[plan.turns % len(cuts)]] if cuts else [])]:
+    for turn, index in [
+        *(slot for slot in changed if slot in cuts),
+        *([list(cuts)[plan.turns % len(cuts)]] if cuts else []),
+    ]:
         cut, output = cuts[turn, index], history.turns[turn].outputs[index]
         fields = {"id": cut.id, "text": cut.template or cut.text, "kept": cut.kept, "spans": cut.spans}
         blobs[_cut_key(cut)] = json.dumps(fields | ({"sources": cut.sources} if cut.sources else {})).encode()

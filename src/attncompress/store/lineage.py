@@ -30,20 +30,28 @@ class Lineage:
     owner: str
     policy: str
 
-    @cached_property
+    @property
     def spines(self) -> list[str]:
         """Indexed by the number of turns, as `exacts` is."""
-        chain = [digest(_REMINDER.sub("", self.history.task).strip())]
-        for turn in self.history.turns:
-            chain.append(digest(chain[-1], turn.action, *(call.name for call in turn.calls)))
-        return chain
+        return self._chains[0]
+
+    @property
+    def exacts(self) -> list[str]:
+        return self._chains[1]
 
     @cached_property
-    def exacts(self) -> list[str]:
-        chain = [digest(self.history.system, self.history.task)]
-        for spine, turn in zip(self.spines[1:], self.history.turns, strict=True):
-            chain.append(digest(chain[-1], spine, *(output.digest for output in turn.outputs), "", *turn.user_texts))
-        return chain
+    def _chains(self) -> tuple[list[str], list[str]]:
+        history = self.history
+        spines, exacts = [digest(_REMINDER.sub("", history.task).strip())], [digest(history.system, history.task)]
+        for turn in history.turns:
+            before, spine, exact = turn.chain
+            if before != exacts[-1]:
+                spine = digest(spines[-1], turn.action, *(call.name for call in turn.calls))
+                received = (*(output.digest for output in turn.outputs), "", *turn.user_texts, *turn.instructions)
+                turn.chain = exacts[-1], spine, (exact := digest(exacts[-1], spine, *received))
+            spines.append(spine)
+            exacts.append(exact)
+        return spines, exacts
 
     def conversation(self, previous: Plan | None) -> str:
         return (previous and previous.conversation) or self.exacts[min(1, len(self.history.turns))]
@@ -105,17 +113,13 @@ class Lineage:
         thinking_from = max(before.thinking_from - dropped, 0)
         decision = replace(before, cuts=cuts, memo={}, anchors=(), dropped_turns=0, thinking_from=thinking_from)
         restored = len(cuts) < sum(turn >= first + dropped for turn, _ in before.cuts)
-        ids = [output_ids(turn) for turn in turns[: last + 1]]
+        ids = [turn.output_ids for turn in turns[: last + 1]]
         return Plan("", "", "", "", last + 1, plan.sent_at, decision, ids, restored=restored)
-
-
-def output_ids(turn: Turn) -> list[str]:
-    return [output.id for output in turn.outputs]
 
 
 def turn_key(turn: Turn) -> str:
     """Names a turn without its predecessors."""
-    return digest(turn.action, *turn.serials, "", *output_ids(turn))
+    return digest(turn.action, *turn.serials, "", *turn.output_ids)
 
 
 def _is_among(output: Output, ids: list[str]) -> bool:

@@ -1,25 +1,14 @@
 """Two simulated prompt caches. Each is shown a run's requests in order, and says how each is billed."""
 
 from itertools import accumulate, takewhile
-from typing import NamedTuple
 
-from attncompress.billing.prices import Prices
+from attncompress.billing.prices import Usage
 from attncompress.lab.bench.prompt import Piece, Prompt
 
 LOOK_BACK = 20
 SHORTEST_ENTRY = 1024
 ENTRY_REQUESTS = 20
 """How long an unused entry lives: five minutes, at 15 seconds a turn."""
-
-
-class Usage(NamedTuple):
-    read: int = 0
-    written: int = 0
-    uncached: int = 0
-
-    def cost(self, prices: Prices) -> float:
-        """In input tokens at the full price."""
-        return self.read * prices.read + self.written * prices.write + self.uncached
 
 
 def shared_start(first: list[Piece], second: list[Piece]) -> list[Piece]:
@@ -35,7 +24,7 @@ class PrefixCache:
     def __call__(self, prompt: Prompt) -> Usage:
         read = sum(piece.tokens for piece in shared_start(self._previous, prompt.pieces))
         self._previous = prompt.pieces
-        return Usage(read, prompt.tokens - read)
+        return Usage(prompt.tokens, read, prompt.tokens - read)
 
 
 class BreakpointCache:
@@ -58,7 +47,7 @@ class BreakpointCache:
         hits = [self._look_back(pieces, prefixes, mark) for mark in marks]
         self._last_used.update((prefixes[end], self._now) for end in (*hits, *marks))
         read, cached = sizes[max(hits, default=0)], sizes[max(marks, default=0)]
-        return Usage(read, cached - read, sizes[-1] - cached)
+        return Usage(sizes[-1], read, cached - read)
 
     def _look_back(self, pieces: list[Piece], prefixes: list[int], mark: int) -> int:
         """The number of pieces in the longest live entry that this breakpoint reaches."""

@@ -48,7 +48,7 @@ def _replies(log: Log) -> Iterator[_Reply]:
     key, certain = digest(request.history.task, "" if log.forks else f"{log.model} {request.history.system}"), False
     for turn, end in zip(turns, [*(turn.start for turn in turns[1:]), None], strict=False):
         events = (
-            e for message in request.messages[turn.start : end] for e in formats.FORMATS[request.format](message, 0)
+            e for message in request.messages[turn.start : end] for e in formats.APIS[request.format].events(message, 0)
         )
         ids = [str(event.call_id) for event in events if isinstance(event, Said) and event.call]
         if ids and _RANDOM_ID.search(ids[0]):

@@ -110,10 +110,10 @@ def _bill(run: Run, prompts: Iterable[Prompt], prices: Prices) -> Bill:
         breakpoints(prompt)
     for prompt in sent:
         usage = prefix(prompt)
-        bill.tokens += sum(usage)
-        bill.cached_tokens += usage.read
-        bill.prefix += usage.cost(prices)
-        bill.breakpoints += breakpoints(prompt).cost(prices)
+        bill.tokens += usage.input
+        bill.cached_tokens += usage.read or 0
+        bill.prefix += prices.cost(usage)
+        bill.breakpoints += prices.cost(breakpoints(prompt))
     return bill
 
 

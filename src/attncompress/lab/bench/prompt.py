@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from attncompress.formats import FORMATS
+from attncompress.formats import APIS
 from attncompress.formats.events import Instruction, Returned, Said, UserText, parts
 from attncompress.history.text import estimate_tokens
 from attncompress.history.turns import Message
@@ -36,7 +36,7 @@ class Prompts:
     """Makes the prompts of one run. Its requests share most messages, so those are measured once."""
 
     def __init__(self, format: str, messages: Sequence[Message], system: str, unrecorded_tokens: int) -> None:
-        self._events = FORMATS[format]
+        self._events = APIS[format].events
         self._opening = Piece("system", system, estimate_tokens(system) + unrecorded_tokens)
         # Holding each message keeps its id from being reused.
         self._known = {id(message): (message, list(self._pieces(message))) for message in messages}

@@ -16,7 +16,7 @@ def replay(
 ) -> Iterator[Result]:
     """It starts from an empty store of its own, and always waits for the scoring model, so it can be repeated."""
     with TemporaryDirectory(prefix="attncompress-") as folder:
-        own = {"store": Path(folder, "store.db"), "store_limit_mb": 2**20, "deadline": None}
+        own: dict[str, Any] = {"store": Path(folder, "store.db"), "store_limit_mb": 2**20, "deadline": None}
         with Compressor(reader=reader, **settings.model_dump() | own) as compressor:
             for body in bodies:
                 yield compressor.compress(body, model=model, format=format)

@@ -66,7 +66,7 @@ class Run:
 
     def as_anthropic(self) -> "Run":
         """The same run from a client of the Messages API that sets breakpoints. Signed thinking stays signed."""
-        events = [event for message in self.messages for event in formats.FORMATS[self.format](message, 0)]
+        events = [event for message in self.messages for event in formats.APIS[self.format].events(message, 0)]
         opening = [event.text for event in takewhile(lambda event: isinstance(event, Instruction), events)]
         messages: list[Message] = []
         for role, block in (found for event in events[len(opening) :] for found in _blocks(event)):

@@ -1,6 +1,5 @@
 """What an attempt uses and costs, and the cap on what all of them spend."""
 
-import json
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -8,14 +7,12 @@ from pathlib import Path
 from threading import Lock
 from typing import Any, Unpack
 
-import httpx
-
-from attncompress.billing.prices import Prices, prices_for
+from attncompress.billing.prices import Prices, Usage, prices_for
 from attncompress.compressor import Compressor, Options, Payload
+from attncompress.formats import APIS
 from attncompress.integrations.adapter import Adapter
 from attncompress.lab.evaluation import programs
 from attncompress.lab.evaluation.errors import EvalError, Stopped
-from attncompress.proxy.replies import ReplyReader
 from attncompress.result import Result
 from attncompress.settings import RecallKind, Settings
 
@@ -111,7 +108,7 @@ class Meter(Adapter):
         self._use.compression_seconds += time.perf_counter() - started
         if result:
             stats = result.stats
-            llm = _dollars(self._llm_prices, stats.llm_input_tokens, stats.llm_output_tokens)
+            llm = self._llm_prices.dollars(Usage(stats.llm_input_tokens, output=stats.llm_output_tokens))
             self._use.scoring_tokens += stats.model_tokens
             self._use.compression_cost += llm + stats.model_tokens * self._scoring_price / 1e6
             # The scoring model runs here, so its list price is no money spent.
@@ -120,21 +117,19 @@ class Meter(Adapter):
 
     def record(self, reported: Mapping[str, Any] | None) -> None:
         """Count a reply, from its `usage` in any of the three formats."""
-        reader = ReplyReader(httpx.Headers({"content-type": "application/json"}))
-        reader.feed(json.dumps({"usage": reported}).encode())
-        if not (reported and (usage := reader.usage) and usage.input):
+        found = (
+            api.usage({k: n for k, n in api.counts_in({"usage": reported}) if n is not None}) for api in APIS.values()
+        )
+        # Messages and Responses share a name for input. The one that it is knows the cache reads.
+        usage = max(filter(None, found), key=lambda usage: usage.read is not None, default=None)
+        if not (usage and usage.input):
             raise self.halt("the provider reports no token usage, so nothing can be priced or capped")
-        read, prices = usage.read or 0, self._prices(usage.input)
-        # Some providers count reasoning in the total only.
-        written = reported.get("output_tokens") or reported.get("completion_tokens") or 0
-        output = max(written, (reported.get("total_tokens") or 0) - usage.input)
-        billed = usage.input + read * (prices.read - 1) + usage.written * (prices.write - 1)
-        cost = _dollars(prices, billed, output)
+        cost = self._prices(usage.input).dollars(usage)
         self._budget.pay(cost)
         self._use.steps += 1
         self._use.input_tokens += usage.input
-        self._use.cached_tokens += read
-        self._use.output_tokens += output
+        self._use.cached_tokens += usage.read or 0
+        self._use.output_tokens += usage.output
         self._use.agent_cost += cost
 
     def check_refusal(self, status: int | None) -> None:
@@ -150,7 +145,3 @@ class Meter(Adapter):
     def finish(self) -> Use:
         seconds = time.perf_counter() - self._started if self._started else 0.0
         return replace(self._use, agent_seconds=seconds - self._use.compression_seconds, fallbacks=self.fallbacks)
-
-
-def _dollars(prices: Prices, input_tokens: float, output_tokens: float) -> float:
-    return input_tokens * (prices.input_per_token or 0) + output_tokens * (prices.output_per_token or 0)

@@ -1,15 +1,19 @@
 """The paper's segmenters and scorers, its ablations included."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from attncompress.cuts.decision import Work
 from attncompress.cuts.segment import block_starts, line_units
 from attncompress.history.text import to_bytes
 from attncompress.history.turns import Output
-from attncompress.methods.paper.observer import TokenSignals
+from attncompress.methods.base import Situation
+from attncompress.methods.paper.observer import Observer, TokenSignals
+from attncompress.methods.scorer import Scored
 
 Edges = NDArray[np.intp]
 Scores = NDArray[np.float64]
@@ -31,7 +35,26 @@ class Blocks:
 
 
 Segmenter = Callable[[Output, TokenSignals], Blocks]
-Scorer = Callable[[Output, TokenSignals, Blocks], Scores]
+Ranker = Callable[[Output, TokenSignals, Blocks], Scores]
+
+
+@dataclass(frozen=True)
+class BlockScorer:
+    observer: Observer
+    segmenter: Segmenter
+    ranker: Ranker
+
+    def __call__(self, situation: Situation, outputs: Sequence[Output], work: Work, /) -> list[Scored]:
+        slots = {output.slot for output in outputs}
+        observed = self.observer.observe(situation.history, slots, situation.cuts, situation.conversation)
+        work.model_tokens, work.windowed = observed.model_tokens, observed.windowed
+        work.scored_tokens = sum(output.tokens for output in outputs)
+        return [self._scored(output, observed.signals(output.slot)) for output in outputs]
+
+    def _scored(self, output: Output, signals: TokenSignals) -> Scored:
+        blocks = self.segmenter(output, signals)
+        scores = self.ranker(output, signals, blocks)
+        return Scored(list(pairwise(blocks.chars.tolist())), scores.tolist(), blocks.sizes.tolist())
 
 
 def by_perplexity(output: Output, signals: TokenSignals, threshold: float) -> Blocks:
