@@ -43,13 +43,11 @@ def test_free_edits_are_made_at_once(free):
 
 
 @pytest.mark.parametrize(("ttl", "turns"), [("5m", [0, 1, 2, 3]), ("1h", [])])
-def test_an_expired_cache_makes_an_edit_free(monkeypatch, ttl, turns):
+def test_an_expired_cache_makes_an_edit_free(ttl, turns):
     compressor = auto()
     *early, last = (body(m, control={**CACHED, "ttl": ttl}) for m in requests(working(6, 200), "anthropic"))
     assert not any(compressor.compress(request).cuts for request in early)
-    later = time.time() + 600
-    monkeypatch.setattr(time, "time", lambda: later)
-    assert cut_turns(compressor.compress(last)) == turns
+    assert cut_turns(auto(clock=lambda: time.time() + 600).compress(last)) == turns
 
 
 @pytest.mark.parametrize(("model", "edits"), [("claude-opus-5-5", "auto"), (None, "auto"), (MODEL, "never")])

@@ -74,7 +74,7 @@ def test_the_breakpoint_cache_agrees_with_the_mock_providers():
         starts = [sent.pieces[: end + 1] for end in range(len(sent.pieces))]
         blocks = [Block("", {}, len(start), repr(start), "", sum(p.tokens for p in start)) for start in starts]
         expected = theirs.at_breakpoints(blocks, [(end - 1, 300) for end in (1, *sent.marks, len(blocks))])
-        assert ours(sent) == (expected.read, expected.written, expected.fresh)
+        assert ours(sent) == Usage(expected.total, expected.read, expected.written)
         partial_hits += expected.read > 2000 and expected.written > 110
     assert partial_hits > 10
 
