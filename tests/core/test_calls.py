@@ -68,3 +68,10 @@ def test_secrets(text):
 )
 def test_code_about_secrets_is_no_secret(text):
     assert not find_secrets(text)
+
+
+@pytest.mark.parametrize(
+    "hostile", ["(" * 50_000, "a &&" * 20_000, "cat <<A " * 400, "cat <<" + "x" * 1015, "{1..😀}"], ids=len
+)
+def test_a_hostile_command_leaves_what_came_before_it_readable(hostile):
+    assert Call("bash", {"command": f"cat b.py\n{hostile}"}).purpose.reads[:1] == ("b.py",)

@@ -2,9 +2,10 @@
 
 import re
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from itertools import dropwhile
 from typing import Any, Literal
 
+from attncompress.history.shell import Pipeline, pipelines
 from attncompress.history.text import ID_LENGTH
 
 Kind = Literal["recall", "instruction", "read", "diff", "search", "edit", "listing", "run"]
@@ -52,10 +53,9 @@ _RECALL_ID = re.compile(rf"\s*[a-z2-7]{{{ID_LENGTH}}}\s*")
 _PLAIN_READ = re.compile(r"(?:cat|nl|head|tail|sed -n '?[\d,]+p'?)(?: +[\w./~@+=,-]+)+")
 _READING_TOOL = re.compile(r"(?:read|view|open)(?:_?file)?", re.IGNORECASE)
 _SCRIPTED_COMMAND = re.compile(r"""\b(?:cmd|command)["']?\s*:\s*(["'`])((?:(?!\1)[^\\]|\\.)*+)\1""")
-_SHELL_WORD = re.compile(r"""'[^']*+'|"(?:[^"\\]++|\\.)*+"|&&|\|\||<<|\d?>+&?|[;|\n]|[^\s;|&<>'"()]++""")
 _FILE_NAME = re.compile(r"[\w.~/@+-]*[./][\w.~/@+-]*[A-Za-z]\d?|[A-Z][a-z]+file")
-_PREFIX = re.compile(r"\w+=.*|sudo|env|time|timeout|do|then|\{|\d+[smh]?")
-_PARSED_CHARS = 4000
+_PREFIX = re.compile(r"\w+=.*|sudo|env|time|timeout|\d+[smh]?")
+_SEARCHED_CHARS = 4000
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ def classify(name: str, arguments: dict[str, Any]) -> Purpose:
     if kind == "read" or (path and not kind):
         return replace(_reading((path,) if path else ()), only_reads=bool(path and _READING_TOOL.fullmatch(name)))
     if command and not path:
-        return replace(_script_purpose(command[:_PARSED_CHARS]), only_reads=bool(_PLAIN_READ.fullmatch(command)))
+        return replace(_script_purpose(command), only_reads=bool(_PLAIN_READ.fullmatch(command)))
     return Purpose(kind if kind in ("search", "listing") else "run")
 
 
@@ -119,7 +119,6 @@ def _first(arguments: dict[str, Any], keys: tuple[str, ...]) -> str:
     return ""
 
 
-@lru_cache(maxsize=1024)
 def _named_kind(name: str) -> Kind | None:
     found = [word.lower() for word in _NAME_WORD.findall(name.rpartition("__")[2])]
     words = {*found, "".join(found)}
@@ -135,36 +134,25 @@ def _reading(paths: tuple[str, ...]) -> Purpose:
     return Purpose("run" if paths and all(map(_LOG_FILE.search, paths)) else "read", paths)
 
 
-@lru_cache(maxsize=4096)
 def _script_purpose(script: str) -> Purpose:
-    if _RECALL.search(script):
+    opening = script[:_SEARCHED_CHARS]
+    if _RECALL.search(opening):
         return Purpose("recall")
     # Some agents call their shell from JavaScript.
-    inner = [match[2].replace('\\"', '"').replace("\\n", "\n") for match in _SCRIPTED_COMMAND.finditer(script)]
-    found = [_command_purpose(words) for line in [script, *inner] for words in _commands(line)]
+    inner = [match[2].replace('\\"', '"').replace("\\n", "\n") for match in _SCRIPTED_COMMAND.finditer(opening)]
+    found = [_command_purpose(pipeline) for line in [script, *inner] for pipeline in pipelines(line)]
     kind: Kind = min((purpose.kind for purpose in found), key=_BY_CARE.index, default="run")
     return Purpose(kind, tuple(p for one in found for p in one.reads), tuple(p for one in found for p in one.writes))
 
 
-def _commands(script: str) -> list[list[str]]:
-    """The words of each pipeline, up to any here-document. shlex refuses much of what shells accept."""
-    commands: list[list[str]] = [[]]
-    for word in _SHELL_WORD.findall(script):
-        if word in ("&&", "||", ";", "\n"):
-            if "<<" in commands[-1]:
-                break
-            commands.append([])
-        elif commands[-1] or not _PREFIX.fullmatch(word):
-            commands[-1].append(word.strip("'\""))
-    return [words for words in commands if words]
-
-
-def _command_purpose(words: list[str]) -> Purpose:
+def _command_purpose(pipeline: Pipeline) -> Purpose:
+    targets = [target for command in pipeline for target in command.targets]
+    words = [*dropwhile(_PREFIX.fullmatch, (word for command in pipeline for word in command.words)), *targets] or [""]
     program = words[0].rpartition("/")[2].lower()
     files = tuple(
         word for word in words[1:] if len(word) < 300 and not word.startswith("-") and _FILE_NAME.fullmatch(word)
     )
-    written = tuple(after for before, after in zip(words, words[1:]) if before in (">", ">>") and after in files)  # noqa: B905, RUF007
+    written = tuple(target for target in targets if target in files)
     if program == "sed" and any(word.startswith("-i") for word in words):
         return Purpose("edit", writes=files[-1:])
     if written and program in ("cat", "echo", "printf"):
