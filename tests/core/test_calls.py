@@ -1,5 +1,6 @@
 import pytest
 
+from attncompress.history.calls import same_file
 from attncompress.history.secrets import find_secrets
 from attncompress.history.turns import Call
 
@@ -12,7 +13,7 @@ from attncompress.history.turns import Call
         ("str_replace_editor", {"command": "str_replace", "path": "b.py"}, "edit", ("b.py",)),
         ("mcp__github__get_file_contents", {"path": "b.py"}, "read", ("b.py",)),
         ("apply_patch", {"input": "*** Begin Patch\n*** Update File: b.py\n"}, "edit", ("b.py",)),
-        ("bash", {"command": "cd /a && nl -ba b.py | sed -n '1,9p'"}, "read", ("b.py",)),
+        ("bash", {"command": "cd /a && nl -ba b.py | sed -n '1,9p'"}, "read", ("/a/b.py",)),
         ("bash", {"command": "pytest -q; cat b.py"}, "read", ("b.py",)),
         ("shell", {"command": ["bash", "-lc", "head b.py"]}, "read", ("b.py",)),
         ("exec", {"input": 'text(await tools.exec_command({cmd: "cat b.py"}))'}, "read", ("b.py",)),
@@ -75,3 +76,95 @@ def test_code_about_secrets_is_no_secret(text):
 )
 def test_a_hostile_command_leaves_what_came_before_it_readable(hostile):
     assert Call("bash", {"command": f"cat b.py\n{hostile}"}).purpose.reads[:1] == ("b.py",)
+
+
+@pytest.mark.parametrize(
+    ("command", "kind", "reads", "writes"),
+    [
+        ("bash -lc 'cd a && cat b.py'", "read", "a/b.py", ""),
+        ("cd a; docker exec -u root web cat b.py", "read", "b.py", ""),
+        ("kubectl exec -n prod web -- sh -c 'cat b.py'", "read", "b.py", ""),
+        ("ssh -p 22 host 'cat b.py | head'", "read", "b.py", ""),
+        ("ssh host make", "run", "", ""),
+        ('pwsh.exe -NoProfile -c "Get-Content a.py"', "read", "a.py", ""),
+        (r"gc C:\src\a.py", "read", "C:/src/a.py", ""),
+        ("rtk git diff", "diff", "", ""),
+        ("A=1 timeout -k 1 5s uv run --with x cat b.py", "read", "b.py", ""),
+        ("cat 2>/dev/null eu/rates.py", "read", "eu/rates.py", ""),
+        ("echo é; cat < é.py", "read", "é.py", ""),
+        ("cat a.json | python b.py", "read", "a.json", ""),
+        ("cat <<E | python b.py\nprint(1)\nE", "run", "", ""),
+        ("for n in 1 2; do cat b.py; done", "read", "b.py", ""),
+        ("cat <<E >a.py\ncat c.py\nE\ncat b.py", "read", "b.py", "a.py"),
+        pytest.param("cat >a.py <<'E'\n" + "cat c.py\n" * 900 + "E\ncat b.py", "read", "b.py", "a.py", id="long"),
+        ("cd a && cd b && cat ../c.py /d.py", "read", "a/c.py /d.py", ""),
+        ("(cd a && cat b.py); cat c.py", "read", "a/b.py c.py", ""),
+        ("cd $DIR && cat b.py", "read", "b.py", ""),
+        ("cd a; cd -; cat b.py", "read", "b.py", ""),
+        ("echo x | sudo tee -a a.conf >/dev/null", "edit", "", "a.conf"),
+        ("make | tee build.log", "run", "", ""),
+        ("sh -c 'echo x' > a.txt", "edit", "", "a.txt"),
+        ("perl -0pi -e 's/a/b/g' a.py b.py", "edit", "", "a.py b.py"),
+        ("sed -E -i.bak 's/a/b/g' a.py", "edit", "", "a.py"),
+        ("cd a && apply_patch <<'E'\n*** Begin Patch\n*** Update File: b.py\n cat c.py\nE", "edit", "", "a/b.py"),
+        (r'await tools.apply_patch("*** Begin Patch\n*** Add File: b.py\n+x")', "edit", "", "b.py"),
+        ("gh pr diff 7", "diff", "", ""),
+        ("jj diff", "diff", "", ""),
+        ("git -C a --no-pager log -3 -p", "diff", "", ""),
+        ("git log --oneline", "run", "", ""),
+        ("git commit -m diff", "run", "", ""),
+    ],
+)
+def test_commands(command, kind, reads, writes):
+    purpose = Call("bash", {"command": command}).purpose
+    assert (purpose.kind, " ".join(purpose.reads), " ".join(purpose.writes)) == (kind, reads, writes)
+
+
+@pytest.mark.parametrize(
+    ("command", "line"),
+    [
+        ("cat a.py", 1),
+        ("cd b && head -50 a.py 2>/dev/null", 1),
+        ("sed -n '120,180p' a.py", 120),
+        ("nl -ba a.py | sed -n '120,180p'", 120),
+        ("bash -lc 'tail -n +30 a.py' | sed -n '3,$p' | head", 32),
+        ("tail -n 30 a.py", None),
+        ("cat a.py b.py", None),
+        ("cat *.py", None),
+        ("cat -s a.py", None),
+        ("cat a.py | grep x", None),
+        ("cat a.py | head b.py", None),
+        ("cat a.py > b.py", None),
+        ("sed -n '1,9p;20,29p' a.py", None),
+        ("echo a; cat a.py", None),
+        ("x=$(cat a.py)", None),
+        ("for n in 1 2; do cat a.py; done", None),
+        ("rtk cat a.py", None),
+        pytest.param("cat a.py" + " " * 5000 + "b.py", None, id="long"),
+        ('text(await tools.exec_command({cmd: "cat a.py"}))', None),
+    ],
+)
+def test_the_first_line_of_a_command(command, line):
+    assert Call("bash", {"command": command}).purpose.first_line == line
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "line"),
+    [
+        ("Read", {"file_path": "a.py", "limit": 9}, 1),
+        ("Read", {"file_path": "a.py", "offset": 40, "limit": 9}, 40),
+        ("Read", {"file_path": "a.py", "offset": -5}, None),
+        ("Read", {"file_path": "a.ipynb"}, None),
+        ("read_file", {"path": "a.py", "offset": 40}, None),
+        ("read_file", {"path": "a.py", "tail": 40}, None),
+        ("str_replace_editor", {"command": "view", "path": "a.py", "view_range": [7, -1]}, 7),
+        ("str_replace_editor", {"command": "view", "path": "/repo"}, None),
+    ],
+)
+def test_the_first_line_of_a_read(name, arguments, line):
+    assert Call(name, arguments).purpose.first_line == line
+
+
+def test_either_slash_names_the_same_file():
+    assert same_file(r"C:\repo\src\a.py", "./src/a.py")
+    assert not same_file(r"C:\repo\src\data.py", "a.py")

@@ -1,17 +1,14 @@
-"""What a tool call does, and to which files, judged by common words in tool names and by shell commands."""
+"""What a tool call does, and to which files, judged by common words in the tool's name and by its arguments."""
 
 import re
-from dataclasses import dataclass, replace
-from itertools import dropwhile
-from typing import Any, Literal
+from dataclasses import replace
+from typing import Any
 
-from attncompress.history.shell import Pipeline, pipelines
+from attncompress.history.commands import patched_files, script_purpose
+from attncompress.history.purpose import Kind, Purpose, reading
 from attncompress.history.text import ID_LENGTH
 
-Kind = Literal["recall", "instruction", "read", "diff", "search", "edit", "listing", "run"]
-
-# A command line that does several things counts as the first of these: the one that needs most care.
-_BY_CARE: tuple[Kind, ...] = ("recall", "instruction", "read", "diff", "search", "edit", "run", "listing")
+__all__ = ["Kind", "Purpose", "classify", "command_in", "same_file"]
 
 _INSTRUCTION_WORDS = {
     "skill", "skills", "todo", "todos", "todowrite", "todoread", "subagent", "delegate", "question", "clarify",
@@ -31,40 +28,15 @@ _NAME_WORDS: dict[Kind, set[str]] = {
     "listing": {"glob", "ls", "list", "find"},
     "read": {"read", "view", "open", "cat", "file", "contents"},
 }  # fmt: skip
-_PROGRAMS: dict[Kind, set[str]] = {
-    "read": {"cat", "sed", "nl", "head", "tail", "less", "more", "bat", "awk", "open", "type", "get-content"},
-    "search": {"grep", "egrep", "rg", "ag", "ack"},
-    "listing": {"ls", "find", "fd", "tree", "cd", "echo", "printf", "pwd"},
-    "diff": {"diff"},
-}
 _PATH_KEYS = ("file_path", "filePath", "path", "target_file", "absolute_path", "notebook_path", "filename", "file")
 _COMMAND_KEYS = ("command", "cmd", "commands", "input")
+_NOT_A_START = (*_PATH_KEYS, "command", "limit", "end_line")
 
 _NAME_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
-_RULE_FILE = re.compile(
-    r"(?:^|/)(?:(?:SKILL|AGENTS?|CLAUDE|GEMINI|PLANS?|copilot-instructions)(?:\.\w+)?\.md$|\.\w+rules\b"
-    r"|\.\w+/(?:rules|skills|plans|commands|instructions)/)",
-    re.IGNORECASE,
-)
-_LOG_FILE = re.compile(r"\.(?:log|out|err|output)$")
-_PATCHED_FILE = re.compile(r"^(?:\*\*\* (?:Update|Add) File: |\+\+\+ b/)(\S+)", re.MULTILINE)
-_RECALL = re.compile(r"attncompress(?:['\"]? |\w{0,40}?__)expand\b")
 _RECALL_ID = re.compile(rf"\s*[a-z2-7]{{{ID_LENGTH}}}\s*")
-_PLAIN_READ = re.compile(r"(?:cat|nl|head|tail|sed -n '?[\d,]+p'?)(?: +[\w./~@+=,-]+)+")
+# Of a folder, a notebook, a PDF or an image, a tool shows something other than lines.
+_TEXT_FILE = re.compile(r"[^/\\]\.(?!(?:ipynb|pdf|png|jpe?g|gif|webp)$)[a-z]\w*$", re.IGNORECASE)
 _READING_TOOL = re.compile(r"(?:read|view|open)(?:_?file)?", re.IGNORECASE)
-_SCRIPTED_COMMAND = re.compile(r"""\b(?:cmd|command)["']?\s*:\s*(["'`])((?:(?!\1)[^\\]|\\.)*+)\1""")
-_FILE_NAME = re.compile(r"[\w.~/@+-]*[./][\w.~/@+-]*[A-Za-z]\d?|[A-Z][a-z]+file")
-_PREFIX = re.compile(r"\w+=.*|sudo|env|time|timeout|\d+[smh]?")
-_SEARCHED_CHARS = 4000
-
-
-@dataclass(frozen=True)
-class Purpose:
-    kind: Kind
-    reads: tuple[str, ...] = ()
-    writes: tuple[str, ...] = ()
-    only_reads: bool = False
-    """It surely does nothing else, so making it again is harmless."""
 
 
 def classify(name: str, arguments: dict[str, Any]) -> Purpose:
@@ -74,14 +46,17 @@ def classify(name: str, arguments: dict[str, Any]) -> Purpose:
     name = _operation(arguments) or name
     if (kind := _named_kind(name)) == "instruction":
         return Purpose(kind)
-    if patched := _PATCHED_FILE.findall(command or _first(arguments, ("patch", "patchText"))):
-        return Purpose("edit", writes=tuple(patched))
+    is_script = command and not path and kind != "edit" and not command.lstrip().startswith("*** Begin Patch")
+    if not is_script and (patched := patched_files(command or _first(arguments, ("patch", "patchText")))):
+        return Purpose("edit", writes=patched)
     if kind == "edit" and path:
         return Purpose(kind, writes=(path,))
+    if path and _READING_TOOL.fullmatch(name):
+        return replace(reading((path,)), only_reads=True, first_line=_first_line(name, path, arguments))
     if kind == "read" or (path and not kind):
-        return replace(_reading((path,) if path else ()), only_reads=bool(path and _READING_TOOL.fullmatch(name)))
+        return reading((path,) if path else ())
     if command and not path:
-        return replace(_script_purpose(command), only_reads=bool(_PLAIN_READ.fullmatch(command)))
+        return script_purpose(command)
     return Purpose(kind if kind in ("search", "listing") else "run")
 
 
@@ -103,8 +78,8 @@ def _is_recall_tool(name: str, arguments: dict[str, Any]) -> bool:
 
 
 def same_file(one: str, other: str) -> bool:
-    """Agents name one file by absolute and by relative paths."""
-    shorter, longer = sorted((one.removeprefix("./"), other.removeprefix("./")), key=len)
+    """Agents name one file by absolute and by relative paths, and on Windows with either slash."""
+    shorter, longer = sorted((path.replace("\\", "/").removeprefix("./") for path in (one, other)), key=len)
     return longer == shorter or longer.endswith(f"/{shorter}")
 
 
@@ -128,39 +103,16 @@ def _named_kind(name: str) -> Kind | None:
     return next((kind for kind, known in _NAME_WORDS.items() if words & known), None)
 
 
-def _reading(paths: tuple[str, ...]) -> Purpose:
-    if any(map(_RULE_FILE.search, paths)):
-        return Purpose("instruction", paths)
-    return Purpose("run" if paths and all(map(_LOG_FILE.search, paths)) else "read", paths)
-
-
-def _script_purpose(script: str) -> Purpose:
-    opening = script[:_SEARCHED_CHARS]
-    if _RECALL.search(opening):
-        return Purpose("recall")
-    # Some agents call their shell from JavaScript.
-    inner = [match[2].replace('\\"', '"').replace("\\n", "\n") for match in _SCRIPTED_COMMAND.finditer(opening)]
-    found = [_command_purpose(pipeline) for line in [script, *inner] for pipeline in pipelines(line)]
-    kind: Kind = min((purpose.kind for purpose in found), key=_BY_CARE.index, default="run")
-    return Purpose(kind, tuple(p for one in found for p in one.reads), tuple(p for one in found for p in one.writes))
-
-
-def _command_purpose(pipeline: Pipeline) -> Purpose:
-    targets = [target for command in pipeline for target in command.targets]
-    words = [*dropwhile(_PREFIX.fullmatch, (word for command in pipeline for word in command.words)), *targets] or [""]
-    program = words[0].rpartition("/")[2].lower()
-    files = tuple(
-        word for word in words[1:] if len(word) < 300 and not word.startswith("-") and _FILE_NAME.fullmatch(word)
-    )
-    written = tuple(target for target in targets if target in files)
-    if program == "sed" and any(word.startswith("-i") for word in words):
-        return Purpose("edit", writes=files[-1:])
-    if written and program in ("cat", "echo", "printf"):
-        return Purpose("edit", writes=written)
-    if program == "git":
-        shows_file = "show" in words and any(":" in word and not word.startswith("-") for word in words)
-        program = (
-            "cat" if shows_file else "diff" if {"diff", "show"} & set(words) else "grep" if "grep" in words else ""
-        )
-    kind: Kind = next((kind for kind, known in _PROGRAMS.items() if program in known), "run")
-    return _reading(files) if kind == "read" else Purpose(kind)
+def _first_line(name: str, path: str, arguments: dict[str, Any]) -> int | None:
+    window = {key: value for key, value in arguments.items() if value is not None and key not in _NOT_A_START}
+    match window.popitem() if window else None:
+        case _ if window or not _TEXT_FILE.search(path):
+            return None
+        case None:
+            return 1
+        case ("view_range", [int(start), _]) | ("start_line", int(start)) if start > 0:
+            return start
+        # Tools named read_file disagree on whether an offset counts from 0 or from 1.
+        case ("offset", int(start)) if name.lower() == "read" and start >= 0:
+            return max(start, 1)
+    return None

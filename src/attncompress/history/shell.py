@@ -1,5 +1,6 @@
 """The commands in a shell script."""
 
+import posixpath
 import re
 from dataclasses import dataclass, field
 from functools import cache
@@ -15,31 +16,53 @@ _DOCUMENT = re.compile(rb"""<<(?:<|-?\s*+(?:'[^'\\]{0,60}'|"[^"\\]{0,60}"|(?!['"
 _BODY = re.compile(r"""(?<!<)(<<-? ?['"\\]?([A-Z_a-z]\w{0,59}+)[^\n]{0,500}+\n)(?:.*?\n\t*\2$|.*)""", re.DOTALL | re.M)
 _QUOTED = re.compile(r"""'([^']*+)'|"((?:[^"\\]|\\.)*+)"|\\([^\w.])""", re.DOTALL)
 _ESCAPED = re.compile(r"""\\(["\\$`])""")
-_KEYWORDS = {"for", "while", "if", "case", "test_command", "declaration_command", "unset_command"}
+_ABSOLUTE = re.compile(r"[/~$]|[A-Za-z]:")
+_UNKNOWN_FOLDER = re.compile(r"[-~]|\.\.|.*[$`*]")
+# These count as commands of their own, because what is inside may run many times or never, or print nothing.
+_CONSTRUCTS = {
+    "for", "while", "if", "case", "test_command", "declaration_command", "unset_command", "function_definition",
+    "command_substitution",
+}  # fmt: skip
 
 
 @dataclass
 class Command:
     words: list[str]
     """Without their quotes. Nothing is expanded."""
+    folder: str = ""
+    """Where the script's `cd`s have led, if that is known."""
     targets: list[str] = field(default_factory=list)
     """Where its standard output is sent."""
+
+    @property
+    def program(self) -> str:
+        return "".join(self.words[:1]).replace("\\", "/").rpartition("/")[2].lower().removesuffix(".exe")
+
+    def path(self, name: str) -> str:
+        name = name.replace("\\", "/")
+        return posixpath.normpath(f"{self.folder}/{name}") if self.folder and not _ABSOLUTE.match(name) else name
 
 
 Pipeline = list[Command]
 
 
-def pipelines(script: str) -> list[Pipeline]:
+def pipelines(script: str, folder: str = "") -> list[Pipeline]:
     """In the order of the text. Of a long or broken script, as much as can be made out."""
     if len(script) > _PARSED_CHARS:
         # A long here-document would push its own end, and the commands after it, out of what is parsed.
         script = _BODY.sub(r"\1\2", script[: 100 * _PARSED_CHARS])
     found: list[Pipeline] = []
-    waiting, piped = [_parse(script)], False
+    root, piped = _parse(script), False
+    waiting: list[Node | str] = [root]
     while waiting:
         node = waiting.pop()
-        if (kind := node.type) == "command":
-            command = Command(_words(script, node, "name") + _words(script, node, "argument"))
+        if isinstance(node, str):
+            folder = node
+        elif (kind := node.type) == "command":
+            command = Command(_words(script, node, "name") + _words(script, node, "argument"), folder)
+            if command.program == "cd":
+                folder = command.path(command.words[-1]) if command.words[1:] else ""
+                folder = "" if _UNKNOWN_FOLDER.match(folder) or command.words[-1] == "-" else folder
             if not (piped and found):
                 found.append([])
             found[-1].append(command)
@@ -47,13 +70,16 @@ def pipelines(script: str) -> list[Pipeline]:
             piped = False
         elif kind in ("|", "|&"):
             piped = True
-        elif kind in _KEYWORDS:
-            found.append([Command([kind])])
-            waiting += reversed(node.children)
         elif kind == "file_redirect" and found:
             _redirect(script, node, found[-1][-1])
         elif kind != "heredoc_body":
+            if kind in _CONSTRUCTS:
+                found.append([Command([kind])])
+            if kind in ("subshell", "command_substitution"):
+                waiting.append(folder)
             waiting += reversed(node.children)
+    if root.has_error or root.end_byte < len(script):
+        found.append([Command(["unparsed"])])
     return found
 
 
