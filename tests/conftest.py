@@ -2,6 +2,7 @@ import os
 import signal
 from pathlib import Path
 
+import httpx
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -35,3 +36,20 @@ def recorded():
     if not RECORDED.is_dir():
         pytest.skip("the recorded runs are not in ../shared/data")
     return RECORDED
+
+
+@pytest.fixture(scope="session")
+def needs_model():
+    """Call it with a model's name. Offline, a download would be retried for a long time, and then fail."""
+
+    def check(name):
+        hub = pytest.importorskip("huggingface_hub")
+        if not isinstance(hub.try_to_load_from_cache(name, "config.json"), str):
+            if hub.constants.HF_HUB_OFFLINE:
+                pytest.skip(f"{name} is not downloaded, and HF_HUB_OFFLINE is set")
+            try:
+                httpx.head(hub.hf_hub_url(name, "config.json"), follow_redirects=True).raise_for_status()
+            except httpx.HTTPError as error:
+                pytest.skip(f"{name} cannot be downloaded: {error}")
+
+    return check

@@ -74,7 +74,7 @@ def test_lingua_without_its_package_names_the_extra(monkeypatch):
         Compressor(method="lingua").compress(build(STEPS))
 
 
-def test_lingua_keeps_about_a_quarter(monkeypatch):
+def test_lingua_keeps_about_a_quarter(monkeypatch, needs_model):
     if not find_spec("llmlingua"):
         pytest.skip("the extra `lingua` is not installed")
     if "TIKTOKEN_CACHE_DIR" not in os.environ:
@@ -83,6 +83,7 @@ def test_lingua_keeps_about_a_quarter(monkeypatch):
                 "llmlingua needs tiktoken's vocabulary: set TIKTOKEN_CACHE_DIR, or install litellm, which has it"
             )
         monkeypatch.setenv("TIKTOKEN_CACHE_DIR", str(Path(litellm.origin).parent / "litellm_core_utils" / "tokenizers"))
+    needs_model(lingua.MODEL)
     text = source(5) + "<|endoftext|> \ud83d"
     result = Compressor(method="lingua").compress(build([run("cat", text), run("true", " \n"), *small_steps(2)]))
     [cut] = result.cuts

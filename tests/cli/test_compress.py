@@ -8,6 +8,7 @@ import pytest
 from attncompress import Compressor
 from tests.bench.runs import call, save, steps
 from tests.histories import FORMATS, build, run, source
+from tests.logs import samples
 from tests.mock_provider import MockProvider
 
 
@@ -48,8 +49,8 @@ def test_the_model_decides_whether_signed_thinking_holds_edits_back(tmp_path, ca
         assert (json.loads(capsys.readouterr().out) == json.loads(path.read_text())) is unchanged
 
 
-def test_a_native_log_comes_back_as_messages(recorded, capsys):
-    assert call("compress", recorded / "runs" / "native" / "claude-code.jsonl", "--method", "obsmask") == 0
+def test_a_native_log_comes_back_as_messages(tmp_path, capsys):
+    assert call("compress", samples.save(samples.claude_code, tmp_path / "log.jsonl"), "--method", "obsmask") == 0
     assert {message["role"] for message in json.loads(capsys.readouterr().out)} == {"user", "assistant"}
 
 

@@ -4,6 +4,7 @@ import pytest
 
 from attncompress import formats
 from attncompress.logs import read_log, read_logs
+from tests.logs import samples
 from tests.logs.clients import entry, line, result, rollout, said, turns, use
 
 
@@ -25,31 +26,51 @@ def read(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "format", "model", "turns", "outputs"),
+    ("sample", "suffix", "format"),
     [
-        ("atif-openhands.json", "chat", None, 2, 1),
-        ("atif-terminus2.json", "chat", "gpt-4o", 3, 3),
-        ("claude-code.jsonl", "anthropic", "claude-sonnet-4-5-20250929", 36, 71),
-        ("codex-rollout.jsonl", "responses", "gpt-5.5", 32, 61),
-        ("mini-swe-agent-v1.traj.json", "chat", "google/gemini-3-pro-preview", 38, 36),
-        ("mini-swe-agent-v2.traj.json", "chat", "deepseek/deepseek-reasoner", 47, 46),
-        ("openhands-events.json", "chat", "claude-3-5-sonnet-20241022", 2, 1),
-        ("openhands-output.jsonl", "chat", "meta-llama/llama-4-maverick", 23, 22),
-        ("openhands-sdk-events.jsonl", "chat", "litellm_proxy/minimax-m2.7", 2, 3),
-        ("swe-agent-function-calling.traj", "chat", "replay", 13, 13),
-        ("swe-agent-text.traj", "chat", "gpt-4o", 11, 10),
-        ("trae-agent-anthropic.json", "chat", "us.anthropic.claude-sonnet-4-5-20250929-v1:0", 34, 33),
-        ("trae-agent-openai.json", "chat", "gpt-5-2025-08-07", 30, 29),
+        (samples.claude_code, ".jsonl", "anthropic"),
+        (samples.codex, ".jsonl", "responses"),
+        (samples.mini_with_text, ".json", "chat"),
+        (samples.mini_with_tools, ".json", "chat"),
+        (samples.swe_agent_with_text, ".traj", "chat"),
+        (samples.swe_agent_with_tools, ".traj", "chat"),
+        (samples.trae, ".json", "chat"),
+        (samples.openhands, ".json", "chat"),
+        (samples.openhands_evaluation, ".jsonl", "chat"),
+        (samples.openhands_sdk, ".jsonl", "chat"),
+        (samples.atif, ".json", "chat"),
     ],
 )
-def test_a_real_log_is_read(recorded, name, format, model, turns, outputs):
-    [log] = read_logs(recorded / "runs" / "native" / name)
-    assert (log.format, log.model, len(history(log).turns), len(history(log).outputs)) == (
-        format,
-        model,
-        turns,
-        outputs,
-    )
+def test_each_clients_log_gives_the_same_run(tmp_path, sample, suffix, format):
+    [log] = read_logs(samples.save(sample, tmp_path / f"log{suffix}"))
+    assert (log.format, log.model, history(log).task) == (format, samples.MODEL, samples.TASK)
+    assert history(log).system == ("" if sample is samples.claude_code else samples.RULES)
+    *turns, end = history(log).turns
+    shown = [(command, samples.ENVELOPES.get(sample, "{}").format(text)) for command, text in samples.STEPS]
+    assert [(output.call.command, output.text) for turn in turns for output in turn.outputs] == shown
+    assert (len(turns), end.said) == (len(samples.STEPS), samples.END)
+
+
+def test_real_logs_are_read(recorded):
+    """Our samples show only what we know of each format."""
+    expected = {
+        "atif-openhands.json": ("chat", None, 2, 1),
+        "atif-terminus2.json": ("chat", "gpt-4o", 3, 3),
+        "claude-code.jsonl": ("anthropic", "claude-sonnet-4-5-20250929", 36, 71),
+        "codex-rollout.jsonl": ("responses", "gpt-5.5", 32, 61),
+        "mini-swe-agent-v1.traj.json": ("chat", "google/gemini-3-pro-preview", 38, 36),
+        "mini-swe-agent-v2.traj.json": ("chat", "deepseek/deepseek-reasoner", 47, 46),
+        "openhands-events.json": ("chat", "claude-3-5-sonnet-20241022", 2, 1),
+        "openhands-output.jsonl": ("chat", "meta-llama/llama-4-maverick", 23, 22),
+        "openhands-sdk-events.jsonl": ("chat", "litellm_proxy/minimax-m2.7", 2, 3),
+        "swe-agent-function-calling.traj": ("chat", "replay", 13, 13),
+        "swe-agent-text.traj": ("chat", "gpt-4o", 11, 10),
+        "trae-agent-anthropic.json": ("chat", "us.anthropic.claude-sonnet-4-5-20250929-v1:0", 34, 33),
+        "trae-agent-openai.json": ("chat", "gpt-5-2025-08-07", 30, 29),
+    }
+    for name, facts in expected.items():
+        [log] = read_logs(recorded / "runs" / "native" / name)
+        assert (log.format, log.model, len(history(log).turns), len(history(log).outputs)) == facts, name
 
 
 @pytest.mark.parametrize(
