@@ -8,8 +8,6 @@ from pathlib import Path
 
 import pytest
 
-from tests.conftest import RECORDED
-
 if not (find_spec("ray") and find_spec("psutil") and shutil.which("redis-server")):
     pytest.skip("needs the extra `fleet`, psutil and redis-server", allow_module_level=True)
 
@@ -22,8 +20,7 @@ CONVERSATIONS = 3
 def report():
     if not can_be_private():
         pytest.skip("this system makes no network namespace, or lacks `ip`")
-    runs = ["--runs", RECORDED / "runs" / "dev"] if RECORDED.is_dir() else []
-    arguments = ["-m", "tests.fleet.drill", "--conversations", CONVERSATIONS, *runs]
+    arguments = ["-m", "tests.fleet.drill", "--conversations", CONVERSATIONS]
     done = run_in_private(arguments, capture_output=True, text=True, timeout=900, stdin=subprocess.DEVNULL)
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout)
