@@ -4,7 +4,7 @@ FROM python:3.12-slim
 
 COPY pyproject.toml README.md LICENSE /source/
 COPY src /source/src
-RUN pip install --no-cache-dir "/source[fleet]" \
+RUN pip install --no-cache-dir "/source[attention,fleet]" \
     && useradd --create-home --uid 1000 attncompress \
     && install -d -o attncompress -m 700 /data
 

@@ -19,11 +19,11 @@ RIGHT, WRONG = "lines[first - 1 : last]", "lines[first - 1 : last - 1]"
 TASK = "`attncompress expand ID --lines 3-5` prints only lines 3 and 4. The last line of a range is lost. Fix it."
 TURNS = [
     ("I will start with the layout of the package.", "wc -l attncompress/*.py attncompress/cli/*.py"),
-    ("Now, the code that handles the end of a range.", "cd attncompress; grep -nw -e last -e end *.py | head -32"),
+    ("Now, the code that handles the end of a range.", "cd attncompress; grep -nw -e last -e end cuts/*.py | head -32"),
     ("The slice for `chosen` in excerpt.py looks odd. First, how it is called.", "cat attncompress/compressor.py"),
     (
         "`expand` passes the range on as it is, and `excerpt` slices `chosen` up to `last - 1`. To reproduce:",
-        r"""python -c 'from attncompress.excerpt import excerpt; print(repr(excerpt("a\nb\nc\nd\ne\nf\n", 3, 5)))'""",
+        r"""python -c 'from attncompress.cuts.excerpt import excerpt; print(repr(excerpt("a\nb\nc\nd\ne\nf\n", 3, 5)))'""",
     ),
     (
         "Line 5 is lost. Before I fix the slice in `chosen`: who else calls `excerpt`?",
@@ -34,9 +34,9 @@ TURNS = [
 
 def record(folder: Path) -> Iterator[dict[str, object]]:
     copy = shutil.copytree(PACKAGE, folder / "attncompress", ignore=shutil.ignore_patterns("__pycache__", "demo.*"))
-    source = (copy / "excerpt.py").read_text(encoding="utf-8")
+    source = (copy / "cuts/excerpt.py").read_text(encoding="utf-8")
     assert RIGHT in source, "excerpt.py has changed: plant another bug"
-    (copy / "excerpt.py").write_text(source.replace(RIGHT, WRONG), encoding="utf-8")
+    (copy / "cuts/excerpt.py").write_text(source.replace(RIGHT, WRONG), encoding="utf-8")
     env = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.defpath}", "PYTHONDONTWRITEBYTECODE": "1"}
     yield {"role": "user", "content": TASK}
     for number, (said, command) in enumerate(TURNS):

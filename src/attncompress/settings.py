@@ -1,13 +1,19 @@
-"""Every setting, declared once. Keywords, flags, variables and the TOML file all come from here."""
+"""Every setting, declared once. Keywords, flags, variables and the TOML file all come from here.
 
+They are parsed by hand: importing pydantic takes longer than all the rest of `attncompress expand`.
+"""
+
+import json
+import math
 import os
+import re
 import tomllib
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any, Literal, get_args
 
 import platformdirs
-from pydantic import BeforeValidator, Field, ValidationError
-from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict
 
 from attncompress.errors import SettingsError
 
@@ -19,96 +25,145 @@ Edits = Literal["auto", "never", "always"]
 LayerName = Literal["first", "middle", "last", "mean"]
 
 
-def _none_as_word(value: Any) -> Any:
-    return "none" if value is None else value
-
-
-def _method_spelling(value: Any) -> Any:
-    """Accept the paper's SlidingWindow as well as sliding-window and sliding_window."""
-    return value.lower().replace("-", "").replace("_", "") if isinstance(value, str) else value
-
-
-def _comma_list(value: Any) -> Any:
-    if isinstance(value, str):
-        return [item.strip() for item in value.split(",") if item.strip()]
-    return value
-
-
-def _layer_choice(value: Any) -> Any:
-    if isinstance(value, int):
-        return [value]
-    return _comma_list(value) if isinstance(value, str) and not value.isalpha() else value
-
-
-def _path_as_text(value: Any) -> Any:
-    return os.fspath(value) if isinstance(value, os.PathLike) else _none_as_word(value)
+Parser = Callable[[Any], Any]
+"""Takes a value or its text. Raises ValueError or TypeError."""
 
 
 def default_store() -> str:
     return str(platformdirs.user_data_path("attncompress") / "store.db")
 
 
-class Settings(BaseSettings):
-    """Build one with `load_settings`, which also reads the TOML file and words the errors."""
+def _number(kind: type, least: float = -math.inf, most: float = math.inf, *, above: float = -math.inf) -> Parser:
+    def parse(value: Any) -> Any:
+        if not math.isfinite(number := float(value)) or kind(number) != number:
+            raise ValueError(f"give a {'whole' if kind is int else 'finite'} number")
+        if number > most:
+            raise ValueError(f"the most is {most}")
+        if number < least or number <= above:
+            raise ValueError(f"the least is {least}" if number < least else f"it must be more than {above}")
+        return kind(number)
 
-    model_config = SettingsConfigDict(
-        env_prefix="ATTNCOMPRESS_", env_ignore_empty=True, extra="forbid", frozen=True, allow_inf_nan=False
+    return parse
+
+
+def _text(pattern: str = ".+", advice: str = "it is empty") -> Parser:
+    def parse(value: Any) -> str:
+        if not re.fullmatch(pattern, text := "none" if value is None else os.fspath(value), re.DOTALL):
+            raise ValueError(advice)
+        return str(text)
+
+    return parse
+
+
+def _choice(*words: str) -> Parser:
+    return _text("|".join(words), f"choose {', '.join(words)}")
+
+
+def _method(value: Any) -> Any:
+    """Accept the paper's SlidingWindow as well as sliding-window and sliding_window."""
+    return _choice(*get_args(Method))(re.sub("[-_]", "", value).lower())
+
+
+def _switch(value: Any) -> bool:
+    word = _text("true|t|yes|y|on|1|false|f|no|n|off|0", "choose true, false")(str(value).lower())
+    return word in ("true", "t", "yes", "y", "on", "1")
+
+
+def _listed(value: Any, parse: Parser = os.fspath) -> tuple[Any, ...]:
+    return tuple(map(parse, filter(None, map(str.strip, value.split(","))) if isinstance(value, str) else value))
+
+
+def _layers(value: Any) -> Any:
+    if isinstance(value, str) and value.isalpha():
+        return _choice(*get_args(LayerName))(value)
+    return _listed([value] if isinstance(value, int) else value, _number(int))
+
+
+def _setting(default: Any, parse: Parser, help: str) -> Any:
+    return field(default=default, metadata={"parse": parse, "help": help})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """Build one with `load_settings`, which reads the variables and the TOML file, and checks every value."""
+
+    method: Method = _setting("auto", _method, "auto, paper, or a baseline.")
+    ratio: float | None = _setting(
+        None, _number(float, above=0, most=1), "Share of old output to keep. Default: the method's own."
+    )
+    tail: int = _setting(2, _number(int, 0), "Newest turns that are never edited.")
+    window: int = _setting(10, _number(int, 1), "paper: recent turns that trigger a global refresh.")
+    threshold: float = _setting(-2.0, _number(float), "paper: block threshold, in standard deviations.")
+    layers: LayerName | tuple[int, ...] = _setting(
+        "last", _layers, "paper: first, middle, last, mean, or layer numbers such as 13,14."
+    )
+    segmenter: str = _setting("perplexity", _choice("perplexity", "tokens"), "paper: the unit of selection.")
+    scorer: str = _setting("attention", _choice("attention", "random"), "paper: what ranks the units.")
+    schedule: str = _setting("rolling", _choice("rolling", "once"), "paper: whether cuts are revisited.")
+
+    scoring_model: str = _setting("auto", _text(), "A Hugging Face name, a folder, auto (by hardware) or none.")
+    device: str = _setting(
+        "auto",
+        _text(r"auto|cpu|mps|cuda(:\d+)?", "choose auto, cpu, mps, cuda, cuda:N"),
+        "auto, cpu, mps, cuda or cuda:N.",
+    )
+    scoring_context: int | None = _setting(
+        None, _number(int, 256), "paper: tokens that the model reads at once. Default: by hardware."
+    )
+    kv_budget_mb: int | None = _setting(None, _number(int, 0), "Memory for cached prefixes. Default: by hardware.")
+    reuse: bool = _setting(True, _switch, "Reuse cached prefixes. False reads everything again on every turn.")
+    deadline: float | None = _setting(
+        None, _number(float, 0), "auto: seconds to wait for the model, which then reads in the background."
     )
 
-    method: Annotated[Method, BeforeValidator(_method_spelling)] = Field(
-        "auto", description="auto, paper, or a baseline."
+    recall: RecallKind = _setting(
+        "none", _choice(*get_args(RecallKind)), "How the agent gets cut text back: tool, command or none."
     )
-    ratio: float | None = Field(None, gt=0, le=1, description="Share of old output to keep. Default: the method's own.")
-    tail: int = Field(2, ge=0, description="Newest turns that are never edited.")
-    window: int = Field(10, ge=1, description="paper: recent turns that trigger a global refresh.")
-    threshold: float = Field(-2.0, description="paper: block threshold, in standard deviations.")
-    layers: Annotated[LayerName | tuple[int, ...], NoDecode, BeforeValidator(_layer_choice)] = Field(
-        "last", description="paper: first, middle, last, mean, or layer numbers such as 13,14."
+    edits: Edits = _setting(
+        "auto", _choice(*get_args(Edits)), "auto: edit old outputs when it pays (auto), never, or always."
     )
-    segmenter: Literal["perplexity", "tokens"] = Field("perplexity", description="paper: the unit of selection.")
-    scorer: Literal["attention", "random"] = Field("attention", description="paper: what ranks the units.")
-    schedule: Literal["rolling", "once"] = Field("rolling", description="paper: whether cuts are revisited.")
-
-    scoring_model: Annotated[str, BeforeValidator(_path_as_text)] = Field(
-        "auto", min_length=1, description="A Hugging Face name, a folder, auto (by hardware) or none."
+    arrival: str = _setting(
+        "logs", _choice("logs", "all", "none"), "auto: which very large outputs to cut on arrival: logs, all or none."
     )
-    device: str = Field("auto", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$", description="auto, cpu, mps, cuda or cuda:N.")
-    scoring_context: int | None = Field(
-        None, ge=256, description="paper: tokens that the model reads at once. Default: by hardware."
+    max_context: int | None = _setting(
+        None, _number(int, 1), "auto: cut deeper, whatever the bill, to fit these tokens."
     )
-    kv_budget_mb: int | None = Field(None, ge=0, description="Memory for cached prefixes. Default: by hardware.")
-    reuse: bool = Field(True, description="Reuse cached prefixes. False reads everything again on every turn.")
-    deadline: float | None = Field(
-        None, ge=0, description="auto: seconds to wait for the model, which then reads in the background."
+    protect: tuple[str, ...] = _setting(
+        (), _listed, "auto: tool names or file paths (globs, comma-separated) whose output is never cut."
+    )
+    cache_read_price: float | None = _setting(
+        None, _number(float, 0, 1), "Price of a cache read, as a multiple of input. Default: the model's."
+    )
+    cache_write_price: float | None = _setting(
+        None, _number(float, 1), "Price of a cache write, as a multiple of input. Default: the model's."
     )
 
-    recall: Annotated[RecallKind, BeforeValidator(_none_as_word)] = Field(
-        "none", description="How the agent gets cut text back: tool, command or none."
-    )
-    edits: Edits = Field("auto", description="auto: edit old outputs when it pays (auto), never, or always.")
-    arrival: Annotated[Literal["logs", "all", "none"], BeforeValidator(_none_as_word)] = Field(
-        "logs", description="auto: which very large outputs to cut on arrival: logs, all or none."
-    )
-    max_context: int | None = Field(None, ge=1, description="auto: cut deeper, whatever the bill, to fit these tokens.")
-    protect: Annotated[tuple[str, ...], NoDecode, BeforeValidator(_comma_list)] = Field(
-        (), description="auto: tool names or file paths (globs, comma-separated) whose output is never cut."
-    )
-    cache_read_price: float | None = Field(
-        None, ge=0, le=1, description="Price of a cache read, as a multiple of input. Default: the model's."
-    )
-    cache_write_price: float | None = Field(
-        None, ge=1, description="Price of a cache write, as a multiple of input. Default: the model's."
-    )
+    llm_url: str | None = _setting(None, os.fspath, "llmsummary, agentdiet: base URL of an OpenAI-compatible API.")
+    llm_model: str | None = _setting(None, os.fspath, "llmsummary, agentdiet: its model. Default: the agent's.")
 
-    llm_url: str | None = Field(None, description="llmsummary, agentdiet: base URL of an OpenAI-compatible API.")
-    llm_model: str | None = Field(None, description="llmsummary, agentdiet: its model. Default: the agent's.")
-
-    store: Annotated[str, BeforeValidator(lambda value: _path_as_text(value or default_store()))] = Field(
-        default_factory=default_store, repr=False, description="A SQLite file or a redis:// URL."
+    store: str = field(
+        default_factory=default_store,
+        repr=False,  # A URL may hold a password.
+        metadata={
+            "parse": lambda value: os.fspath(value or default_store()),
+            "help": "A SQLite file or a redis:// URL.",
+        },
     )
-    store_limit_mb: float = Field(1024, gt=0, description="Size cap of the store.")
-    store_days: float = Field(30, gt=0, description="Days until an unused conversation expires.")
+    store_limit_mb: float = _setting(1024, _number(float, above=0), "Size cap of the store.")
+    store_days: float = _setting(30, _number(float, above=0), "Days until an unused conversation expires.")
 
+    given: frozenset[str] = field(default=frozenset(), repr=False, compare=False)
+    """The settings that a keyword, a variable or the file has set."""
+
+    def model_dump(self, include: Collection[str] | None = None, exclude: Collection[str] = ()) -> dict[str, Any]:
+        names = (name for name in FIELDS if (include is None or name in include) and name not in exclude)
+        return {name: getattr(self, name) for name in names}
+
+    def model_dump_json(self, include: Collection[str] | None = None, exclude: Collection[str] = ()) -> str:
+        return json.dumps(self.model_dump(include, exclude), ensure_ascii=False, separators=(",", ":"))
+
+
+FIELDS = {one.name: one for one in fields(Settings) if one.metadata}
 
 _WITH_A_MODEL = ("auto", "paper")
 _USED_BY: dict[tuple[str, ...], tuple[str, ...]] = {
@@ -127,11 +182,7 @@ def ignored_settings(settings: Settings) -> list[str]:
     """Those that have been changed, and make no difference to the chosen method."""
     unused = [name for names, methods in _USED_BY.items() if settings.method not in methods for name in names]
     values = ((name, getattr(settings, name)) for name in unused)
-    return [
-        name
-        for name, value in values
-        if value != Settings.model_fields[name].default and (name, value) not in _NO_MODEL
-    ]
+    return [name for name, value in values if value != FIELDS[name].default and (name, value) not in _NO_MODEL]
 
 
 def config_path() -> Path:
@@ -140,16 +191,20 @@ def config_path() -> Path:
 
 def load_settings(**given: Any) -> Settings:
     """Keywords win over ATTNCOMPRESS_* variables, which win over the TOML file."""
+    variables = {name.upper(): value for name, value in os.environ.items()}
+    found = {name: value for name in FIELDS if (value := variables.get(f"ATTNCOMPRESS_{name.upper()}"))}
+    values = {name: _parsed(name, value) for name, value in {**_read_config(), **found, **given}.items()}
+    return Settings(**values, given=frozenset(values))
+
+
+def _parsed(name: str, value: Any) -> Any:
+    if name not in FIELDS:
+        raise SettingsError(f"unknown setting {name!r}; the settings are {', '.join(FIELDS)}")
     try:
-        return Settings(**{**_read_config(), **EnvSettingsSource(Settings)(), **given})
-    except ValidationError as error:
-        problem = error.errors()[0]
-        name = problem["loc"][0]
-        if problem["type"] == "extra_forbidden":
-            raise SettingsError(
-                f"unknown setting {name!r}; the settings are {', '.join(Settings.model_fields)}"
-            ) from None
-        raise SettingsError(f"setting {name}={problem['input']!r} is not valid: {problem['msg']}") from None
+        return None if value is None and FIELDS[name].default is None else FIELDS[name].metadata["parse"](value)
+    except (ValueError, TypeError, OverflowError) as error:
+        reason = "it has the wrong type" if isinstance(error, TypeError) else error
+        raise SettingsError(f"setting {name}={value!r} is not valid: {reason}") from None
 
 
 def _read_config() -> dict[str, Any]:

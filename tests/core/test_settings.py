@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from attncompress import Compressor, SettingsError
-from attncompress.settings import Settings, load_settings
+from attncompress.settings import FIELDS, load_settings
 
 
 def test_keywords_beat_variables_which_beat_the_file(monkeypatch):
@@ -37,7 +37,22 @@ def test_values_are_read_as_people_write_them(name, given, read):
 
 
 @pytest.mark.parametrize(
-    "bad", [{"ratio": 0}, {"ratio": 1.5}, {"ratio": "nan"}, {"tail": -1}, {"window": 0}, {"method": "x"}, {"ration": 1}]
+    "bad",
+    [
+        {"ratio": 0},
+        {"ratio": 1.5},
+        {"ratio": "nan"},
+        {"tail": -1},
+        {"window": 0},
+        {"method": "x"},
+        {"ration": 1},
+        {"tail": 1.5},
+        {"tail": None},
+        {"reuse": "maybe"},
+        {"layers": "a,b"},
+        {"device": "gpu"},
+        {"protect": [1]},
+    ],
 )
 def test_a_bad_setting_is_named(bad):
     with pytest.raises(SettingsError, match=next(iter(bad))):
@@ -58,7 +73,7 @@ def test_a_broken_file_is_named():
 
 def test_the_manual_lists_every_setting():
     manual = (Path(__file__).parents[2] / "docs" / "settings.md").read_text()
-    assert [name for name in Settings.model_fields if f"`{name}`" not in manual] == []
+    assert [name for name in FIELDS if f"`{name}`" not in manual] == []
 
 
 def test_torch_is_imported_only_to_run_a_model():

@@ -2,6 +2,9 @@
 
 import numpy as np
 import pytest
+
+pytest.importorskip("transformers", reason="the extra `attention` is not installed")
+
 import torch
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 

@@ -8,6 +8,9 @@ import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
+
+pytest.importorskip("transformers", reason="the extra `attention` is not installed")
+
 from transformers import AutoConfig
 
 from attncompress.errors import ModelError

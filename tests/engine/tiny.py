@@ -9,6 +9,8 @@ import textwrap
 from functools import cache
 from pathlib import Path
 
+import pytest
+
 from attncompress.engine import LocalReader
 from attncompress.settings import load_settings
 
@@ -21,6 +23,11 @@ TEMPLATE = (
     "{% for message in messages %}<|im_start|>{{ message.role }}\n{{ message.content }}<|im_end|>\n{% endfor %}"
     "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
 )
+
+
+def needs_attention():
+    for module in ("torch", "transformers"):
+        pytest.importorskip(module, reason="the extra `attention` is not installed")
 
 
 @cache
@@ -36,6 +43,7 @@ def reader_for(folder, **settings):
 
 
 def save_tiny_model(folder, architecture="llama", *, tokenizer=None, **config):
+    needs_attention()
     import torch
     from transformers import AutoConfig, AutoModelForCausalLM
     from transformers.utils import logging
@@ -67,6 +75,7 @@ def save_tiny_model(folder, architecture="llama", *, tokenizer=None, **config):
 
 @cache
 def tiny_tokenizer():
+    needs_attention()
     modules = (argparse, shlex, textwrap)
     return train_tokenizer([Path(module.__file__).read_text(encoding="utf-8") for module in modules], 1024)
 

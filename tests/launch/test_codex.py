@@ -7,8 +7,8 @@ import pytest
 
 from attncompress.clients.launch import CannotWrap
 from attncompress.clients.servers import Servers
-from tests.mock_provider import MockProvider
 from tests.launch.conftest import PROXY
+from tests.mock_provider import MockProvider
 
 CONFIG = """
 openai_base_url = "built in"

@@ -175,3 +175,17 @@ def test_a_command_that_calls_no_model_gets_no_remark(claude, args):
 )
 def test_a_title_or_a_subagent_is_not_the_session_to_resume(side, session):
     assert session_in({"session-id": "session-1", **side}) == session
+
+
+def test_a_request_sent_while_the_proxy_loads_is_answered(mock):
+    mock.script = lambda seen: "true"
+    command = [*WRAP, "--upstream", mock.url, sys.executable, "-c", AGENT, "."]
+    env = {name: value for name, value in os.environ.items() if name.startswith("ATTNCOMPRESS_")}
+    done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=60)
+    assert (done.returncode, done.stderr.split(";")[0]) == (7, "attncompress: requests: 1")
+
+
+def test_a_bad_network_proxy_is_reported_before_the_client_starts(mock):
+    command, env = [*WRAP, "--upstream", mock.url, "echo", "started"], {**os.environ, "https_proxy": "bad://x"}
+    done = subprocess.run(command, env=env, capture_output=True, text=True)
+    assert (done.stdout, "HTTPS_PROXY" in done.stderr) == ("", True)

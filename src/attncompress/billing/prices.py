@@ -3,12 +3,13 @@
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import lru_cache
-
-import genai_prices
-from genai_prices.types import ModelPrice, TieredPrices
+from typing import TYPE_CHECKING
 
 from attncompress.billing.models import UNKNOWN, family_of
 from attncompress.settings import Settings
+
+if TYPE_CHECKING:
+    from genai_prices.types import ModelPrice, TieredPrices
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,9 @@ def prices_for(
 
 
 @lru_cache(maxsize=256)
-def _listed(model: str) -> ModelPrice | None:
+def _listed(model: str) -> "ModelPrice | None":
+    import genai_prices  # Slow, and recall needs no prices.
+
     # Gateways and frameworks put the provider first, as in anthropic/claude-sonnet-4-5.
     provider, _, name = model.rpartition("/")
     for reference, provider_id in ((model, None), (name, None), (name, provider.rpartition("/")[2]), (name, "aws")):
@@ -71,7 +74,7 @@ def _listed(model: str) -> ModelPrice | None:
     return None
 
 
-def _at_size(price: Decimal | TieredPrices | None, tokens: int) -> float:
-    if not isinstance(price, TieredPrices):
+def _at_size(price: "Decimal | TieredPrices | None", tokens: int) -> float:
+    if price is None or isinstance(price, Decimal | int | float):
         return float(price or 0)
     return float(next((tier.price for tier in reversed(price.tiers) if tokens > tier.start), price.base))

@@ -7,6 +7,7 @@ from attncompress.cli import benching
 from attncompress.cli.destination import check_destination
 from attncompress.cli.options import with_settings
 from attncompress.cli.terminal import note
+from attncompress.engine.availability import require_extra, uses_model
 from attncompress.lab.bench.corpus import load_runs
 from attncompress.lab.bench.disk_cache import DiskCache, default_folder
 from attncompress.lab.bench.plot import check_plot
@@ -36,11 +37,13 @@ def command(
     *,
     settings: dict[str, Any],
 ) -> None:
-    """Replay recorded runs, and show what each method would have saved and lost. Your store is not touched."""
-    if not methods and "scoring_model" not in settings and load_settings(**settings).scoring_model == "auto":
+    chosen = load_settings(**settings)
+    if not methods and "scoring_model" not in settings and chosen.scoring_model == "auto" and uses_model(chosen):
         settings["scoring_model"] = "none"
         note("Scoring by text signals alone, which is quick. Add --scoring-model auto for attention too.")
     variants = [Variant.parse(method, settings) for method in dict.fromkeys(methods or DEFAULT_METHODS)]
+    for variant in variants:
+        require_extra(variant.settings)
     if plot:
         check_plot(plot)
         check_destination(plot, paths)

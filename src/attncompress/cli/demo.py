@@ -13,54 +13,55 @@ from attncompress import formats
 from attncompress.cli.options import with_settings
 from attncompress.compressor import Compressor
 from attncompress.cuts.render import GAP, NOTICE, Cut
+from attncompress.engine.availability import require_extra
 from attncompress.history.text import estimate_tokens, split_lines
 from attncompress.history.turns import History, Output
 from attncompress.result import Result
+from attncompress.settings import load_settings
 
-ORIGIN = "The agent's turns are scripted. The outputs are real, from a copy of this package with one bug planted."
+ORIGIN = "The turns are scripted. The outputs are real, from a package with a planted bug."
 SHOWN = (2, 0)
-"""The output that is printed in full: the largest, a file read."""
-RECALLED_LINES = 3
+"""The output that is shown in part: the largest, a file read."""
+SHOWN_LINES, RECALLED_LINES = 5, 2
 
 
 @with_settings("method", "ratio", "scoring_model", "device")
 def command(*, settings: dict[str, Any]) -> None:
-    """Compress a small recorded history, and show before and after. Needs no key and leaves your store alone."""
     messages = json.loads(files(__package__).joinpath("demo.json").read_bytes())
     history = formats.parse(messages, None).history
     console = Console(highlight=False, markup=False, emoji=False)
+    require_extra(load_settings(**settings))
     console.print(f"Task: {history.task}", style="bold")
-    console.print(ORIGIN, style="dim")
+    console.print(ORIGIN, style="dim", end="\n\n")
     with (
         tempfile.TemporaryDirectory() as folder,
         Compressor(store=Path(folder, "store.db"), edits="always", recall="tool", deadline=None, **settings) as tool,
     ):
         with Console(stderr=True).status("Reading the history"):
             result = tool.compress(messages)
+        console.print(_table(history, result))
         if result.cuts:
             cut = next((cut for cut in result.cuts if cut.slot == SHOWN), result.cuts[0])
             output = history.turns[cut.slot[0]].outputs[cut.slot[1]]
-            for part in (*_before_and_after(output, cut), *_recall(tool, output, cut)):
+            for part in (*_sent(output, cut), *_recall(tool, output, cut)):
                 console.print(part, no_wrap=True, overflow="ellipsis")
-    console.print("", _table(history, result), _summary(result), sep="\n")
+    console.print(_summary(result))
 
 
-def _before_and_after(output: Output, cut: Cut) -> Iterator[Text]:
-    yield Text(f"\nBefore: {output.call.text}", "bold cyan")
-    for number, line in enumerate(output.text.splitlines(), 1):
-        yield Text(line, "" if _is_kept(cut, number) else "dim")
-    yield Text("\nAfter: what the agent is sent", "bold cyan")
-    after = Text(cut.text.rstrip("\n"))
-    for marker in (NOTICE, GAP):
-        after.highlight_regex(marker.pattern, "yellow")
-    yield after
+def _sent(output: Output, cut: Cut) -> Iterator[Text]:
+    """The notice, and the lines around the first gap."""
+    yield Text(f"\nPart of what the agent is sent for: {output.call.text}", "bold cyan")
+    notice, *lines = filter(str.strip, cut.text.splitlines())
+    gap = next((index for index, line in enumerate(lines) if GAP.search(line)), 0)
+    for line in (notice, *lines[max(gap - 1, 0) :][: SHOWN_LINES - 1]):
+        yield Text(line, "yellow" if NOTICE.search(line) or GAP.search(line) else "")
 
 
 def _recall(compressor: Compressor, output: Output, cut: Cut) -> Iterator[Text]:
-    count = len(split_lines(output.text))
-    first = next((number for number in range(1, count + 1) if not _is_kept(cut, number)), 1)
-    last = min(first + RECALLED_LINES - 1, count)
-    yield Text(f"\nNothing is lost: expand({cut.id!r}, {first}, {last})", "bold cyan")
+    lines = split_lines(output.text)
+    first = next((number for number, line in enumerate(lines, 1) if line.strip() and not _is_kept(cut, number)), 1)
+    last = min(first + RECALLED_LINES - 1, len(lines))
+    yield Text(f"Nothing is lost: expand({cut.id!r}, {first}, {last})", "bold cyan")
     yield Text(compressor.expand(cut.id, first, last).rstrip("\n"))
 
 
@@ -81,9 +82,9 @@ def _table(history: History, result: Result) -> Table:
 
 def _summary(result: Result) -> str:
     stats = result.stats
+    read = f" The model read {stats.model_tokens:,}." if stats.model_tokens else ""
     return (
-        f"\nThe request went from about {stats.raw_tokens:,} tokens to {stats.sent_tokens:,} "
-        f"({1 - stats.sent_tokens / stats.raw_tokens:.0%} fewer). The scoring model read {stats.model_tokens:,}.\n"
-        "The demo cuts at once. In use, `auto` waits until a cut repays the prompt cache that it voids.\n"
-        "Next, with your own agent: attncompress wrap claude"
+        f"\nAbout {stats.raw_tokens:,} tokens cut to {stats.sent_tokens:,} "
+        f"({1 - stats.sent_tokens / stats.raw_tokens:.0%} fewer).{read}\n"
+        "The demo cuts at once; in use, cuts wait. Next: attncompress wrap claude"
     )

@@ -11,6 +11,7 @@ import typer
 from attncompress.cli.options import with_settings
 from attncompress.clients.table import CLIENTS
 from attncompress.engine import LocalReader
+from attncompress.engine.availability import uses_model
 from attncompress.errors import AttnCompressError, StoreError
 from attncompress.settings import Settings, config_path, load_settings
 from attncompress.store import REDIS_SCHEMES, open_store
@@ -20,7 +21,6 @@ Finding = tuple[str, str]
 
 @with_settings()
 def command(*, settings: dict[str, Any]) -> None:
-    """Check the store, the clients and the scoring model. The model is downloaded if it is not here yet."""
     chosen = load_settings(**settings)
     checks = {"settings": _settings(chosen), "store": _store(chosen), "client": _clients(), "model": _model(chosen)}
     failed = False
@@ -70,7 +70,7 @@ def _clients() -> Iterator[Finding]:
 
 
 def _model(settings: Settings) -> Iterator[Finding]:
-    if settings.scoring_model == "none" and settings.method != "paper":
+    if not uses_model(settings) and settings.method != "paper":
         yield "model", "none; text signals alone score the output"
         return
     reader = LocalReader(settings)

@@ -48,7 +48,6 @@ def command(
     *,
     settings: dict[str, Any],
 ) -> None:
-    """Have a real agent solve tasks once per method, and compare pass rate, cost and time. This spends money."""
     from attncompress.lab.evaluation.agents import AgentOptions
     from attncompress.lab.evaluation.meter import Tariff
     from attncompress.lab.evaluation.plan import Plan, carry_out

@@ -4,12 +4,9 @@ from typing import Annotated, Any
 import typer
 
 from attncompress.cli.options import STORE_SETTINGS, ServerUrl, with_settings
-from attncompress.cuts.excerpt import excerpt, parse_lines
-from attncompress.cuts.render import readable
+from attncompress.cuts.excerpt import parse_lines
 from attncompress.history.text import to_bytes
-from attncompress.settings import load_settings
-from attncompress.store import open_store
-from attncompress.store.plans import Plans
+from attncompress.recall.source import expander
 
 
 @with_settings(*STORE_SETTINGS)
@@ -22,15 +19,9 @@ def command(
     *,
     settings: dict[str, Any],
 ) -> None:
-    """Print the original text of a cut output."""
     start, end = parse_lines(lines)
     # Agents ask for lines or a pattern. Without either, a person or a script wants the whole text.
     paged = bool(lines or pattern) and not everything
-    if url:
-        from attncompress.recall.remote import expand_from
-
-        text = expand_from(url, id, start, end, pattern=pattern, paged=paged)
-    else:
-        original = Plans(open_store(load_settings(**settings))).original("", id)
-        text = readable(excerpt(original, start, end, pattern, paged))
+    with expander(url, settings) as expand:
+        text = expand(id, start, end, pattern=pattern, paged=paged)
     sys.stdout.buffer.write(to_bytes(text))

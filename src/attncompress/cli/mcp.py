@@ -1,17 +1,13 @@
-import asyncio
+import sys
 from functools import partial
 from typing import Any
 
 from attncompress.cli.options import STORE_SETTINGS, ServerUrl, with_settings
-from attncompress.compressor import Compressor
-from attncompress.recall.remote import expand_from
+from attncompress.recall.mcp_server import serve
+from attncompress.recall.source import expander
 
 
 @with_settings(*STORE_SETTINGS)
 def command(url: ServerUrl = None, *, settings: dict[str, Any]) -> None:
-    """Serve the read-only `expand` tool to an MCP client, on standard input and output."""
-    from attncompress.recall.mcp_server import serve
-
-    # Whatever method the user has set, recall needs only the store.
-    with Compressor(**settings, method="original") as compressor:
-        asyncio.run(serve(partial(expand_from, url) if url else compressor.expand))
+    with expander(url, settings) as expand:
+        serve(expand, sys.stdin.buffer, partial(print, flush=True))

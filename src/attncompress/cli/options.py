@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from attncompress.settings import Settings
+from attncompress.settings import FIELDS
 
 STORE_SETTINGS = ("store",)
 
@@ -20,9 +20,9 @@ ServerUrl = Annotated[
 def with_settings(*names: str, without: tuple[str, ...] = ()) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """The command's `settings` parameter receives the flags that were given, as keywords for `Compressor`.
 
-    With no names, every setting gets a flag. Values stay text: `Settings` alone parses and checks them.
+    With no names, every setting gets a flag. Values stay text: `load_settings` alone parses and checks them.
     """
-    chosen = [name for name in names or Settings.model_fields if name not in without]
+    chosen = [name for name in names or FIELDS if name not in without]
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         @functools.wraps(command)
@@ -42,9 +42,11 @@ def with_settings(*names: str, without: tuple[str, ...] = ()) -> Callable[[Calla
 
 
 def _flag(name: str) -> inspect.Parameter:
-    field = Settings.model_fields[name]
+    field = FIELDS[name]
     default = str(field.default).lower() if isinstance(field.default, str | int | float) else False
-    option = typer.Option(help=field.description, show_default=default, metavar="VALUE", rich_help_panel="Settings")
+    option = typer.Option(
+        help=field.metadata["help"], show_default=default, metavar="VALUE", rich_help_panel="Settings"
+    )
     return inspect.Parameter(
         name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[str | None, option]
     )

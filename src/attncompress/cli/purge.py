@@ -7,5 +7,4 @@ from attncompress.store import open_store
 
 @with_settings(*STORE_SETTINGS)
 def command(*, settings: dict[str, Any]) -> None:
-    """Delete every stored output, decision and count."""
     print(f"Deleted {open_store(load_settings(**settings)).purge()} conversations.")

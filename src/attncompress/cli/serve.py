@@ -12,6 +12,7 @@ import typer
 from attncompress.cli.options import with_settings
 from attncompress.clients.recipes import recipes
 from attncompress.compressor import Compressor
+from attncompress.engine.availability import require_extra
 from attncompress.proxy import ProxyConfig, proxy_settings, running
 from attncompress.proxy.upstream import upstream_of
 from attncompress.settings import Settings, load_settings
@@ -47,7 +48,6 @@ def command(
     *,
     settings: dict[str, Any],
 ) -> None:
-    """Run a proxy that compresses requests to OpenAI and Anthropic APIs. Here deadline is 0 and recall is tool."""
     config = ProxyConfig(
         upstream=upstream,
         anthropic_upstream=anthropic_upstream,
@@ -61,7 +61,8 @@ def command(
     )
     logging.basicConfig(format="%(asctime)s %(message)s")
     settings = proxy_settings(**settings)
-    ready = partial(_announce, config=config, settings=load_settings(**settings))
+    require_extra(chosen := load_settings(**settings))
+    ready = partial(_announce, config=config, settings=chosen)
     if replicas:
         from attncompress.fleet import serve_replicas
 

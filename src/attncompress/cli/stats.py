@@ -21,7 +21,6 @@ def command(
     *,
     settings: dict[str, Any],
 ) -> None:
-    """Show what the proxy sent and saved, by day and by conversation."""
     summary = Summary(open_store(load_settings(**settings)).tallies(None))
     if as_json:
         print(json.dumps(vars(summary), indent=2))

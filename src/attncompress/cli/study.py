@@ -1,5 +1,5 @@
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Annotated, Any
 
 import typer
@@ -8,6 +8,7 @@ from attncompress.cli import benching
 from attncompress.cli.destination import check_destination
 from attncompress.cli.options import with_settings
 from attncompress.cli.terminal import progress_bar
+from attncompress.engine.availability import require_extra
 from attncompress.errors import FormatError, SettingsError
 from attncompress.lab.bench.agreement import agreement
 from attncompress.lab.bench.corpus import load_runs
@@ -45,7 +46,6 @@ def command(
     *,
     settings: dict[str, Any],
 ) -> None:
-    """Repeat one of the paper's ablations, sweeps or comparisons of scoring models on recorded runs."""
     if study not in _NAMES:
         raise SettingsError(f"unknown study {study!r}; the studies are {', '.join(_NAMES)}")
     if plot and study == "agreement":
@@ -54,6 +54,7 @@ def command(
         check_plot(plot)
         check_destination(plot, paths)
     variants = [Variant.parse(method, settings) for method in STUDIES.get(study, ["paper"])]
+    require_extra(variants[0].settings)
     suite = Suite(DiskCache(cache or default_folder(), fresh), wide=not fresh)
     logs = load_runs(paths, model, benching.skipped)
     if study == "agreement":
@@ -63,7 +64,7 @@ def command(
 
 
 def _agreement(suite: Suite, logs: list[Log], first: Settings, against: str, *, as_json: bool, markdown: bool) -> None:
-    readers = suite.reader(first), suite.reader(first.model_copy(update={"scoring_model": against}))
+    readers = suite.reader(first), suite.reader(replace(first, scoring_model=against))
     rows = {}
     with progress_bar() as bar:
         for log in bar.track(logs, description="Reading"):

@@ -21,5 +21,4 @@ def command(
     *,
     settings: dict[str, Any],
 ) -> None:
-    """Run a coding agent with compression and recall. Options go before its name. Here deadline is 0."""
     raise typer.Exit(wrap(client, args or (), settings, upstream))

@@ -7,8 +7,6 @@ from pathlib import Path
 from threading import Timer
 from typing import IO
 
-import httpx
-
 from attncompress.clients.launch import CannotWrap, Launch
 
 PATIENCE_SECONDS = 60
@@ -34,5 +32,5 @@ def client_server(launch: Launch, *args: str, cwd: Path | None = None, **env: st
             finally:
                 patience.cancel()
                 server.terminate()
-    except (OSError, ValueError, LookupError, StopIteration, httpx.HTTPError):
+    except (OSError, ValueError, LookupError, StopIteration):
         raise CannotWrap(f"`{Path(launch.program).name} {args[0]}` did not tell which server it uses") from None

@@ -2,7 +2,6 @@
 
 import json
 import tomllib
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +21,7 @@ from attncompress.clients.launch import (
 )
 from attncompress.clients.network import adopt_network_proxy
 from attncompress.clients.resume import repeated
-from attncompress.proxy.access import TOKEN_HEADER
+from attncompress.proxy.config import TOKEN_HEADER
 from attncompress.recall import tool
 
 API_URL = "https://api.openai.com/v1"
@@ -125,6 +124,8 @@ def _base_url(launch: Launch, config: dict[str, Any], services: Services) -> tup
 
 def read_login(launch: Launch) -> dict[str, Any]:
     """It may be in the system's keyring, and only OpenAI knows where a workspace is served, so Codex is asked."""
+    from importlib.metadata import version  # Other clients should not wait for it.
+
     client = {"name": "attncompress", "version": version("attncompress")}
     with client_server(launch, "app-server") as (questions, answers):
         for method, params in (("initialize", {"clientInfo": client}), ("account/read", {})):

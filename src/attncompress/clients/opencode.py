@@ -8,9 +8,6 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-import httpx
-import json5
-
 from attncompress.clients.client_server import client_server
 from attncompress.clients.launch import (
     MCP_COMMAND,
@@ -45,6 +42,8 @@ _OTHER_COMMANDS = {*CHORES, "acp", "agent", "attach", "github", "pr", "serve", "
 
 
 def prepare(launch: Launch, services: Services) -> None:
+    import json5  # Other clients should not wait for it.
+
     own = parse_config(launch.env.get(CONTENT, ""), json5.loads, CONTENT)
     overrides = {provider["id"]: _redirect(provider, launch, services) for provider in connected_providers(launch)}
     ours: dict[str, Any] = {"provider": {name: override for name, override in overrides.items() if override}}
@@ -67,12 +66,17 @@ def resume(launch: Launch, session: str | None) -> list[str]:
 
 def connected_providers(launch: Launch) -> list[dict[str, Any]]:
     """Its catalogue, files, logins and plugins all set base URLs, so OpenCode's own server is asked for the outcome."""
+    import httpx  # Other clients should not wait for it.
+
     args = ["serve", "--hostname=127.0.0.1", "--port=0", "--mdns=false", *(["--pure"] if launch.has("--pure") else [])]
     user, password = "attncompress", secrets.token_urlsafe()
     login = {"OPENCODE_SERVER_USERNAME": user, "OPENCODE_SERVER_PASSWORD": password}
     with client_server(launch, *args, cwd=_project(launch), **login) as (_, output):
         origin = next(found[1] for line in output if (found := _LISTENING.search(line)))
-        reply = httpx.get(f"{origin}/config/providers", auth=(user, password), timeout=None, trust_env=False)
+        try:
+            reply = httpx.get(f"{origin}/config/providers", auth=(user, password), timeout=None, trust_env=False)
+        except httpx.HTTPError as error:
+            raise ConnectionError from error
         return list(reply.json()["providers"])
 
 

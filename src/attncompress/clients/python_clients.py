@@ -5,8 +5,6 @@ import subprocess
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from attncompress.clients.launch import CannotWrap, Launch, read_variables
 from attncompress.clients.network import adopt_network_proxy
 from attncompress.settings import RecallKind
@@ -42,6 +40,8 @@ def variables(launch: Launch, package: Path, *files: Path) -> dict[str, str]:
 
 
 def parse_yaml(text: str) -> Any:
+    import yaml  # Other clients should not wait for it.
+
     try:
         return yaml.safe_load(text) or {}
     except yaml.YAMLError as error:

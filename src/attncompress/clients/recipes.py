@@ -7,8 +7,7 @@ from typing import Any
 
 from attncompress.clients import codex
 from attncompress.clients.launch import MCP_COMMAND, MCP_START_SECONDS
-from attncompress.proxy.access import TOKEN_HEADER
-from attncompress.proxy.config import ProxyConfig
+from attncompress.proxy.config import TOKEN_HEADER, ProxyConfig
 from attncompress.recall import tool
 from attncompress.settings import Settings
 from attncompress.store import REDIS_SCHEMES

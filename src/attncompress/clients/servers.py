@@ -1,24 +1,32 @@
 """The servers that run beside a client: a proxy for each upstream, and the write guard."""
 
 import json
+import os
 import secrets
+import socket
 from collections.abc import Mapping
-from contextlib import ExitStack
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from attncompress.clients.launch import CannotWrap
 from attncompress.clients.resume import session_in
 from attncompress.clients.write_guard import WriteGuard
-from attncompress.compressor import Compressor
 from attncompress.errors import SettingsError
-from attncompress.proxy import ProxyConfig, RunningProxy, running
-from attncompress.proxy.config import holds_key
-from attncompress.result import Result
-from attncompress.settings import RecallKind
+from attncompress.proxy.config import ProxyConfig, holds_key
+from attncompress.proxy.listening import listen, origin_of
+from attncompress.settings import RecallKind, load_settings
 from attncompress.stats.counts import Counts
+
+if TYPE_CHECKING:
+    from attncompress.compressor import Compressor
+    from attncompress.proxy import RunningProxy
+    from attncompress.result import Result
+
+_NETWORK_VARIABLES = {"HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "SSL_CERT_FILE"}
 
 
 class Servers(ExitStack):
@@ -31,7 +39,11 @@ class Servers(ExitStack):
         self.upstream = ProxyConfig(upstream, view_token=self._token).upstream
         self._settings = settings
         self._compressor: Compressor | None = None
-        self._proxies: dict[str, RunningProxy] = {}
+        self._origins: dict[str, str] = {}
+        self._proxies: list[Future[RunningProxy]] = []
+        self._running = self.enter_context(ExitStack())
+        # Entered later, so that it has finished before anything is stopped.
+        self._starter = self.enter_context(ThreadPoolExecutor(1, "start"))
         self._guard = WriteGuard()
         self.session: str | None = None
         """The client's name for its latest conversation."""
@@ -52,7 +64,7 @@ class Servers(ExitStack):
             config = ProxyConfig(upstream, view_token=self._token, private=True)
         except (ValueError, SettingsError):
             raise CannotWrap("its base URL is not an http:// or https:// URL") from None
-        ours = urlsplit(self._proxy(config, recall).url).netloc + ("" if apart else f"/t/{self._token}")
+        ours = urlsplit(self._origin(config, recall)).netloc + ("" if apart else f"/t/{self._token}")
         if not (self.upstream or hidden):
             return given._replace(scheme="http", netloc=login + at + ours).geturl()
         if urlsplit(upstream).path.strip("/"):
@@ -61,25 +73,43 @@ class Servers(ExitStack):
 
     def write_guard(self) -> str:
         server = self.enter_context(_HookServer(self._guard))
-        Thread(target=server.serve_forever, args=(0.1,), name="write guard", daemon=True).start()
-        self.callback(server.shutdown)
+        Thread(target=server.serve, name="write guard", daemon=True).start()
+        self.callback(server.stop)
         return f"http://127.0.0.1:{server.server_port}{server.secret_path}"
 
     def totals(self) -> Counts:
         totals = Counts()
-        for proxy in self._proxies.values():
-            totals.add(proxy.ledger.totals())
+        for proxy in self._proxies:
+            totals.add(proxy.result().ledger.totals())
         return totals
 
-    def _proxy(self, config: ProxyConfig, recall: RecallKind) -> RunningProxy:
-        if self._compressor is None:
-            settings: dict[str, Any] = {**self._settings, "recall": recall}
-            self._compressor = self.enter_context(Compressor(**settings))
-        if (key := str(config.upstream)) not in self._proxies:
-            self._proxies[key] = self.enter_context(running(self._compressor, config, observe=self._observe))
-        return self._proxies[key]
+    def _origin(self, config: ProxyConfig, recall: RecallKind) -> str:
+        """The socket listens at once, and the proxy behind it loads while the client starts."""
+        if (key := str(config.upstream)) not in self._origins:
+            listener = listen(config.host, 0)
+            self._origins[key] = origin_of(listener)
+            self._proxies.append(proxy := self._starter.submit(self._start, config, recall, listener))
+            # What the user may have set wrongly is reported before the client takes the terminal.
+            chosen = load_settings(**self._settings)
+            is_plain = chosen.method == "auto" and chosen.scoring_model in ("auto", "none")
+            if not is_plain or _NETWORK_VARIABLES & {name.upper() for name in os.environ}:
+                proxy.result()
+        return self._origins[key]
 
-    def _observe(self, headers: Mapping[str, str], body: Mapping[str, Any], result: Result) -> None:
+    def _start(self, config: ProxyConfig, recall: RecallKind, listener: socket.socket) -> "RunningProxy":
+        with ExitStack() as on_failure:
+            on_failure.enter_context(listener)  # Left open, it would keep the client waiting.
+            from attncompress.compressor import Compressor
+            from attncompress.proxy.server import running
+
+            if self._compressor is None:
+                settings: dict[str, Any] = {**self._settings, "recall": recall}
+                self._compressor = self._running.enter_context(Compressor(**settings))
+            proxy = self._running.enter_context(running(self._compressor, config, listener, observe=self._observe))
+            on_failure.pop_all()
+        return proxy
+
+    def _observe(self, headers: Mapping[str, str], body: Mapping[str, Any], result: "Result") -> None:
         self._guard.observe(headers, body, result)
         self.session = session_in(headers) or self.session
 
@@ -90,6 +120,17 @@ class _HookServer(ThreadingHTTPServer):
         self.guard = guard
         # Any local user can reach loopback, and a refusal tells something about the user's files.
         self.secret_path = f"/{secrets.token_urlsafe()}"
+        self._stopped = False
+
+    def serve(self) -> None:
+        """`serve_forever` would notice a stop only at its next poll."""
+        with suppress(ValueError, OSError):  # The socket has been closed.
+            while not self._stopped:
+                self.handle_request()
+
+    def stop(self) -> None:
+        self._stopped = True
+        socket.create_connection(("127.0.0.1", self.server_port)).close()
 
 
 class _HookHandler(BaseHTTPRequestHandler):

@@ -19,7 +19,7 @@ from attncompress.clients.resume import advice
 from attncompress.clients.servers import Servers
 from attncompress.clients.table import CLIENTS, client_for
 from attncompress.errors import AttnCompressError
-from attncompress.proxy import proxy_settings, uncut
+from attncompress.proxy import proxy_settings
 from attncompress.settings import load_settings
 from attncompress.stats.counts import Counts
 from attncompress.store import REDIS_SCHEMES, open_store
@@ -104,7 +104,7 @@ class _FirstWarnings(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         # That one comes late, and sums up the others.
-        has_room = len(self.lines) < MOST_WARNINGS or record.name == uncut.log.name
+        has_room = len(self.lines) < MOST_WARNINGS or record.name == "attncompress.proxy.uncut"
         if has_room and (line := " ".join(record.getMessage().split())) not in self.lines:
             self.lines.append(line)
 

@@ -5,17 +5,18 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from threading import Lock
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cachetools import LRUCache
 
-from attncompress import formats
 from attncompress.clients.launch import table
 from attncompress.cuts.render import GAP, NOTICE, Cut
 from attncompress.history.calls import command_in, same_file
 from attncompress.history.turns import Call, Output
 from attncompress.recall import tool
-from attncompress.result import Result
+
+if TYPE_CHECKING:
+    from attncompress.result import Result
 
 SHELLS = ("Bash", "PowerShell")
 GUARDED_TOOLS = ("Write", "Edit", "MultiEdit", "NotebookEdit", *SHELLS)
@@ -46,7 +47,7 @@ class WriteGuard:
         self._views: LRUCache[tuple[str | None, str | None], _View] = LRUCache(RECENT_AGENTS)
         self._lock = Lock()
 
-    def observe(self, headers: Mapping[str, str], body: Mapping[str, Any], result: Result) -> None:
+    def observe(self, headers: Mapping[str, str], body: Mapping[str, Any], result: "Result") -> None:
         # Requests for a title or a safety check share the agent's session, but have none of its tools.
         if _tool_names(body) & set(GUARDED_TOOLS):
             agent = headers.get("x-claude-code-session-id"), headers.get("x-claude-code-agent-id")
@@ -107,6 +108,8 @@ def _advice(view: _View, which: str) -> str:
 
 def _partial_view(path: Path, folder: Path, on_disk: str, view: _View) -> Output | None:
     """A cut read that hides lines of this file. They count as seen if the request shows them anywhere else."""
+    from attncompress import formats  # The client starts before this is loaded.
+
     history = formats.parse(view.body, "anthropic").history
     cuts = {cut.slot: cut.text for cut in view.cuts}
     reads = [output for output in history.outputs if output.slot in cuts and _reads(output.call, path, folder)]

@@ -22,6 +22,7 @@ from types import SimpleNamespace
 from typing import IO, Any, cast
 
 from attncompress.engine import LocalReader
+from attncompress.engine.availability import require_extra
 from attncompress.errors import AttnCompressError, ModelError
 from attncompress.reading import ModelInfo, Offsets, Prompt, Reading
 from attncompress.settings import Settings
@@ -37,8 +38,9 @@ class ChildReader:
     """The child starts on first use, and ends with `close`, this object or this process."""
 
     def __init__(self, settings: Settings) -> None:
+        require_extra(settings)
         # The child needs no other setting, and some may hold a password.
-        self._settings = Settings.model_construct(
+        self._settings = Settings(
             **settings.model_dump(include={"scoring_model", "device", "scoring_context", "kv_budget_mb", "reuse"})
         )
         self._child: subprocess.Popen[bytes] | None = None

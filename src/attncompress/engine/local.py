@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from threading import Lock
 from typing import TYPE_CHECKING
 
+from attncompress.engine.availability import require_extra
 from attncompress.errors import ModelError, SettingsError
 from attncompress.reading import Counters, ModelInfo, Offsets, Passage, Prompt, Reading
 from attncompress.settings import Settings
@@ -19,6 +20,7 @@ class LocalReader:
     def __init__(self, settings: Settings) -> None:
         if settings.scoring_model == "none":
             raise SettingsError(f"method {settings.method} needs a scoring model: set scoring_model to auto or a name")
+        require_extra(settings)
         self._settings = settings
         self._engine: Engine | None = None
         self._failure: tuple[float, str] | None = None

@@ -5,6 +5,7 @@ from typing import Any
 
 from ray import serve
 
+from attncompress.engine.availability import require_extra, uses_model
 from attncompress.errors import SettingsError
 from attncompress.fleet.front import ProxyReplica
 from attncompress.fleet.queue import MOST_WAITING
@@ -15,7 +16,6 @@ from attncompress.store import REDIS_SCHEMES
 
 APP_NAME = "attncompress"
 
-_METHODS_WITH_A_MODEL = ("auto", "paper", "random")
 _EVERY_REPLICA: dict[str, Any] = {"health_check_period_s": 2, "max_constructor_retry_count": 2}
 
 _PROXY = serve.deployment(
@@ -45,8 +45,8 @@ def application(
     settings: dict[str, Any], config: ProxyConfig, proxy_options: dict[str, Any], scorer_options: dict[str, Any]
 ) -> serve.Application:
     chosen = load_settings(**settings)
-    reads = chosen.scoring_model != "none" and chosen.method in _METHODS_WITH_A_MODEL
-    scorer = _SCORER.options(**scorer_options).bind(settings) if reads else None
+    require_extra(chosen)
+    scorer = _SCORER.options(**scorer_options).bind(settings) if uses_model(chosen) else None
     app: serve.Application = _PROXY.options(**proxy_options).bind(settings, config, scorer)
     return app
 

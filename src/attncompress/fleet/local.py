@@ -20,7 +20,8 @@ from attncompress.compressor import Compressor
 from attncompress.errors import AttnCompressError
 from attncompress.fleet.app import APP_NAME, application
 from attncompress.proxy import ProxyConfig
-from attncompress.proxy.server import KEEP_ALIVE_SECONDS, SHUTDOWN_SECONDS, listen
+from attncompress.proxy.listening import listen
+from attncompress.proxy.server import KEEP_ALIVE_SECONDS, SHUTDOWN_SECONDS
 
 OBJECT_STORE_BYTES = 2**30
 

@@ -23,9 +23,10 @@ _lock = Lock()
 
 def shared_compressor(**settings: Any) -> Compressor:
     """Frameworks build and copy their plug-ins freely, and each new compressor would load a scoring model."""
-    if "deadline" not in load_settings(**settings).model_fields_set:
+    if "deadline" not in load_settings(**settings).given:
         settings["deadline"] = 0  # As in the proxy, no request waits for the model, which reads in the background.
-    key = load_settings(**settings).model_dump_json(exclude_unset=True)
+    chosen = load_settings(**settings)
+    key = chosen.model_dump_json(chosen.given)
     with _lock:
         if key not in _compressors:
             _compressors[key] = Compressor(**settings)
@@ -42,7 +43,7 @@ class Adapter:
             raise SettingsError(f"give either a compressor or settings such as {min(settings)!r}, not both")
         self.compressor = compressor or shared_compressor(**settings)
         chosen = self.compressor.settings
-        self.recall = chosen.recall if "recall" in chosen.model_fields_set else recall
+        self.recall = chosen.recall if "recall" in chosen.given else recall
         self.owner = owner
         self.fallbacks = 0
         """Requests on which compression failed."""

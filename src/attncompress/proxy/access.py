@@ -10,9 +10,8 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from attncompress.history.text import digest, to_bytes
 from attncompress.proxy.apis import Refusal
-from attncompress.proxy.config import ProxyConfig, as_address, is_loopback
+from attncompress.proxy.config import TOKEN_HEADER, ProxyConfig, as_address, is_loopback
 
-TOKEN_HEADER = "x-attncompress-token"
 PROJECT_HEADER = "openai-project"
 """Codex's built-in provider takes no header of ours, but fills this one from a variable: `TOKEN` or `TOKEN PROJECT`."""
 _HOW = f"put /t/TOKEN at the start of the path, or send the header {TOKEN_HEADER}"

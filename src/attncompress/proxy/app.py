@@ -18,7 +18,6 @@ from attncompress.proxy.access import Gate
 from attncompress.proxy.apis import Refusal
 from attncompress.proxy.config import ProxyConfig
 from attncompress.proxy.ledger import Ledger
-from attncompress.proxy.page import page
 from attncompress.proxy.relay import Observer, Relay
 from attncompress.proxy.rewrite import Rewriter
 from attncompress.proxy.service import Service
@@ -43,8 +42,13 @@ def create_app(
         await upstream.close()
         await run_sync(ledger.flush)
 
+    def page(request: Request) -> Response:
+        from attncompress.proxy.page import page  # Few runs need jinja2.
+
+        return page(request, compressor)
+
     routes = [
-        Route("/", lambda request: page(request, compressor)),
+        Route("/", page),
         Route("/health", _health),
         Route("/metrics", lambda _: Response(ledger.metrics(), media_type=CONTENT_TYPE_LATEST)),
         Route("/v1/compress", service.compress, methods=["POST"]),

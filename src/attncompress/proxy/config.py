@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
-import httpx
-
 from attncompress.errors import SettingsError
 from attncompress.settings import load_settings
+
+TOKEN_HEADER = "x-attncompress-token"
 
 _TOKEN = re.compile(r"[A-Za-z0-9._~-]{16,256}")
 _PLAIN_PARAMETERS = ("api-version", "version", "beta")
@@ -66,7 +66,7 @@ class ProxyConfig:
 
 def proxy_settings(**given: Any) -> dict[str, Any]:
     """Keywords for a proxy's `Compressor`: unless told otherwise, it waits for no model and looks for our tool."""
-    chosen = load_settings(**given).model_fields_set
+    chosen = load_settings(**given).given
     return {**{name: value for name, value in {"deadline": 0, "recall": "tool"}.items() if name not in chosen}, **given}
 
 
@@ -93,8 +93,11 @@ def _check_upstream(text: str) -> None:
     # The URL may hold a key, so the message does not repeat it.
     problem = SettingsError("the upstream must be an http:// or https:// URL, such as https://openrouter.ai/api/v1")
     try:
-        url = httpx.URL(text)
-    except httpx.InvalidURL:
+        url = urlsplit(text)
+        _ = url.port, (url.hostname or "").encode("idna")
+        if re.fullmatch(r"\d+(\.\d+){3}", url.hostname or ""):
+            ipaddress.ip_address(url.hostname or "")
+    except ValueError:
         raise problem from None
-    if url.scheme not in ("http", "https") or not url.host or not 0 <= (url.port or 0) < 2**16:
+    if url.scheme not in ("http", "https") or not url.hostname or not text.isprintable() or text[0] == " ":
         raise problem

@@ -16,6 +16,7 @@ from prometheus_client.registry import Collector
 from attncompress.billing.prices import prices_for
 from attncompress.compressor import Compressor
 from attncompress.cuts.render import GAP
+from attncompress.engine.availability import uses_model
 from attncompress.errors import StoreError
 from attncompress.proxy.replies import ReplyReader
 from attncompress.proxy.rewrite import Job
@@ -32,6 +33,7 @@ log = logging.getLogger(__name__)
 class Ledger(Collector):
     def __init__(self, compressor: Compressor) -> None:
         self._compressor = compressor
+        self._uses_model = uses_model(compressor.settings)
         self.uncut = UncutWatch(compressor.settings)
         self._totals = Counts()
         self._unsaved: dict[tuple[str, str, str], Counts] = defaultdict(Counts)
@@ -90,7 +92,7 @@ class Ledger(Collector):
     def _compression(self, result: Result, reply: ReplyReader | None) -> dict[str, float]:
         stats, request = result.stats, result.request
         names = ["raw_tokens", "sent_tokens", "rewritten_tokens"]
-        if self._compressor.settings.scoring_model != "none":
+        if stats.model_tokens or stats.unread_tokens or self._uses_model:
             names += ["scored_tokens", "unread_tokens"]
         counts: dict[str, float] = {name: getattr(stats, name) for name in names}
         counts.update(edits=int(stats.edited), over_context=int(bool(stats.over_context)))

@@ -5,17 +5,17 @@ import logging
 import socket
 import threading
 from collections.abc import Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-import httpx
 import uvicorn
 
 from attncompress.compressor import Compressor
-from attncompress.errors import SettingsError
 from attncompress.proxy.app import create_app
-from attncompress.proxy.config import ProxyConfig, is_loopback
+from attncompress.proxy.config import ProxyConfig
 from attncompress.proxy.ledger import Ledger
+from attncompress.proxy.listening import listen, origin_of, refuse_loop
 from attncompress.proxy.relay import Observer
 
 SHUTDOWN_SECONDS = 5
@@ -32,13 +32,17 @@ class RunningProxy:
 
 @contextmanager
 def running(
-    compressor: Compressor, config: ProxyConfig | None = None, port: int = 0, *, observe: Observer | None = None
+    compressor: Compressor,
+    config: ProxyConfig | None = None,
+    port: int | socket.socket = 0,
+    *,
+    observe: Observer | None = None,
 ) -> Iterator[RunningProxy]:
-    """Serve from a thread, by default on a free port. Signals and logging are left to the caller."""
+    """Serve from a thread, on a listening socket or a port (0: a free one). Signals and logging are left to the caller."""
     config = config or ProxyConfig()
     app = create_app(compressor, config, observe=observe)
     logging.getLogger("uvicorn.error").addFilter(_is_not_cancellation)
-    server = uvicorn.Server(
+    server = _Server(
         uvicorn.Config(
             app,
             http="h11",  # The same behaviour whether or not httptools is installed.
@@ -53,35 +57,37 @@ def running(
             timeout_graceful_shutdown=SHUTDOWN_SECONDS,
         )
     )
-    with listen(config.host, port) as listener:
-        host, port = listener.getsockname()[:2]
-        _refuse_loop(config, port)
+    with listen(config.host, port) if isinstance(port, int) else port as listener:
+        refuse_loop(config, listener.getsockname()[1])
         # Its workers are daemons too, so a compression that hangs cannot keep the program from ending.
         thread = threading.Thread(target=server.run, args=([listener],), name="proxy", daemon=True)
         thread.start()
         try:
-            yield RunningProxy(f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}", app.state.ledger)
+            yield RunningProxy(origin_of(listener), app.state.ledger)
         finally:
-            server.should_exit = True
+            server.stop.set_result(None)
             thread.join()
 
 
-def listen(host: str, port: int) -> socket.socket:
-    try:
-        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
-    except OSError as error:
-        raise SettingsError(f"cannot listen on {host} port {port}: {error.strerror}") from None
-    # Connections inherit this. Without it, small writes wait 40 ms for an acknowledgement.
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener
+class _Server(uvicorn.Server):
+    """Stops when told. Uvicorn's own polls, and then sleeps even if no connection is open."""
+
+    def __init__(self, config: uvicorn.Config) -> None:
+        super().__init__(config)
+        self.stop: Future[None] = Future()
+
+    async def main_loop(self) -> None:
+        await asyncio.wrap_future(self.stop)
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        if self.server_state.connections or self.server_state.tasks:
+            await super().shutdown(sockets)
+            return
+        for server in self.servers:
+            server.close()
+        await self.lifespan.shutdown()
 
 
 def _is_not_cancellation(record: logging.LogRecord) -> bool:
     """Stopping cancels the replies that are still open. That is no fault, and needs no traceback."""
     return not (record.exc_info and isinstance(record.exc_info[1], asyncio.CancelledError))
-
-
-def _refuse_loop(config: ProxyConfig, port: int) -> None:
-    urls = map(httpx.URL, config.upstreams)
-    if any((url.host == config.host or is_loopback(url.host)) and url.port == port for url in urls):
-        raise SettingsError(f"the upstream is this proxy itself, on port {port}; give the provider's URL")

@@ -1,13 +1,15 @@
-"""The `expand` tool as an MCP server."""
+"""The `expand` tool as an MCP server: JSON-RPC, one message a line.
 
+A client's first request waits for this server, and the official SDK takes several times as long to import as we do.
+"""
+
+import json
+from collections.abc import Callable, Iterable
 from typing import Any
-
-from mcp.server.lowlevel import Server
-from mcp.server.stdio import stdio_server
-from mcp.types import CallToolRequestParams, CallToolResult, ListToolsResult, Tool
 
 from attncompress.recall import tool
 
+_VERSIONS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
 _DECLARATION = {
     "name": tool.NAME,
     "description": tool.DESCRIPTION,
@@ -19,35 +21,44 @@ _DECLARATION = {
 }
 
 
-async def serve(expand: tool.Expand) -> None:
-    """On standard input and output, until the client closes them."""
-    server = _server(expand)
-    async with stdio_server() as (reading, writing):
-        await server.run(reading, writing, server.create_initialization_options())
+def serve(expand: tool.Expand, lines: Iterable[bytes], send: Callable[[str], None]) -> None:
+    """Until the client closes its end."""
+    for line in filter(bytes.strip, lines):
+        try:
+            message = json.loads(line)
+        except (ValueError, RecursionError):
+            message = None
+        if not isinstance(message, dict):
+            send(json.dumps({"jsonrpc": "2.0", "id": None, **_error(-32700, "Not a JSON object")}))
+        elif "id" in message and "method" in message:  # The others are notifications, and need no reply.
+            reply = _reply(expand, message["method"], message.get("params") or {})
+            send(json.dumps({"jsonrpc": "2.0", "id": message["id"], **reply}))
 
 
-def _server(expand: tool.Expand) -> Server[Any]:
-    """The SDK's high-level server also announces resources, for which clients add three more tools to every request."""
+def _reply(expand: tool.Expand, method: str, params: Any) -> dict[str, Any]:
+    if not isinstance(params, dict) or not isinstance(arguments := params.get("arguments") or {}, dict):
+        return _error(-32602, "Invalid params")
+    match method:
+        case "initialize":
+            version = asked if (asked := params.get("protocolVersion")) in _VERSIONS else _VERSIONS[-1]
+            # No resources: for them, clients would add three more tools to every request.
+            about = {"capabilities": {"tools": {}}, "serverInfo": {"name": tool.SERVER, "version": "1"}}
+            return {"result": {"protocolVersion": version, **about}}
+        case "ping":
+            return {"result": {}}
+        case "tools/list":
+            return {"result": {"tools": [_DECLARATION]}}
+        case "tools/call":
+            if (name := params.get("name")) == tool.NAME:
+                text, failed = tool.answer(expand, arguments)
+            else:
+                text, failed = f"There is no tool {name!r}; the only one is {tool.NAME}.", True
+            # A client that truncates output can leave half a surrogate pair, which strict parsers refuse.
+            content = {"type": "text", "text": text.encode(errors="replace").decode()}
+            return {"result": {"content": [content], "isError": failed}}
+    # On this answer to `server/discover`, a newer client goes on with `initialize`.
+    return _error(-32601, "Method not found")
 
-    async def list_tools(*_: object) -> ListToolsResult:
-        return ListToolsResult(tools=[Tool.model_validate(_DECLARATION)])
 
-    async def call_tool(name: str, arguments: dict[str, Any] | None) -> CallToolResult:
-        if name == tool.NAME:
-            text, failed = tool.answer(expand, arguments or {})
-        else:
-            text, failed = f"There is no tool {name!r}; the only one is {tool.NAME}.", True
-        # A client that truncates output can leave half a surrogate pair, which the SDK cannot send.
-        content = {"type": "text", "text": text.encode(errors="replace").decode()}
-        return CallToolResult.model_validate({"content": [content], "isError": failed})
-
-    async def on_call_tool(_: object, params: CallToolRequestParams) -> CallToolResult:
-        return await call_tool(params.name, params.arguments)
-
-    if not hasattr(Server, "call_tool"):
-        return Server(tool.SERVER, on_list_tools=list_tools, on_call_tool=on_call_tool)
-    # mcp 1, which OpenHands holds an environment to, registers by decorator.
-    server: Any = Server(tool.SERVER)
-    server.list_tools()(list_tools)
-    server.call_tool(validate_input=False)(call_tool)
-    return server  # type: ignore[no-any-return]
+def _error(code: int, message: str) -> dict[str, Any]:
+    return {"error": {"code": code, "message": message}}

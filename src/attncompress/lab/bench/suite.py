@@ -13,6 +13,7 @@ from pydantic import TypeAdapter, ValidationError
 
 import attncompress
 from attncompress.engine import LocalReader
+from attncompress.engine.availability import uses_model
 from attncompress.history.text import digest
 from attncompress.lab.bench.disk_cache import DiskCache
 from attncompress.lab.bench.measure import Measurement, measure
@@ -68,7 +69,8 @@ class Suite:
 
     def _jobs(self, index: int, log: Log, variants: Sequence[Variant]) -> list[_Job]:
         run = digest(_code_version(), json.dumps(vars(log) | {"name": ""}), str(self._wide))
-        names = (f"run-{digest(run, variant.settings.model_dump_json(exclude={'store'}))}.json" for variant in variants)
+        keys = ((one.settings.model_dump_json(exclude={"store"}), str(uses_model(one.settings))) for one in variants)
+        names = (f"run-{digest(run, *key)}.json" for key in keys)
         return [_Job(index, position, variants[position].settings, name) for position, name in enumerate(names)]
 
     def _kept(self, name: str) -> Measurement | None:
@@ -80,7 +82,7 @@ class Suite:
     def _with_model(self, log: Log, job: _Job, advance: Callable[[float], None]) -> Measurement:
         run = Run.of(log)
         step = 1 / len(run.history.turns)
-        reader = self.reader(job.settings) if _reads(job.settings) else None
+        reader = self.reader(job.settings) if uses_model(job.settings) else None
         found = measure(run, log.model, job.settings, reader, lambda: advance(step))
         self._disk.put(job.name, _MEASUREMENT.dump_json(found))
         return found
@@ -118,12 +120,8 @@ def _measure_batch(log: Log, jobs: list[_Job], disk: DiskCache) -> dict[str, Mea
     return found
 
 
-def _reads(settings: Settings) -> bool:
-    return settings.method in ("auto", "paper") and settings.scoring_model != "none"
-
-
 def _loads_model(settings: Settings) -> bool:
-    return _reads(settings) or settings.method == "lingua"
+    return uses_model(settings) or settings.method == "lingua"
 
 
 @cache

@@ -1,5 +1,6 @@
 """The arms of the experiment: for each method, a ready compressor and its prices."""
 
+import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -8,7 +9,7 @@ from uuid import uuid4
 
 from attncompress.billing.prices import Prices, prices_for
 from attncompress.compressor import Compressor
-from attncompress.engine.local import LocalReader
+from attncompress.engine.local import LocalReader, uses_model
 from attncompress.lab.bench.variant import Variant
 from attncompress.lab.evaluation.errors import EvalError
 from attncompress.lab.evaluation.meter import Budget, Meter, Tariff
@@ -31,7 +32,7 @@ class Arm:
     @property
     def conditions(self) -> dict[str, Any]:
         """The settings that bear on results. The others may hold a password."""
-        return self.compressor.settings.model_dump(mode="json", exclude=_PLACES)
+        return dict(json.loads(self.compressor.settings.model_dump_json(exclude=_PLACES)))
 
     def meter(self, budget: Budget) -> Meter:
         # Under an owner of its own, an attempt cannot reuse the decisions of one that began alike.
@@ -56,7 +57,7 @@ def make_arms(methods: Sequence[str], shared: dict[str, Any], model: str, tariff
     arms = []
     for variant in variants:
         settings, reader = variant.settings, None
-        if settings.method in ("auto", "paper") and settings.scoring_model != "none":
+        if uses_model(settings):
             reader = readers.setdefault(settings.model_dump_json(include=_MODEL_SETTINGS), LocalReader(settings))
         compressor = Compressor(reader=reader, **_keywords(settings, model))
         arms.append(Arm(variant.label, compressor, prices, _llm_prices(settings, prices()), tariff.scoring))
@@ -68,7 +69,7 @@ def make_arms(methods: Sequence[str], shared: dict[str, Any], model: str, tariff
 def _keywords(settings: Settings, model: str) -> dict[str, Any]:
     """As published, `paper` and the baselines have no recall, and an LLM baseline asks the agent's own model."""
     defaults = {"recall": "command" if settings.method == "auto" else "none", "llm_model": model.split("/", 1)[-1]}
-    return {**defaults, **settings.model_dump(exclude_unset=True)}
+    return {**defaults, **settings.model_dump(settings.given)}
 
 
 def _llm_prices(settings: Settings, agents: Prices) -> Prices:

@@ -10,6 +10,7 @@ from cachetools import LRUCache
 
 from attncompress.cuts.decision import Work
 from attncompress.engine import LocalReader
+from attncompress.engine.availability import uses_model
 from attncompress.engine.child import ChildReader
 from attncompress.errors import AttnCompressError
 from attncompress.history.turns import Output, Turn
@@ -42,7 +43,7 @@ class ModelSignal:
 
     def __init__(self, settings: Settings, reader: Reader | None) -> None:
         self._child: ChildReader | None = None
-        if reader is None and settings.scoring_model != "none":
+        if reader is None and uses_model(settings):
             self._child = None if settings.deadline is None else ChildReader(settings)
             reader = self._child or LocalReader(settings)
         self._reader, self._deadline = reader, settings.deadline
