@@ -38,9 +38,10 @@ about = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"na
 tell(id=1, method="initialize", params=about)
 tell(method="notifications/initialized")
 assert tell(id=2, method="tools/list")["tools"]
-_, _, address, path = json.load(open(after("--settings")))["env"]["ANTHROPIC_BASE_URL"].split("/", 3)
+url = json.load(open(after("--settings")))["env"]["ANTHROPIC_BASE_URL"] + "/v1/messages"
+_, _, address, path = url.split("/", 3)
 body = json.dumps({"model": "claude-sonnet-4-5", "max_tokens": 9, "messages": [{"role": "user", "content": "Hi."}]})
-head = f"POST /{path}/v1/messages HTTP/1.1\r\nhost: {address}\r\nconnection: close\r\ncontent-length: {len(body)}"
+head = f"POST /{path} HTTP/1.1\r\nhost: {address}\r\nconnection: close\r\ncontent-length: {len(body)}"
 with socket.create_connection(tuple(address.split(":"))) as link:
     link.sendall(f"{head}\r\ncontent-type: application/json\r\n\r\n{body}".encode())
     assert link.makefile("rb").read().startswith(b"HTTP/1.1 200")
@@ -68,8 +69,9 @@ def measure(program, home, upstream):
 
     def run(*command):
         began = time.time()
-        output = subprocess.run(command, env=env, cwd=home, capture_output=True, text=True, check=True).stdout
-        return began, output, time.time()
+        done = subprocess.run(command, env=env, cwd=home, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return began, done.stdout, time.time()
 
     if not (stored := home / "id").exists():
         stored.write_text(run(program.with_name("python"), "-c", STORING)[1].strip())

@@ -23,7 +23,7 @@ TURNS = [
     ("The slice for `chosen` in excerpt.py looks odd. First, how it is called.", "cat attncompress/compressor.py"),
     (
         "`expand` passes the range on as it is, and `excerpt` slices `chosen` up to `last - 1`. To reproduce:",
-        r"""python -c 'from attncompress.cuts.excerpt import excerpt; print(repr(excerpt("a\nb\nc\nd\ne\nf\n", 3, 5)))'""",
+        r"""python -c 'from attncompress.cuts.excerpt import excerpt; print(repr(excerpt("a\nb\nc\nd\ne\n", 3, 5)))'""",
     ),
     (
         "Line 5 is lost. Before I fix the slice in `chosen`: who else calls `excerpt`?",

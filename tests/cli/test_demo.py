@@ -1,16 +1,16 @@
 import re
 
 import pytest
-from typer.testing import CliRunner
+from click.testing import CliRunner
 
-from attncompress.cli import build_app
+from attncompress.cli import app
 from tests.engine.tiny import FASTEST, tiny_model
 
 
 @pytest.mark.parametrize("method", ["auto", "paper"])
 def test_the_demo_cuts_and_recalls_on_one_screen_and_leaves_the_store_alone(method, tmp_path):
     flags = ["--method", "paper", "--scoring-model", tiny_model(**FASTEST)] if method == "paper" else []
-    result = CliRunner().invoke(build_app(("demo",)), ["demo", *flags], env={"COLUMNS": "80"})
+    result = CliRunner().invoke(app, ["demo", *flags], env={"COLUMNS": "80"})
     assert result.exit_code == 0, result.output
     lines = result.stdout.splitlines()
     assert len(lines) <= 24 and max(map(len, lines)) <= 80

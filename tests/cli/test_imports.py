@@ -18,5 +18,5 @@ main()
 def test_a_quick_command_loads_no_heavy_library(args):
     done = subprocess.run([sys.executable, "-c", LISTING, *args], input="", capture_output=True, text=True)
     loaded = set(done.stdout.splitlines()[-1].split())
-    assert "Traceback" not in done.stderr and "typer" in loaded
+    assert "Traceback" not in done.stderr and "click" in loaded
     assert not loaded & HEAVY

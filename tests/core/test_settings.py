@@ -88,7 +88,8 @@ def test_a_relative_store_in_the_file_is_relative_to_the_file(tmp_path, monkeypa
     assert Compressor().settings.store == str(tmp_path / "data/cuts.db")
 
 
-def test_settings_that_the_method_ignores_are_named(caplog):
+def test_settings_that_the_method_ignores_are_named(caplog, monkeypatch):
+    monkeypatch.delenv("ATTNCOMPRESS_DEVICE")
     Compressor(window=5, tail=3, llm_model="m")
     Compressor(method="obsmask", scoring_model="none", max_context=9000)
     assert caplog.messages == ["the method auto ignores window, llm_model", "the method obsmask ignores max_context"]

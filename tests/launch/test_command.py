@@ -47,7 +47,7 @@ def mock():
 def test_a_client_gets_cuts_recall_its_arguments_and_its_exit_code(mock, tmp_path):
     mock.script = lambda seen: seen.results[0].partition("run: ")[2].partition("A-B")[0] + "450"
     (tmp_path / "elsewhere").mkdir()
-    (tmp_path / "elsewhere/typer.py").write_text("raise SystemExit('the project shadows a library')")
+    (tmp_path / "elsewhere/click.py").write_text("raise SystemExit('the project shadows a library')")
     with MockProvider() as office:
         env = {**os.environ, "PATH": os.defpath, "OPENAI_BASE_URL": f"{mock.url}/own"}
         # Only the mock is exempt from the office's network proxy, until `wrap` adds itself.

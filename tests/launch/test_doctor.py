@@ -1,11 +1,11 @@
-from typer.testing import CliRunner
+from click.testing import CliRunner
 
-from attncompress.cli import build_app
+from attncompress.cli import app
 from tests.engine.tiny import tiny_model
 
 
 def doctor(*args):
-    result = CliRunner().invoke(build_app(("doctor",)), ["doctor", *args])
+    result = CliRunner().invoke(app, ["doctor", *args])
     return result.exit_code, dict(line.split(maxsplit=1) for line in result.stdout.splitlines())
 
 

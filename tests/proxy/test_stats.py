@@ -5,11 +5,11 @@ import shutil
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 from prometheus_client.parser import text_string_to_metric_families
-from typer.testing import CliRunner
 
 from attncompress.billing.prices import prices_for
-from attncompress.cli import build_app
+from attncompress.cli import app
 from attncompress.lab.bench.run import Run
 from attncompress.logs import read_log
 from attncompress.stats.counts import Counts
@@ -26,7 +26,7 @@ WORK = [
 
 
 def stats(*flags):
-    return CliRunner().invoke(build_app(("stats",)), ["stats", *flags], catch_exceptions=False).output
+    return CliRunner().invoke(app, ["stats", *flags], catch_exceptions=False).output
 
 
 @pytest.fixture(autouse=True)

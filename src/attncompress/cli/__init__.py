@@ -3,13 +3,12 @@
 import gc
 import sys
 from importlib import import_module
-from typing import Literal
 
-import typer
+import click
 
 from attncompress.errors import AttnCompressError
 
-# Each names a module here with a function `command`, and optionally `CONTEXT`, its Click context settings.
+# Each names a module here with a Click command called `command`.
 COMMANDS = {
     "wrap": "Run a coding agent with compression and recall. Options go before its name. Here deadline is 0.",
     "demo": "Compress a small recorded history, and show before and after. Needs no key and leaves your store alone.",
@@ -26,29 +25,30 @@ COMMANDS = {
 }
 
 
-def build_app(names: tuple[str, ...] = ()) -> typer.Typer:
-    """Only these commands are imported. With none, the app can only list them all, and needs no rich to do so."""
-    markup: Literal["rich"] | None = "rich" if names else None
-    app = typer.Typer(
-        no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=markup
-    )
+class _Commands(click.Group):
+    """Imports a command only to run it."""
 
-    @app.callback()
-    def overview() -> None:
-        """Cut a coding agent's old tool output to the lines that still matter."""
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
 
-    for name in names:
-        module = import_module(f"attncompress.cli.{name}")
-        app.command(name, help=COMMANDS[name], context_settings=getattr(module, "CONTEXT", None))(module.command)
-    for name in () if names else COMMANDS:
-        app.command(name, short_help=COMMANDS[name])(overview)
-    return app
+    def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
+        if name not in COMMANDS:
+            return None
+        command: click.Command = import_module(f"attncompress.cli.{name}").command
+        command.name, command.help = name, COMMANDS[name]
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+
+app = _Commands(help="Cut a coding agent's old tool output to the lines that still matter.")
 
 
 def main() -> None:
-    first = [word for word in sys.argv[1:] if word != "--"][:1]
     try:
-        build_app(tuple(name for name in first if name in COMMANDS))(prog_name="attncompress")
+        app(prog_name="attncompress")
     except AttnCompressError as error:
         sys.exit(f"attncompress: {' '.join(str(error).split())}")
     finally:

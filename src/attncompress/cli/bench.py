@@ -1,11 +1,12 @@
 import os
-from typing import Annotated, Any
+from pathlib import Path
+from typing import Any
 
-import typer
+import click
 
 from attncompress.cli import benching
 from attncompress.cli.destination import check_destination
-from attncompress.cli.options import with_settings
+from attncompress.cli.options import POSITIVE, with_settings
 from attncompress.cli.terminal import note
 from attncompress.engine.availability import require_extra, uses_model
 from attncompress.lab.bench.corpus import load_runs
@@ -18,23 +19,29 @@ from attncompress.settings import load_settings
 DEFAULT_METHODS = ("auto recall=tool", "auto", "obsmask", "slidingwindow", "random")
 MOST_PROCESSES = 8
 
-_METHOD = typer.Option(
-    "--method", "-m", metavar="METHOD", help='A row of the table, such as "auto recall=tool". Repeat it for more.'
+
+@click.command(epilog=benching.PATHS_HELP)
+@click.option(
+    "--method",
+    "-m",
+    "methods",
+    multiple=True,
+    metavar="METHOD",
+    help='A row of the table, such as "auto recall=tool". Repeat it for more.',
 )
-
-
+@benching.options
+@click.option("--jobs", type=POSITIVE, metavar="N", help="Processes. Default: one a core.")
 @with_settings(without=benching.UNUSED_SETTINGS)
 def command(
-    paths: benching.Paths,
-    methods: Annotated[list[str] | None, _METHOD] = None,
-    model: benching.Model = None,
-    as_json: benching.AsJson = False,
-    markdown: benching.Markdown = False,
-    plot: benching.Plot = None,
-    cache: benching.Cache = None,
-    fresh: benching.Fresh = False,
-    jobs: Annotated[int | None, typer.Option(min=1, metavar="N", help="Processes. Default: one a core.")] = None,
-    *,
+    methods: tuple[str, ...],
+    paths: tuple[Path, ...],
+    model: str | None,
+    as_json: bool,
+    markdown: bool,
+    plot: Path | None,
+    cache: Path | None,
+    fresh: bool,
+    jobs: int | None,
     settings: dict[str, Any],
 ) -> None:
     chosen = load_settings(**settings)

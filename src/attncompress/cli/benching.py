@@ -1,14 +1,14 @@
 """What `bench` and `study` share: their options, and running and printing a table of methods."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
 from attncompress.billing.prices import Prices, prices_for
+from attncompress.cli.options import PATH
 from attncompress.cli.terminal import note, progress_bar, writing
 from attncompress.lab.bench.plot import save_plot
 from attncompress.lab.bench.suite import Suite
@@ -19,13 +19,22 @@ from attncompress.logs import Log
 
 UNUSED_SETTINGS = ("method", "store", "store_limit_mb", "store_days", "deadline")
 
-Paths = Annotated[list[Path], typer.Argument(metavar="PATH...", help="Logs, or folders to search for logs.")]
-Model = Annotated[str | None, typer.Option(metavar="NAME", help="Price every run as this model. Default: its own.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print every figure, run by run too, as JSON.")]
-Markdown = Annotated[bool, typer.Option("--markdown", help="Print the tables as Markdown.")]
-Plot = Annotated[Path | None, typer.Option(metavar="FILE", help="Plot bill against evidence: .png, .svg or .pdf.")]
-Cache = Annotated[Path | None, typer.Option(metavar="FOLDER", help="Where finished work is kept, to resume from.")]
-Fresh = Annotated[bool, typer.Option("--fresh", help="Use no finished work.")]
+_OPTIONS = (
+    click.argument("paths", type=PATH, nargs=-1, required=True, metavar="PATH..."),
+    click.option("--model", metavar="NAME", help="Price every run as this model. Default: its own."),
+    click.option("--json", "as_json", is_flag=True, help="Print every figure, run by run too, as JSON."),
+    click.option("--markdown", is_flag=True, help="Print the tables as Markdown."),
+    click.option("--plot", type=PATH, metavar="FILE", help="Plot bill against evidence: .png, .svg or .pdf."),
+    click.option("--cache", type=PATH, metavar="FOLDER", help="Where finished work is kept, to resume from."),
+    click.option("--fresh", is_flag=True, help="Use no finished work."),
+)
+PATHS_HELP = "Each PATH is a log, or a folder to search for logs."
+
+
+def options(command: Callable[..., None]) -> Callable[..., None]:
+    for option in reversed(_OPTIONS):
+        command = option(command)
+    return command
 
 
 def skipped(reason: str) -> None:

@@ -2,14 +2,14 @@ import json
 import sys
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 from rich.progress import ProgressColumn, Task
 from rich.text import Text
 
 from attncompress.cli.destination import check_destination, write_private
-from attncompress.cli.options import with_settings
+from attncompress.cli.options import PATH, with_settings
 from attncompress.cli.terminal import note, progress_bar, writing
 from attncompress.compressor import Compressor
 from attncompress.engine import LocalReader
@@ -19,21 +19,16 @@ from attncompress.pages.run import run_page
 from attncompress.result import Result
 from attncompress.settings import load_settings
 
-_FILE = typer.Argument(metavar="FILE", help="A message list, a request body or an agent's log; - for standard input.")
-_MODEL = typer.Option(metavar="NAME", help="The agent's model, which sets prices and rules. Default: the file's.")
-_FORMAT = typer.Option("--format", metavar="NAME", help="chat, responses or anthropic. Default: detected.")
-_HTML = typer.Option(metavar="FILE", help="Also replay the run turn by turn, and write a page that shows it.")
 
-
+@click.command(epilog="FILE is a message list, a request body or an agent's log; - for standard input.")
+@click.argument("file")
+@click.option("--model", metavar="NAME", help="The agent's model, which sets prices and rules. Default: the file's.")
+@click.option("--format", metavar="NAME", help="chat, responses or anthropic. Default: detected.")
+@click.option(
+    "--html", type=PATH, metavar="FILE", help="Also replay the run turn by turn, and write a page that shows it."
+)
 @with_settings(without=("deadline",))
-def command(
-    file: Annotated[str, _FILE],
-    model: Annotated[str | None, _MODEL] = None,
-    format: Annotated[str | None, _FORMAT] = None,
-    html: Annotated[Path | None, _HTML] = None,
-    *,
-    settings: dict[str, Any],
-) -> None:
+def command(file: str, model: str | None, format: str | None, html: Path | None, settings: dict[str, Any]) -> None:
     chosen = load_settings(**settings)
     require_extra(chosen)
     if html:

@@ -5,6 +5,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
+import click
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
@@ -25,8 +26,9 @@ SHOWN = (2, 0)
 SHOWN_LINES, RECALLED_LINES = 5, 2
 
 
+@click.command()
 @with_settings("method", "ratio", "scoring_model", "device")
-def command(*, settings: dict[str, Any]) -> None:
+def command(settings: dict[str, Any]) -> None:
     messages = json.loads(files(__package__).joinpath("demo.json").read_bytes())
     history = formats.parse(messages, None).history
     console = Console(highlight=False, markup=False, emoji=False)

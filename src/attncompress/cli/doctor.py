@@ -6,7 +6,7 @@ from pathlib import Path
 from platform import python_version
 from typing import Any
 
-import typer
+import click
 
 from attncompress.cli.options import with_settings
 from attncompress.clients.table import CLIENTS
@@ -19,8 +19,9 @@ from attncompress.store import REDIS_SCHEMES, open_store
 Finding = tuple[str, str]
 
 
+@click.command()
 @with_settings()
-def command(*, settings: dict[str, Any]) -> None:
+def command(settings: dict[str, Any]) -> None:
     chosen = load_settings(**settings)
     checks = {"settings": _settings(chosen), "store": _store(chosen), "client": _clients(), "model": _model(chosen)}
     failed = False
@@ -31,7 +32,7 @@ def command(*, settings: dict[str, Any]) -> None:
         except AttnCompressError as error:
             _show(name, f"FAILED: {' '.join(str(error).split())}")
             failed = True
-    raise typer.Exit(int(failed))
+    raise SystemExit(int(failed))
 
 
 def _show(name: str, text: str) -> None:

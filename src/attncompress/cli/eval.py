@@ -1,74 +1,78 @@
 import signal
-from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any
 
-import typer
+import click
 
-from attncompress.cli.options import with_settings
+from attncompress.cli.options import PATH, POSITIVE, with_settings
 from attncompress.cli.terminal import note
 from attncompress.errors import AttnCompressError
 
 DEFAULT_METHODS = ("original", "auto", "paper")
+_USD = click.FloatRange(min=0)
 
 
-def _option(panel: str, metavar: str, help: str, *names: str, **rest: Any) -> Any:
-    return typer.Option(*names, metavar=metavar, help=help, rich_help_panel=panel, **rest)
-
-
-_TASKS = typer.Argument(metavar="TASKS", help="swe-bench-verified, multi-swe-bench-flash, or a folder of tasks.")
-_METHOD = _option(
-    "Experiment", "METHOD", 'Such as "paper ratio=0.1". Repeat it. Default: original, auto, paper.', "--method", "-m"
+@click.command(
+    context_settings={"show_default": True},
+    epilog="TASKS is swe-bench-verified, multi-swe-bench-flash, or a folder of tasks.",
 )
-_HOST = typer.Option("--host", help="Run a folder's tasks with no container: the agent's commands run as you.")
-_OVERRIDE = _option("Agent", "KEY=VALUE", "An entry of the agent's own configuration. Repeat it.", "--agent-option")
-
-
+@click.argument("tasks")
+@click.option("--model", required=True, metavar="NAME", help="The agent's model, as in anthropic/claude-sonnet-4-5.")
+@click.option(
+    "--method",
+    "-m",
+    "methods",
+    multiple=True,
+    metavar="METHOD",
+    help='Such as "paper ratio=0.1". Repeat it. Default: original, auto, paper.',
+)
+@click.option("--out", type=PATH, default="attncompress-eval", metavar="DIR", help="For results. Run again to resume.")
+@click.option("--max-cost", type=_USD, default=10.0, metavar="USD", help="Stop once this is spent, over all runs.")
+@click.option("--ids", type=PATH, metavar="FILE", help="Only these tasks: a JSON list, or one a line.")
+@click.option("--limit", type=POSITIVE, metavar="N", help="Only the first N tasks.")
+@click.option("--dataset", type=PATH, metavar="FILE", help="The benchmark's rows, as JSON Lines.")
+@click.option("--repeats", type=POSITIVE, default=1, metavar="N", help="Attempts at each task, for each method.")
+@click.option("--workers", type=POSITIVE, default=4, metavar="N", help="Attempts at once.")
+@click.option("--retry-crashed", is_flag=True, help="Run crashed attempts again.")
+@click.option("--host", is_flag=True, help="Run a folder's tasks with no container: the agent's commands run as you.")
+@click.option("--agent", type=click.Choice(["mini", "trae"]), default="mini", help="mini-swe-agent or Trae-Agent.")
+@click.option("--trae", type=PATH, metavar="DIR", help="Your checkout of Trae-Agent.")
+@click.option("--base-url", metavar="URL", help="The model's API, if not its provider's.")
+@click.option("--max-steps", type=POSITIVE, default=100, metavar="N", help="Model calls in one attempt.")
+@click.option(
+    "--agent-option",
+    "overrides",
+    multiple=True,
+    metavar="KEY=VALUE",
+    help="An entry of the agent's own configuration. Repeat it.",
+)
+@click.option("--input-price", type=_USD, metavar="USD", help="Per million. Default: listed.")
+@click.option("--output-price", type=_USD, metavar="USD", help="Per million. Default: listed.")
+@click.option(
+    "--scoring-price", type=_USD, default=0.0, metavar="USD", help="Per million that the scoring model reads."
+)
 @with_settings(without=("method",))
 def command(
-    tasks: Annotated[str, _TASKS],
-    model: Annotated[str, _option("Agent", "NAME", "The agent's model, as in anthropic/claude-sonnet-4-5.")],
-    methods: Annotated[list[str] | None, _METHOD] = None,
-    out: Annotated[Path, _option("Experiment", "DIR", "For results. Run again to resume.")] = Path("attncompress-eval"),
-    max_cost: Annotated[float, _option("Experiment", "USD", "Stop once this is spent, over all runs.", min=0)] = 10.0,
-    ids: Annotated[Path | None, _option("Experiment", "FILE", "Only these tasks: a JSON list, or one a line.")] = None,
-    limit: Annotated[int | None, _option("Experiment", "N", "Only the first N tasks.", min=1)] = None,
-    dataset: Annotated[Path | None, _option("Experiment", "FILE", "The benchmark's rows, as JSON Lines.")] = None,
-    repeats: Annotated[int, _option("Experiment", "N", "Attempts at each task, for each method.", min=1)] = 1,
-    workers: Annotated[int, _option("Experiment", "N", "Attempts at once.", min=1)] = 4,
-    retry_crashed: Annotated[bool, typer.Option("--retry-crashed", help="Run crashed attempts again.")] = False,
-    host: Annotated[bool, _HOST] = False,
-    agent: Annotated[Literal["mini", "trae"], _option("Agent", "mini|trae", "mini-swe-agent or Trae-Agent.")] = "mini",
-    trae: Annotated[Path | None, _option("Agent", "DIR", "Your checkout of Trae-Agent.")] = None,
-    base_url: Annotated[str | None, _option("Agent", "URL", "The model's API, if not its provider's.")] = None,
-    max_steps: Annotated[int, _option("Agent", "N", "Model calls in one attempt.", min=1)] = 100,
-    overrides: Annotated[list[str] | None, _OVERRIDE] = None,
-    input_price: Annotated[float | None, _option("Prices", "USD", "Per million. Default: listed.", min=0)] = None,
-    output_price: Annotated[float | None, _option("Prices", "USD", "Per million. Default: listed.", min=0)] = None,
-    scoring_price: Annotated[float, _option("Prices", "USD", "Per million that the scoring model reads.", min=0)] = 0.0,
-    *,
+    model: str,
+    methods: tuple[str, ...],
+    base_url: str | None,
+    max_steps: int,
+    overrides: tuple[str, ...],
+    input_price: float | None,
+    output_price: float | None,
+    scoring_price: float,
     settings: dict[str, Any],
+    **experiment: Any,
 ) -> None:
     from attncompress.lab.evaluation.agents import AgentOptions
     from attncompress.lab.evaluation.meter import Tariff
     from attncompress.lab.evaluation.plan import Plan, carry_out
 
     plan = Plan(
-        tasks=tasks,
-        options=AgentOptions(model, base_url, max_steps, overrides or ()),
+        options=AgentOptions(model, base_url, max_steps, overrides),
         methods=methods or DEFAULT_METHODS,
-        out=out,
-        max_cost=max_cost,
-        agent=agent,
-        trae=trae,
-        dataset=dataset,
-        ids=ids,
-        limit=limit,
-        host=host,
-        repeats=repeats,
-        workers=workers,
-        retry_crashed=retry_crashed,
         tariff=Tariff(input_price, output_price, scoring_price),
         settings=settings,
+        **experiment,
     )
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     report = carry_out(plan, note)

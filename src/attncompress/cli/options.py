@@ -1,20 +1,20 @@
-"""Give a command one flag for each setting."""
+"""Options that several commands share, and one flag for each setting."""
 
 import functools
-import inspect
 from collections.abc import Callable
-from typing import Annotated, Any
+from pathlib import Path
+from typing import Any
 
-import typer
+import click
 
 from attncompress.settings import FIELDS
 
 STORE_SETTINGS = ("store",)
+PATH, POSITIVE = click.Path(path_type=Path, readable=False), click.IntRange(min=1)
 
-ServerUrl = Annotated[
-    str | None,
-    typer.Option("--url", envvar="ATTNCOMPRESS_URL", metavar="URL", help="Ask a server: http://HOST:PORT/t/TOKEN."),
-]
+server_url = click.option(
+    "--url", envvar="ATTNCOMPRESS_URL", metavar="URL", help="Ask a server: http://HOST:PORT/t/TOKEN."
+)
 
 
 def with_settings(*names: str, without: tuple[str, ...] = ()) -> Callable[[Callable[..., None]], Callable[..., None]]:
@@ -30,23 +30,10 @@ def with_settings(*names: str, without: tuple[str, ...] = ()) -> Callable[[Calla
             flags = {name: arguments.pop(name) for name in chosen}
             command(**arguments, settings={name: value for name, value in flags.items() if value is not None})
 
-        own = [
-            parameter for parameter in inspect.signature(command).parameters.values() if parameter.name != "settings"
-        ]
-        parameters = [*own, *map(_flag, chosen)]
-        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-        run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        for name in reversed(chosen):
+            field = FIELDS[name]
+            default = f" [default: {str(field.default).lower()}]" * isinstance(field.default, str | int | float)
+            click.option(f"--{name.replace('_', '-')}", metavar="VALUE", help=field.metadata["help"] + default)(run)
         return run
 
     return decorate
-
-
-def _flag(name: str) -> inspect.Parameter:
-    field = FIELDS[name]
-    default = str(field.default).lower() if isinstance(field.default, str | int | float) else False
-    option = typer.Option(
-        help=field.metadata["help"], show_default=default, metavar="VALUE", rich_help_panel="Settings"
-    )
-    return inspect.Parameter(
-        name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[str | None, option]
-    )

@@ -2,14 +2,15 @@ import logging
 import secrets
 import signal
 import threading
+from collections.abc import Callable
 from dataclasses import asdict
 from functools import partial
-from typing import Annotated, Any
+from typing import Any
 
+import click
 import httpx
-import typer
 
-from attncompress.cli.options import with_settings
+from attncompress.cli.options import POSITIVE, with_settings
 from attncompress.clients.recipes import recipes
 from attncompress.compressor import Compressor
 from attncompress.engine.availability import require_extra
@@ -18,46 +19,45 @@ from attncompress.proxy.upstream import upstream_of
 from attncompress.settings import Settings, load_settings
 
 
-def _option(variable: str, metavar: str, help: str, *flags: str) -> Any:
-    return typer.Option(*flags, envvar=f"ATTNCOMPRESS_{variable}", metavar=metavar, help=help)
+def _option(
+    flag: str, variable: str, metavar: str, help: str, multiple: bool = False
+) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    return click.option(
+        flag, envvar=f"ATTNCOMPRESS_{variable}", show_envvar=True, metavar=metavar, help=help, multiple=multiple
+    )
 
 
+@click.command()
+@click.option(
+    "--port", type=click.IntRange(0, 65535), default=8484, show_default=True, metavar="N", help="0 takes a free one."
+)
+@click.option(
+    "--host", default="127.0.0.1", show_default=True, metavar="ADDRESS", help="Any but loopback needs --token."
+)
+@_option("--upstream", "UPSTREAM", "URL", "Origin or base URL. Default: each API's maker.")
+@_option("--anthropic-upstream", "ANTHROPIC_UPSTREAM", "URL", "For Messages only.")
+@_option("--openai-upstream", "OPENAI_UPSTREAM", "URL", "For the OpenAI APIs only.")
+@_option("--token", "TOKENS", "TOKEN", "An access token that requests must carry. One for each user.", multiple=True)
+@_option("--view-token", "VIEW_TOKEN", "TOKEN", "Opens the page and recall without access tokens. Default: random.")
+@_option("--allow-host", "ALLOWED_HOSTS", "NAME", "A name that clients call us by.", multiple=True)
+@click.option("--recall-name", metavar="NAME", help="The recall command, or the tool's name in a Codex script.")
+@click.option("--timeout", type=float, metavar="SECONDS", help="Then a request goes on with no new cut. Default: 10.")
+@click.option("--replicas", type=POSITIVE, metavar="N", help="Run on Ray Serve.")
 @with_settings()
 def command(
-    port: Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="0 takes a free one.")] = 8484,
-    host: Annotated[str, typer.Option(metavar="ADDRESS", help="Any but loopback needs --token.")] = "127.0.0.1",
-    upstream: Annotated[
-        str | None, _option("UPSTREAM", "URL", "Origin or base URL. Default: each API's maker.")
-    ] = None,
-    anthropic_upstream: Annotated[str | None, _option("ANTHROPIC_UPSTREAM", "URL", "For Messages only.")] = None,
-    openai_upstream: Annotated[str | None, _option("OPENAI_UPSTREAM", "URL", "For the OpenAI APIs only.")] = None,
-    token: Annotated[
-        list[str] | None, _option("TOKENS", "TOKEN", "An access token that requests must carry. One for each user.")
-    ] = None,
-    view_token: Annotated[
-        str | None, _option("VIEW_TOKEN", "TOKEN", "Opens the page and recall without access tokens. Default: random.")
-    ] = None,
-    allow_host: Annotated[list[str] | None, _option("ALLOWED_HOSTS", "NAME", "A name that clients call us by.")] = None,
-    recall_name: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The recall command, or the tool's name in a Codex script.")
-    ] = None,
-    timeout: Annotated[
-        float | None, typer.Option(metavar="SECONDS", help="Then a request goes on with no new cut. Default: 10.")
-    ] = None,
-    replicas: Annotated[int | None, typer.Option(min=1, metavar="N", help="Run on Ray Serve.")] = None,
-    *,
+    port: int,
+    token: tuple[str, ...],
+    view_token: str | None,
+    allow_host: tuple[str, ...],
+    replicas: int | None,
     settings: dict[str, Any],
+    **proxy_options: Any,
 ) -> None:
     config = ProxyConfig(
-        upstream=upstream,
-        anthropic_upstream=anthropic_upstream,
-        openai_upstream=openai_upstream,
-        host=host,
         allowed_hosts=_listed(allow_host),
         tokens=_listed(token),
         view_token=None if token else view_token or secrets.token_hex(16),
-        recall_name=recall_name,
-        timeout=timeout,
+        **proxy_options,
     )
     logging.basicConfig(format="%(asctime)s %(message)s")
     settings = proxy_settings(**settings)
@@ -66,7 +66,7 @@ def command(
     if replicas:
         from attncompress.fleet import serve_replicas
 
-        serve_replicas(replicas, host=host, port=port, settings=settings, proxy=asdict(config), ready=ready)
+        serve_replicas(replicas, host=config.host, port=port, settings=settings, proxy=asdict(config), ready=ready)
         return
     stop = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
@@ -78,8 +78,8 @@ def command(
             pass
 
 
-def _listed(values: list[str] | None) -> list[str]:
-    return [word for value in values or () for word in value.split(",") if word]
+def _listed(values: tuple[str, ...]) -> list[str]:
+    return [word for value in values for word in value.split(",") if word]
 
 
 def _announce(url: str, config: ProxyConfig, settings: Settings) -> None:

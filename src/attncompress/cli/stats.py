@@ -1,26 +1,26 @@
 import json
 from collections.abc import Mapping
 from itertools import islice
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
-from attncompress.cli.options import STORE_SETTINGS, with_settings
+from attncompress.cli.options import POSITIVE, STORE_SETTINGS, with_settings
 from attncompress.settings import load_settings
 from attncompress.stats.counts import COLUMNS, Counts, Summary
 from attncompress.store import open_store
 
 
+@click.command()
+@click.option(
+    "--rows", type=POSITIVE, default=10, show_default=True, metavar="N", help="The most days and conversations to list."
+)
+@click.option("--json", "as_json", is_flag=True, help="Print every count as JSON.")
 @with_settings(*STORE_SETTINGS)
-def command(
-    rows: Annotated[int, typer.Option(min=1, metavar="N", help="The most days and conversations to list.")] = 10,
-    as_json: Annotated[bool, typer.Option("--json", help="Print every count as JSON.")] = False,
-    *,
-    settings: dict[str, Any],
-) -> None:
+def command(rows: int, as_json: bool, settings: dict[str, Any]) -> None:
     summary = Summary(open_store(load_settings(**settings)).tallies(None))
     if as_json:
         print(json.dumps(vars(summary), indent=2))

@@ -1,8 +1,9 @@
 import json
 from dataclasses import asdict, replace
-from typing import Annotated, Any
+from pathlib import Path
+from typing import Any
 
-import typer
+import click
 
 from attncompress.cli import benching
 from attncompress.cli.destination import check_destination
@@ -32,18 +33,23 @@ _SETTINGS = (
 )  # fmt: skip
 
 
+@click.command(epilog=f"STUDY is one of {', '.join(_NAMES)}. {benching.PATHS_HELP}")
+@click.argument("study")
+@click.option(
+    "--against", default=OTHER_MODEL, show_default=True, metavar="NAME", help="agreement: the second scoring model."
+)
+@benching.options
 @with_settings(*_SETTINGS)
 def command(
-    study: Annotated[str, typer.Argument(metavar="STUDY", help=f"One of {', '.join(_NAMES)}.")],
-    paths: benching.Paths,
-    against: Annotated[str, typer.Option(metavar="NAME", help="agreement: the second scoring model.")] = OTHER_MODEL,
-    model: benching.Model = None,
-    as_json: benching.AsJson = False,
-    markdown: benching.Markdown = False,
-    plot: benching.Plot = None,
-    cache: benching.Cache = None,
-    fresh: benching.Fresh = False,
-    *,
+    study: str,
+    against: str,
+    paths: tuple[Path, ...],
+    model: str | None,
+    as_json: bool,
+    markdown: bool,
+    plot: Path | None,
+    cache: Path | None,
+    fresh: bool,
     settings: dict[str, Any],
 ) -> None:
     if study not in _NAMES:

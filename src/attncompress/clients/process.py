@@ -2,7 +2,10 @@
 
 import os
 import signal
+import socket
 import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
 from types import FrameType
 
 from attncompress.clients.launch import Launch
@@ -50,17 +53,35 @@ def _start(launch: Launch) -> "subprocess.Popen[bytes]":
 
 def _wait_through_stops(child: "subprocess.Popen[bytes]") -> int:
     """A full-screen client stops itself on Ctrl-Z. The shell takes over only once we stop too."""
-    while child.returncode is None:
-        try:
-            _, status = os.waitpid(child.pid, os.WUNTRACED)
-        except ChildProcessError:
-            break  # `send_signal` has collected the exit code.
-        if not os.WIFSTOPPED(status):
-            child.returncode = os.waitstatus_to_exitcode(status)
-        elif _owns_terminal():
-            signal.raise_signal(signal.SIGTSTP)
-            child.send_signal(signal.SIGCONT)
+    with _signal_pipe() as signals:
+        while child.returncode is None:
+            try:
+                changed, status = os.waitpid(child.pid, os.WUNTRACED | os.WNOHANG)
+            except ChildProcessError:
+                break  # `send_signal` has collected the exit code.
+            if not changed:
+                signals.recv(64)
+            elif not os.WIFSTOPPED(status):
+                child.returncode = os.waitstatus_to_exitcode(status)
+            elif _owns_terminal():
+                signal.raise_signal(signal.SIGTSTP)
+                child.send_signal(signal.SIGCONT)
     return child.wait()
+
+
+@contextmanager
+def _signal_pipe() -> Iterator[socket.socket]:
+    """Readable after any signal. A blocking wait would miss one that comes just before it, or to another thread."""
+    reading, writing = socket.socketpair()
+    writing.setblocking(False)
+    with reading, writing:
+        descriptor = signal.set_wakeup_fd(writing.fileno(), warn_on_full_buffer=False)
+        handler = signal.signal(signal.SIGCHLD, lambda *_: None)
+        try:
+            yield reading
+        finally:
+            signal.signal(signal.SIGCHLD, handler)
+            signal.set_wakeup_fd(descriptor)
 
 
 def _owns_terminal() -> bool:

@@ -4,6 +4,7 @@ import json
 import os
 import secrets
 import socket
+import time
 from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, suppress
@@ -25,6 +26,9 @@ if TYPE_CHECKING:
     from attncompress.compressor import Compressor
     from attncompress.proxy import RunningProxy
     from attncompress.result import Result
+
+HEAD_START_SECONDS = 0.01
+"""Importing holds the interpreter's lock, which the thread that starts the client needs first."""
 
 _NETWORK_VARIABLES = {"HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "SSL_CERT_FILE"}
 
@@ -88,11 +92,14 @@ class Servers(ExitStack):
         if (key := str(config.upstream)) not in self._origins:
             listener = listen(config.host, 0)
             self._origins[key] = origin_of(listener)
-            self._proxies.append(proxy := self._starter.submit(self._start, config, recall, listener))
             # What the user may have set wrongly is reported before the client takes the terminal.
             chosen = load_settings(**self._settings)
             is_plain = chosen.method == "auto" and chosen.scoring_model in ("auto", "none")
-            if not is_plain or _NETWORK_VARIABLES & {name.upper() for name in os.environ}:
+            must_wait = not is_plain or _NETWORK_VARIABLES & {name.upper() for name in os.environ}
+            if not must_wait:
+                self._starter.submit(time.sleep, HEAD_START_SECONDS)
+            self._proxies.append(proxy := self._starter.submit(self._start, config, recall, listener))
+            if must_wait:
                 proxy.result()
         return self._origins[key]
 

@@ -38,7 +38,7 @@ def running(
     *,
     observe: Observer | None = None,
 ) -> Iterator[RunningProxy]:
-    """Serve from a thread, on a listening socket or a port (0: a free one). Signals and logging are left to the caller."""
+    """Serve from a thread, on a listening socket or a port (0: a free one). Signals and logging are the caller's."""
     config = config or ProxyConfig()
     app = create_app(compressor, config, observe=observe)
     logging.getLogger("uvicorn.error").addFilter(_is_not_cancellation)

@@ -9,7 +9,8 @@ from uuid import uuid4
 
 from attncompress.billing.prices import Prices, prices_for
 from attncompress.compressor import Compressor
-from attncompress.engine.local import LocalReader, uses_model
+from attncompress.engine.availability import uses_model
+from attncompress.engine.local import LocalReader
 from attncompress.lab.bench.variant import Variant
 from attncompress.lab.evaluation.errors import EvalError
 from attncompress.lab.evaluation.meter import Budget, Meter, Tariff
