@@ -3,6 +3,8 @@
 import os
 from collections.abc import Mapping
 
+_PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
+
 
 def exempting_loopback(env: Mapping[str, str]) -> dict[str, str]:
     """The variables to add, so that a request to us, with its key in the clear, never leaves the machine."""
@@ -14,5 +16,10 @@ def exempting_loopback(env: Mapping[str, str]) -> dict[str, str]:
 
 def adopt_network_proxy(env: Mapping[str, str]) -> None:
     """Use the network proxy that a client's own files name. Call it before the first relay is made."""
-    names = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
-    os.environ.update({name: value for name, value in env.items() if name.upper() in names})
+    os.environ.update({name: value for name, value in env.items() if name.upper() in _PROXY_VARIABLES})
+
+
+def has_network_settings() -> bool:
+    """Any that the proxy's HTTP client could refuse. Our own exemption of loopback is not one."""
+    names = (*_PROXY_VARIABLES, "SSL_CERT_FILE")
+    return any(name.upper() in names and value not in ("", "127.0.0.1") for name, value in os.environ.items())

@@ -1,7 +1,6 @@
 """The servers that run beside a client: a proxy for each upstream, and the write guard."""
 
 import json
-import os
 import secrets
 import socket
 import time
@@ -14,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from attncompress.clients.launch import CannotWrap
+from attncompress.clients.network import has_network_settings
 from attncompress.clients.resume import session_in
 from attncompress.clients.write_guard import WriteGuard
 from attncompress.errors import SettingsError
@@ -29,8 +29,6 @@ if TYPE_CHECKING:
 
 HEAD_START_SECONDS = 0.01
 """Importing holds the interpreter's lock, which the thread that starts the client needs first."""
-
-_NETWORK_VARIABLES = {"HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "SSL_CERT_FILE"}
 
 
 class Servers(ExitStack):
@@ -95,7 +93,7 @@ class Servers(ExitStack):
             # What the user may have set wrongly is reported before the client takes the terminal.
             chosen = load_settings(**self._settings)
             is_plain = chosen.method == "auto" and chosen.scoring_model in ("auto", "none")
-            must_wait = not is_plain or _NETWORK_VARIABLES & {name.upper() for name in os.environ}
+            must_wait = not is_plain or has_network_settings()
             if not must_wait:
                 self._starter.submit(time.sleep, HEAD_START_SECONDS)
             self._proxies.append(proxy := self._starter.submit(self._start, config, recall, listener))
