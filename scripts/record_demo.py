@@ -14,19 +14,19 @@ from collections.abc import Iterator
 from pathlib import Path
 
 PACKAGE = Path(__file__).parents[1] / "src" / "attncompress"
-RIGHT, WRONG = "lines[first - 1 : last]", "lines[first - 1 : last - 1]"
+RIGHT, WRONG = "_line_start(text, last + 1))", "_line_start(text, last))"
 
 TASK = "`attncompress expand ID --lines 3-5` prints only lines 3 and 4. The last line of a range is lost. Fix it."
 TURNS = [
     ("I will start with the layout of the package.", "wc -l attncompress/*.py attncompress/cli/*.py"),
     ("Now, the code that handles the end of a range.", "cd attncompress; grep -nw -e last -e end cuts/*.py | head -32"),
-    ("The slice for `chosen` in excerpt.py looks odd. First, how it is called.", "cat attncompress/compressor.py"),
+    ("The bound `high` in excerpt.py looks odd. First, how it is called.", "cat attncompress/compressor.py"),
     (
-        "`expand` passes the range on as it is, and `excerpt` slices `chosen` up to `last - 1`. To reproduce:",
+        "`expand` passes the range on as it is, and `excerpt` stops at the start of `last`. To reproduce:",
         r"""python -c 'from attncompress.cuts.excerpt import excerpt; print(repr(excerpt("a\nb\nc\nd\ne\n", 3, 5)))'""",
     ),
     (
-        "Line 5 is lost. Before I fix the slice in `chosen`: who else calls `excerpt`?",
+        "Line 5 is lost. Before I fix `high`: who else calls `excerpt`?",
         "grep -rn 'excerpt(' attncompress",
     ),
 ]

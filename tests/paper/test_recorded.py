@@ -5,7 +5,7 @@ import json
 import pytest
 
 from attncompress import Compressor, formats
-from tests.engine.tiny import FASTEST, tiny_model
+from tests.engine.tiny import FASTEST, needs_attention, tiny_model
 from tests.paper.checks import replay_checked
 
 
@@ -45,6 +45,7 @@ def test_each_ablation_compresses_and_changes_the_selection(recorded, ablation):
 
 
 def test_a_short_run_with_the_real_model(recorded):
+    needs_attention()
     results = replay(requests_of(recorded, "openhands-gpt4o-mypy-15976-0"), device="cpu", scoring_context=1024)
     last = results[-1].stats
     assert last.sent_tokens < 0.7 * last.raw_tokens

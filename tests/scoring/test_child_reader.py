@@ -14,7 +14,7 @@ from attncompress.errors import ModelError, SettingsError
 from attncompress.methods.auto.scorers.attention import ModelSignal
 from attncompress.reading import Passage, Prompt
 from attncompress.settings import load_settings
-from tests.engine.tiny import tiny_model
+from tests.engine.tiny import needs_attention, tiny_model
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="uses POSIX programs and priorities")
 
@@ -52,7 +52,8 @@ def test_close_ends_a_child_that_is_not_answering_for_good(tmp_path, monkeypatch
     program.chmod(0o700)
     monkeypatch.setattr(sys, "executable", str(program))
     monkeypatch.setattr(child_reader, "RESTART_SECONDS", 0)
-    signal = ModelSignal(load_settings(deadline=1), None)
+    needs_attention()
+    signal = ModelSignal(load_settings(deadline=1, scoring_model="a/b"), None)
     reader = signal._reader
     with ThreadPoolExecutor() as pool:
         asking = pool.submit(reader.info)
@@ -66,8 +67,9 @@ def test_close_ends_a_child_that_is_not_answering_for_good(tmp_path, monkeypatch
 
 
 def test_torch_is_loaded_before_a_thread_reads_standard_input():
+    needs_attention()
     script = (
-        "import os, sys; from attncompress.scoring import child_reader as c;"
+        "import os, sys; from attncompress.engine import child as c;"
         "c.Thread = lambda **_: os._exit(7 if 'torch' in sys.modules else 1); c.serve()"
     )
     assert subprocess.run([sys.executable, "-c", script]).returncode == 7

@@ -9,7 +9,6 @@ import pytest
 from attncompress.cuts.decision import Work
 from attncompress.cuts.segment import line_units
 from attncompress.engine import LocalReader
-from attncompress.engine.hardware import CPU_MODEL
 from attncompress.errors import ModelError
 from attncompress.formats import parse
 from attncompress.methods.auto.scorers import attention as model_signal
@@ -18,7 +17,7 @@ from attncompress.methods.auto.scorers import reply_windows as reactions
 from attncompress.methods.auto.scorers.attention import ModelSignal
 from attncompress.methods.base import Situation
 from attncompress.settings import load_settings
-from tests.engine.tiny import tiny_model
+from tests.engine.tiny import needs_attention, tiny_model
 from tests.histories import build, log, run, small_steps, source
 
 
@@ -61,6 +60,7 @@ def signal_with(reader, **settings):
 
 
 def test_the_real_model_favours_the_lines_that_the_agent_speaks_of():
+    needs_attention()
     parts = {
         "The password is hashed without a salt, so login is unsafe.": (
             "def check_credentials(user, secret):\n    hashed = sha256(secret.encode()).hexdigest()\n"
@@ -72,7 +72,7 @@ def test_the_real_model_favours_the_lines_that_the_agent_speaks_of():
         ),
     }
     text = source(2) + "".join(parts.values()) + source(2, "lexer")
-    signal = signal_with(None, scoring_model=CPU_MODEL, device="cpu")
+    signal = signal_with(None, scoring_model="HuggingFaceTB/SmolLM2-135M-Instruct", device="cpu")
     try:
         login, picture = (blend_flat(signal, situation_of(text, said=said))[0][0] for said in parts)
     except ModelError as error:
