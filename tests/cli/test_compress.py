@@ -7,6 +7,7 @@ import pytest
 
 from attncompress import Compressor
 from tests.bench.runs import call, save, steps
+from tests.engine.tiny import needs_attention
 from tests.histories import FORMATS, build, run, source
 from tests.mock_provider import MockProvider
 
@@ -85,6 +86,7 @@ def test_a_mistake_gets_one_line_and_no_result(tmp_path, capsys, content, option
 
 
 def test_a_model_that_cannot_be_downloaded_gets_one_line(tmp_path):
+    needs_attention()
     options = "--method", "paper", "--scoring-model", "nobody/nothing"
     with MockProvider() as hub:
         done = program("compress", save(tmp_path / "run.json"), *options, HF_ENDPOINT=hub.url, HF_HOME=str(tmp_path))
