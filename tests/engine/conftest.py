@@ -4,7 +4,7 @@ import pytest
 @pytest.fixture
 def full_precision(monkeypatch):
     """Exact comparisons need fp32, which a CPU with bf16 would not choose."""
-    import torch
+    torch = pytest.importorskip("torch", reason="the extra `attention` is not installed")
 
     from attncompress.engine.loading import _load
 

@@ -3,8 +3,7 @@
 import pytest
 
 from attncompress import Compressor
-from attncompress.engine.hardware import CPU_MODEL
-from tests.engine.tiny import FASTEST, tiny_model
+from tests.engine.tiny import FASTEST, needs_attention, tiny_model
 from tests.histories import log, requests, run, small_steps, source
 from tests.paper.checks import replay_checked
 
@@ -52,7 +51,8 @@ def test_each_ablation_compresses_and_changes_the_selection(ablation):
 
 
 def test_a_short_run_with_the_real_model(needs_model):
-    needs_model(CPU_MODEL)
+    needs_attention()
+    needs_model("HuggingFaceTB/SmolLM2-135M-Instruct")
     results = replay(requests_of(6), device="cpu", scoring_context=1024)
     last = results[-1].stats
     assert last.sent_tokens < 0.7 * last.raw_tokens

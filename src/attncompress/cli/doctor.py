@@ -6,11 +6,12 @@ from pathlib import Path
 from platform import python_version
 from typing import Any
 
-import typer
+import click
 
 from attncompress.cli.options import with_settings
 from attncompress.clients.table import CLIENTS
 from attncompress.engine import LocalReader
+from attncompress.engine.availability import uses_model
 from attncompress.errors import AttnCompressError, StoreError
 from attncompress.settings import Settings, config_path, load_settings
 from attncompress.store import REDIS_SCHEMES, open_store
@@ -18,9 +19,9 @@ from attncompress.store import REDIS_SCHEMES, open_store
 Finding = tuple[str, str]
 
 
+@click.command()
 @with_settings()
-def command(*, settings: dict[str, Any]) -> None:
-    """Check the store, the clients and the scoring model. The model is downloaded if it is not here yet."""
+def command(settings: dict[str, Any]) -> None:
     chosen = load_settings(**settings)
     checks = {"settings": _settings(chosen), "store": _store(chosen), "client": _clients(), "model": _model(chosen)}
     failed = False
@@ -31,7 +32,7 @@ def command(*, settings: dict[str, Any]) -> None:
         except AttnCompressError as error:
             _show(name, f"FAILED: {' '.join(str(error).split())}")
             failed = True
-    raise typer.Exit(int(failed))
+    raise SystemExit(int(failed))
 
 
 def _show(name: str, text: str) -> None:
@@ -70,7 +71,7 @@ def _clients() -> Iterator[Finding]:
 
 
 def _model(settings: Settings) -> Iterator[Finding]:
-    if settings.scoring_model == "none" and settings.method != "paper":
+    if not uses_model(settings) and settings.method != "paper":
         yield "model", "none; text signals alone score the output"
         return
     reader = LocalReader(settings)

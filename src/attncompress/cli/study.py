@@ -1,13 +1,15 @@
 import json
-from dataclasses import asdict
-from typing import Annotated, Any
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
 
-import typer
+import click
 
 from attncompress.cli import benching
 from attncompress.cli.destination import check_destination
 from attncompress.cli.options import with_settings
 from attncompress.cli.terminal import progress_bar
+from attncompress.engine.availability import require_extra
 from attncompress.errors import FormatError, SettingsError
 from attncompress.lab.bench.agreement import agreement
 from attncompress.lab.bench.corpus import load_runs
@@ -31,21 +33,25 @@ _SETTINGS = (
 )  # fmt: skip
 
 
+@click.command(epilog=f"STUDY is one of {', '.join(_NAMES)}. {benching.PATHS_HELP}")
+@click.argument("study")
+@click.option(
+    "--against", default=OTHER_MODEL, show_default=True, metavar="NAME", help="agreement: the second scoring model."
+)
+@benching.options
 @with_settings(*_SETTINGS)
 def command(
-    study: Annotated[str, typer.Argument(metavar="STUDY", help=f"One of {', '.join(_NAMES)}.")],
-    paths: benching.Paths,
-    against: Annotated[str, typer.Option(metavar="NAME", help="agreement: the second scoring model.")] = OTHER_MODEL,
-    model: benching.Model = None,
-    as_json: benching.AsJson = False,
-    markdown: benching.Markdown = False,
-    plot: benching.Plot = None,
-    cache: benching.Cache = None,
-    fresh: benching.Fresh = False,
-    *,
+    study: str,
+    against: str,
+    paths: tuple[Path, ...],
+    model: str | None,
+    as_json: bool,
+    markdown: bool,
+    plot: Path | None,
+    cache: Path | None,
+    fresh: bool,
     settings: dict[str, Any],
 ) -> None:
-    """Repeat one of the paper's ablations, sweeps or comparisons of scoring models on recorded runs."""
     if study not in _NAMES:
         raise SettingsError(f"unknown study {study!r}; the studies are {', '.join(_NAMES)}")
     if plot and study == "agreement":
@@ -54,6 +60,7 @@ def command(
         check_plot(plot)
         check_destination(plot, paths)
     variants = [Variant.parse(method, settings) for method in STUDIES.get(study, ["paper"])]
+    require_extra(variants[0].settings)
     suite = Suite(DiskCache(cache or default_folder(), fresh), wide=not fresh)
     logs = load_runs(paths, model, benching.skipped)
     if study == "agreement":
@@ -63,7 +70,7 @@ def command(
 
 
 def _agreement(suite: Suite, logs: list[Log], first: Settings, against: str, *, as_json: bool, markdown: bool) -> None:
-    readers = suite.reader(first), suite.reader(first.model_copy(update={"scoring_model": against}))
+    readers = suite.reader(first), suite.reader(replace(first, scoring_model=against))
     rows = {}
     with progress_bar() as bar:
         for log in bar.track(logs, description="Reading"):
