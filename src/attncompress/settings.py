@@ -22,6 +22,7 @@ Method = Literal[
 ]  # fmt: skip
 RecallKind = Literal["tool", "command", "none"]
 Edits = Literal["auto", "never", "always"]
+Thinking = Literal["auto", "keep"]
 LayerName = Literal["first", "middle", "last", "mean"]
 
 
@@ -122,8 +123,11 @@ class Settings:
     edits: Edits = _setting(
         "auto", _choice(*get_args(Edits)), "auto: edit old outputs when it pays (auto), never, or always."
     )
+    thinking: Thinking = _setting(
+        "auto", _choice(*get_args(Thinking)), "auto: earlier tasks' thinking goes with an edit (auto), or keep."
+    )
     arrival: str = _setting(
-        "logs", _choice("logs", "all", "none"), "auto: which very large outputs to cut on arrival: logs, all or none."
+        "logs", _choice("logs", "all", "none"), "auto: cut on arrival the noise in logs, all large outputs, or none."
     )
     max_context: int | None = _setting(
         None, _number(int, 1), "auto: cut deeper, whatever the bill, to fit these tokens."
@@ -136,6 +140,9 @@ class Settings:
     )
     cache_write_price: float | None = _setting(
         None, _number(float, 1), "Price of a cache write, as a multiple of input. Default: the model's."
+    )
+    cache_lifetime: float | None = _setting(
+        None, _number(float, 1), "Seconds that the prompt cache lives, where the request does not say."
     )
 
     llm_url: str | None = _setting(None, os.fspath, "llmsummary, agentdiet: base URL of an OpenAI-compatible API.")
@@ -167,7 +174,7 @@ FIELDS = {one.name: one for one in fields(Settings) if one.metadata}
 
 _WITH_A_MODEL = ("auto", "paper")
 _USED_BY: dict[tuple[str, ...], tuple[str, ...]] = {
-    ("arrival", "max_context", "protect", "deadline"): ("auto",),
+    ("thinking", "arrival", "max_context", "protect", "deadline"): ("auto",),
     ("window", "threshold", "layers", "segmenter", "scorer", "schedule"): ("paper",),
     ("edits", "scoring_model", "scoring_context", "kv_budget_mb", "reuse"): _WITH_A_MODEL,
     ("device",): (*_WITH_A_MODEL, "lingua"),
