@@ -1,132 +1,138 @@
-"""Fit the text scorer's weights on recorded runs, and print them for scoring/text.py.
+"""Fit the text scorer's weights on recorded sessions, and judge them on repositories that the fit has not seen.
 
-    python benchmarks/fit_text_scorer.py RUNS_FOLDER
+    python -m benchmarks.fit_text_scorer SESSIONS [--write]
 
-`held_out_weights` gives each run weights that were fitted without it, for honest measurement.
+At each of a person's messages, and every so often between them, all outputs behind the working set are taken to be
+cut. Each later action that then lacks something which it quotes is one look-up, shared among the blocks and names that
+it lacks. Two Poisson regressions predict those shares.
 """
 
+import argparse
 import json
-import sys
-from collections import Counter, defaultdict
-from dataclasses import dataclass
-from functools import cache
+import lzma
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
 
-from attncompress.cuts.segment import line_units
-from attncompress.formats import parse
-from attncompress.lab.bench.evidence import bare_line, items_in, needed
-from attncompress.methods.auto.scorers.signals import Signals, read_signals
-from attncompress.methods.auto.scorers.text import Weights, best_lines, weigh
+from attncompress import formats
+from attncompress.lab.bench.evidence import items_in
+from attncompress.methods.auto.lines import Lines
+from attncompress.methods.auto.memo import Memo
+from attncompress.methods.auto.protection import in_use, may_cut
+from attncompress.methods.auto.scorers import weights
+from attncompress.methods.auto.scorers.text import read_signals
+from attncompress.methods.auto.timing import Timing
+from attncompress.methods.base import Situation
 
-TAIL, FOLDS, EVERY = 2, 5, 3
-LASTS = 16
-"""Requests that a selection has to serve before the next edit."""
+EVERY_TURNS, LEAST_APART, HORIZON, LOOK_BACK = 25, 10, 60, 80
 RIDGE = 3.0
-NEGATIVES_KEPT = 0.05
-
-QUOTING = [
-    "file_read", "edit_result", "age", "file_revisited", "file_named_lately", "length", "numbered", "among_comments",
-    "agent_words_close", "task_names_around", "in_named_definition", "already_quoted", "superseded",
-]  # fmt: skip
-NAMING = ["quoting", "near_start", "near_end", "agent_words_around", "search_result"]
+SHARES = (0.02, 0.05, 0.1, 0.2)
 
 
-@dataclass
-class Sample:
-    """One request: its signals, and the value that its old lines and names turned out to have."""
-
-    signals: Signals
-    line_values: np.ndarray
-    name_values: Counter
+def moments(history):
+    last = 0
+    for turns in range(1, len(history.turns) - 3):
+        if turns - last >= (LEAST_APART if turns in history.task_starts else EVERY_TURNS):
+            yield (last := turns)
 
 
-def load_runs(folder):
-    return {path.stem: parse(json.loads(path.read_bytes())).history for path in sorted(Path(folder).glob("*.json"))}
+def items(text):
+    return frozenset().union(*items_in(text))
 
 
-@cache
-def places(text):
-    """Which units of a text hold each quotable line and span."""
-    rows = [(n, row) for n, (start, end) in enumerate(line_units(text)) if (row := bare_line(text[start:end]))]
-    found, items = defaultdict(list), items_in(text)
-    for n, row in rows:
-        if row in items.lines:
-            found[row].append(n)
-    for triple in zip(rows, rows[1:], rows[2:], strict=False):
-        found[tuple(row for _, row in triple)] += [n for n, _ in triple]
-    return dict(found)
+def look_ups(history, turns, outputs):
+    """The shares of look-ups, by (slot, block) and by name."""
+    homes, slots = {}, {output.slot for output in outputs}
+    for output in outputs:
+        lines = output.derived(Lines)
+        for index, block in enumerate(lines.blocks):
+            # A quoted span may reach into the next block.
+            found = items_in("\n".join(lines.whole[block.start : block.stop + 2]))
+            homes |= dict.fromkeys([*found.lines, *found.spans], (output.slot, index))
+        homes |= {name: name for name in lines.names}
+    shares, seen = Counter(), set(items(history.system) | items(history.task))
+    for n, turn in enumerate(history.turns[: turns + HORIZON]):
+        if n >= turns:
+            quoted = items("\n".join(call.text for call in turn.calls))
+            lacking = {homes[item] for item in quoted - seen if item in homes}
+            # Where a block is needed, its names alone would not have helped.
+            lacking = {home for home in lacking if isinstance(home, tuple)} or lacking
+            shares.update(dict.fromkeys(lacking, 1 / max(len(lacking), 1)))
+        seen.update(
+            *map(items, [turn.action, *turn.user_texts, *(o.text for o in turn.outputs if o.slot not in slots)])
+        )
+    return shares
 
 
-def item_values(wanted, turn):
-    """One item among few counts for more than one among many, and runs that quote a lot do not drown the others."""
-    values = Counter(), Counter(), Counter()
-    for kind, of_kind in enumerate(values):
-        requests = sum(bool(list(items)[kind]) for items in wanted)
-        for items in (list(request)[kind] for request in wanted[turn : turn + LASTS]):
-            of_kind.update({item: len(items) ** -0.7 * (30 / requests) ** 0.5 for item in items})
-    return values
+def examples(history):
+    """For blocks and for names: signals, tokens, and the share of look-ups."""
+    for turns in moments(history):
+        situation = Situation(history.until(turns))
+        spared = in_use(situation.history, situation.terms.recall)
+        old = history.outputs_in(turns - LOOK_BACK, Timing(situation, Memo()).working_set_start(2))
+        outputs = [output for output in old if may_cut(output, ()) and output.slot not in spared]
+        shares, listed = look_ups(history, turns, outputs), set()
+        for output, signals in zip(reversed(outputs), read_signals(situation, outputs), strict=True):
+            lines = output.derived(Lines)
+            for index, block in enumerate(signals.blocks):
+                size = sum(map(lines.size, lines.blocks[index])) / 4
+                yield "QUOTING", signals.output | block, size, shares[output.slot, index]
+            for name in sorted(signals.names.keys() - listed):
+                yield "NAMING", signals.output | signals.names[name], (len(name) + 2) / 4, shares[name]
+            listed.update(signals.names)
 
 
-def samples_of(history):
-    wanted = needed(history, TAIL)
-    for turn in range(TAIL + 2, len(history.turns), EVERY):
-        request = history.until(turn)
-        if not (old := request.outputs_in(0, turn - TAIL)):
-            continue
-        lines, spans, names = item_values(wanted, turn)
-        targets = [np.zeros(len(line_units(output.text))) for output in old]
-        for item, value in (lines + spans).items():
-            # The newest copy gets the credit: one is enough.
-            for output, target in zip(reversed(old), reversed(targets), strict=True):
-                if units := places(output.text).get(item):
-                    np.add.at(target, units, value / len(units))
-                    break
-        signals = read_signals(request, {output.slot for output in old}, {})
-        yield Sample(signals, np.concatenate(targets), Counter({hash(name): v for name, v in names.items()}))
+def fit(signals, shares):
+    found = np.zeros(signals.shape[1])
+    found[0] = np.log(shares.mean())
+    penalty = RIDGE * np.diag(np.arange(len(found)) > 0)
+    for _ in range(30):
+        expected = np.exp(np.minimum(signals @ found, 0))
+        step = np.linalg.solve(
+            (signals.T * expected) @ signals + penalty, signals.T @ (shares - expected) - penalty @ found
+        )
+        found += step / max(np.abs(step).max(), 1)
+    return found
 
 
-def poisson_fit(names, tables):
-    """Ridge-penalised Poisson regression by Newton's method, on all positives and a weighted sample of the rest."""
-    chance = np.random.default_rng(0)
-    rows, targets = [], []
-    for values, lines, target in tables:
-        taken = (target > 0) | (chance.random(len(target)) < NEGATIVES_KEPT)
-        rows.append(np.column_stack([np.ones(taken.sum()), *(values[name][lines[taken]] for name in names)]))
-        targets.append(np.minimum(target[taken], 1))
-    x, y = np.concatenate(rows), np.concatenate(targets)
-    counts = np.where(y > 0, 1, 1 / NEGATIVES_KEPT)
-    weights = np.array([np.log(np.average(y, weights=counts)), *[0] * len(names)])
-    penalty = np.diag([0, *[RIDGE] * len(names)])
-    for _ in range(25):
-        expected = np.exp(x @ weights) * counts
-        step = np.linalg.solve((x.T * expected) @ x + penalty, x.T @ (y - expected) - penalty @ weights)
-        weights += step / max(1, abs(step).max())
-    return dict(zip(["bias", *names], weights.round(2).tolist(), strict=True))
+def saved(scores, sizes, shares):
+    """The share of look-ups that is saved by keeping each of SHARES of the tokens."""
+    order = np.argsort(np.log(sizes) - scores)
+    kept = np.searchsorted(np.cumsum(sizes[order]), np.array(SHARES) * sizes.sum())
+    return ", ".join(f"{value:.2f}" for value in np.cumsum(shares[order])[kept] / shares.sum())
 
 
-def fit(samples):
-    quoting = poisson_fit(QUOTING, ((s.signals.values, np.arange(len(s.line_values)), s.line_values) for s in samples))
-
-    def name_table(sample):
-        scores = weigh(sample.signals.values, quoting)
-        names, homes = best_lines(sample.signals, scores)
-        # Hashes differ from process to process, so the order of the lines has to fix that of the rows.
-        target = np.array([float(sample.name_values[name]) for name in names.tolist()])
-        order = np.lexsort((target, homes))
-        return {**sample.signals.values, "quoting": scores}, homes[order], target[order]
-
-    return Weights(quoting, poisson_fit(NAMING, map(name_table, samples)))
-
-
-def held_out_weights(runs):
-    """For each run's name, weights fitted on the other folds."""
-    samples = {name: list(samples_of(history)) for name, history in runs.items()}
-    fold = {name: position % FOLDS for position, name in enumerate(runs)}
-    fitted = [fit([s for name in runs if fold[name] != held for s in samples[name]]) for held in range(FOLDS)]
-    return {name: fitted[fold[name]] for name in runs}
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("sessions", type=Path)
+    parser.add_argument("--write", action="store_true", help="replace the weights in the source")
+    parser.add_argument("--without", nargs="*", default=(), help="repositories to leave out")
+    given = parser.parse_args()
+    rows, columns = {"QUOTING": [], "NAMING": []}, {}
+    for path in sorted(given.sessions.glob("*.json.xz")):
+        session = json.loads(lzma.decompress(path.read_bytes()))
+        repository = path.name.removeprefix(f"{session['agent']}-").rpartition("-")[0]
+        for model, signals, size, share in examples(formats.parse(session["messages"], "chat").history):
+            columns[model] = ["bias", *signals]
+            if repository not in given.without:
+                rows[model].append((repository, np.array([1, *signals.values(), size, share], dtype=np.float32)))
+    source = f'"""{weights.__doc__}"""\n'
+    for model, found in rows.items():
+        repositories, table = np.array([row[0] for row in found]), np.array([row[1] for row in found], dtype=float)
+        signals, sizes, shares = table[:, :-2], table[:, -2], table[:, -1]
+        held_out = np.zeros(len(shares))
+        for fold in (repositories == name for name in set(repositories)):
+            held_out[fold] = signals[fold] @ fit(signals[~fold], shares[~fold])
+        fitted = fit(signals, shares)
+        print(f"{model}: {len(shares):,} examples, {sizes.sum():,.0f} tokens, {shares.sum():,.0f} look-ups")
+        print(f"  saved at {SHARES} of the tokens: {saved(held_out, sizes, shares)} on held-out repositories,")
+        print(f"  {saved(signals @ fitted, sizes, shares)} on those of the fit")
+        entries = "".join(f'    "{name}": {value:.2f},\n' for name, value in zip(columns[model], fitted, strict=True))
+        source += f"\n{model} = {{\n{entries}}}\n"
+    if given.write:
+        Path(weights.__file__).write_text(source)
 
 
 if __name__ == "__main__":
-    print(fit([sample for history in load_runs(sys.argv[1]).values() for sample in samples_of(history)]))
+    main()

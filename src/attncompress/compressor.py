@@ -8,19 +8,21 @@ from functools import cached_property
 from typing import Any, Self, TypedDict, Unpack, get_args
 
 from attncompress import deadline
-from attncompress.billing.binding import is_bound
+from attncompress.billing.binding import first_editable_turn, is_bound
+from attncompress.billing.models import family_of
 from attncompress.billing.prices import Usage, prices_for
 from attncompress.cuts.decision import Decision, Work
 from attncompress.cuts.excerpt import Place, excerpt
-from attncompress.cuts.render import Cut, Recall, readable
+from attncompress.cuts.render import Cut, Recall
 from attncompress.errors import SettingsError, StoreError
 from attncompress.formats import Parser, Request
 from attncompress.history.text import digest
+from attncompress.history.turns import History
 from attncompress.methods.base import Closable, Schedule, Situation, Terms
 from attncompress.methods.table import build_schedule
 from attncompress.reading import Reader
 from attncompress.result import Result, summarise
-from attncompress.settings import Edits, RecallKind, ignored_settings, load_settings
+from attncompress.settings import Edits, RecallKind, Thinking, ignored_settings, load_settings
 from attncompress.store import open_store
 from attncompress.store.base import Store
 from attncompress.store.lineage import Lineage
@@ -49,6 +51,12 @@ class Options(TypedDict, total=False):
     """The tool or command that markers name. Default: `expand`, or `attncompress expand`."""
     edits: Edits
     """Overrides the setting."""
+    thinking: Thinking
+    """Overrides the setting."""
+    breakpoints: bool
+    """False adds no cache breakpoint, for a server that refuses them."""
+    drops_voided: bool
+    """The caller will ask the provider to drop thinking that an edit voids, so it need not be left out."""
     at: float | None
     """The request's time, in seconds since the epoch. Default: now."""
     owner: str
@@ -83,12 +91,17 @@ class Compressor:
         retried = previous.decision if previous and lineage.is_retry_of(previous) else None
         decision = retried or self._schedule(_situation(request, terms, lineage, previous, now))
         deadline.check()
+        voided_until = _voided_until(request.history, terms, decision, previous)
+        if not options.get("drops_voided"):
+            decision = replace(decision, thinking_from=max(decision.thinking_from, voided_until))
         plan = _plan(lineage, terms, decision, previous, now)
         if not options.get("dry_run"):
             # A retry is saved again for its time: it has refreshed the provider's cache.
             plan = self.plans.save(lineage, plan, previous, overrule=retried is not None)
         work = Work() if retried else decision.work
-        return summarise(request, terms, lineage, plan, previous, work, time.perf_counter() - started)
+        result = summarise(request, terms, lineage, plan, previous, work, time.perf_counter() - started)
+        result.stats.voids_reasoning = bool(voided_until)
+        return result
 
     def hold(
         self, messages: Payload, *, uncut: bool = False, drop_thinking: bool = False, **options: Unpack[Options]
@@ -108,9 +121,7 @@ class Compressor:
         plan = _plan(lineage, terms, decision, previous, now)
         if not (options.get("dry_run") or request.is_held_by_server):
             plan = self.plans.save_despite_failure(lineage, plan, previous, overrule=uncut or drop_thinking)
-        result = summarise(request, terms, lineage, plan, previous, Work(), time.perf_counter() - started)
-        result.stats.voids_reasoning = False  # `uncut` is for going back to what the reasoning was bound to.
-        return result
+        return summarise(request, terms, lineage, plan, previous, Work(), time.perf_counter() - started)
 
     def observe(
         self,
@@ -139,7 +150,7 @@ class Compressor:
         owner: str = "",
     ) -> str:
         """The original of a cut output: all of it, lines start to end (from 1, both included), or a search."""
-        return readable(excerpt(self.plans.original(owner, id), start, end, pattern, paged))
+        return excerpt(self.plans.original(owner, id), start, end, pattern, paged)
 
     def cuts_of(self, conversation: str, *, owner: str = "") -> list[Cut]:
         """The cuts in the latest request of a conversation, which `Result.conversation` names."""
@@ -177,22 +188,39 @@ class Compressor:
 
     def _terms(self, request: Request, options: Options, previous: Plan | None) -> Terms:
         model, recall, edits = self._choices(request, options)
-        caching = replace(request.caching, enabled=previous is None or previous.has_cache)
+        caching = replace(request.caching(model), enabled=previous is None or previous.has_cache)
         if (lifetime := self.settings.cache_lifetime) and caching.lifetime is None:
             caching = replace(caching, lifetime=lifetime, expiry=lifetime)
         size = previous.usage.input if previous and previous.usage else request.history.tokens
         prices = prices_for(model, self.settings, tokens=size, lifetime=caching.lifetime)
+        body, thinking = request.body or {}, options.get("thinking") or self.settings.thinking
         return Terms(
-            model, prices, caching, recall, edits, references=not request.api.may_lose_outputs(request.body or {})
+            *(model, prices, caching if options.get("breakpoints", True) else replace(caching, spare=0), recall, edits),
+            thinking=thinking if family_of(model).optional_thinking else "keep",
+            references=not request.api.may_lose_outputs(body),
+            preamble=digest(model or "", request.api.preamble(body), request.history.system),
         )
 
 
 def _check(options: Options) -> None:
     if unknown := options.keys() - Options.__optional_keys__:
         raise TypeError(f"unexpected keyword {min(unknown)!r}; settings go to Compressor(...)")
-    for name, choices in (("recall", get_args(RecallKind)), ("edits", get_args(Edits))):
+    for name, choices in (
+        ("recall", get_args(RecallKind)),
+        ("edits", get_args(Edits)),
+        ("thinking", get_args(Thinking)),
+    ):
         if (value := options.get(name)) is not None and value not in choices:
             raise SettingsError(f"{name}={value!r} is not valid: choose {', '.join(choices)}")
+
+
+def _voided_until(history: History, terms: Terms, decision: Decision, previous: Plan | None) -> int:
+    """The turn after the last whose thinking this decision sends although its edit has voided it; 0 if there is none."""
+    first = decision.first_change(previous.decision, history, previous.turns) if previous else None
+    if previous is None or first is None:
+        return 0
+    last_bound = first_editable_turn(history, terms.model, max(decision.thinking_from, previous.decision.thinking_from))
+    return last_bound + 1 if first < last_bound else 0
 
 
 def _plan(lineage: Lineage, terms: Terms, decision: Decision, previous: Plan | None, now: float) -> Plan:
@@ -216,4 +244,12 @@ def _situation(request: Request, terms: Terms, lineage: Lineage, previous: Plan 
     if previous is None:
         return situation
     earlier = previous.decision
-    return replace(situation, cuts=earlier.cuts, memo=earlier.memo, seen=previous.turns, idle=now - previous.sent_at)
+    return replace(
+        situation,
+        cuts=earlier.cuts,
+        memo=earlier.memo,
+        seen=previous.turns,
+        idle=now - previous.sent_at,
+        usage=previous.usage,
+        thinking_from=earlier.thinking_from,
+    )

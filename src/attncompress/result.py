@@ -1,11 +1,10 @@
 """What `compress` returns."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
-from attncompress.billing.binding import first_editable_turn
 from attncompress.cuts.decision import Work
-from attncompress.cuts.render import Cut, changed_slots, turn_sizes
+from attncompress.cuts.render import Cut, turn_sizes
 from attncompress.formats import Request
 from attncompress.history.text import estimate_tokens
 from attncompress.history.turns import Message
@@ -25,7 +24,7 @@ class Stats(Work):
     rewritten_tokens: int = 0
     """Tokens from the first such output to the end of the previous request: the cache loses them."""
     voids_reasoning: bool = False
-    """That edit lies before bound reasoning. `auto` does so only with `edits="always"`."""
+    """The edit costs bound thinking of the task in hand. `auto` does so only with `edits="always"`."""
     seconds: float = 0.0
 
 
@@ -51,22 +50,16 @@ def summarise(
     request: Request, terms: Terms, lineage: Lineage, plan: Plan, previous: Plan | None, work: Work, seconds: float
 ) -> Result:
     history, decision = request.history, plan.decision
-    messages, sizes = request.rewritten(decision), turn_sizes(history, decision.cuts)
+    messages, sizes = (
+        request.rewritten(replace(decision, anchors=decision.anchors[: terms.caching.spare])),
+        turn_sizes(history, decision.cuts),
+    )
     sent = history.opening_tokens + estimate_tokens(decision.summary) + sum(sizes[decision.dropped_turns :])
     stats = Stats(**asdict(work), raw_tokens=history.tokens, sent_tokens=sent, seconds=seconds)
-    if previous and (first := _first_edited_turn(plan, previous)) is not None:
+    if previous and (first := decision.first_change(previous.decision, history, previous.turns)) is not None:
         stats.edited = True
         stats.rewritten_tokens = sum(sizes[max(first, decision.dropped_turns) : previous.turns])
-        last_bound = first_editable_turn(history, terms.model)
-        stats.voids_reasoning = first < last_bound and decision.thinking_from <= last_bound
     cuts = [decision.cuts[slot] for slot in sorted(decision.cuts)]
     client_edited = previous is not None and bool(previous.exact) and not lineage.is_exact(previous)
     public = (messages, request.body_with(messages), cuts, stats, request.format, plan.conversation)
     return Result(*public, request, terms, plan, lineage.owner, client_edited)
-
-
-def _first_edited_turn(plan: Plan, previous: Plan) -> int | None:
-    now, before = plan.decision, previous.decision
-    if (now.dropped_turns, now.summary) != (before.dropped_turns, before.summary):
-        return 0
-    return min((turn for turn, _ in changed_slots(before.cuts, now.cuts) if turn < previous.turns), default=None)

@@ -8,6 +8,7 @@ def is_bound(history: History, model: str | None) -> bool:
     return family_of(model).binds and any(turn.signed for turn in history.turns)
 
 
-def first_editable_turn(history: History, model: str | None) -> int:
-    """Outputs from this turn on follow all bound reasoning, because a turn's thinking precedes its outputs."""
-    return max(index for index, turn in enumerate(history.turns) if turn.signed) if is_bound(history, model) else 0
+def first_editable_turn(history: History, model: str | None, thinking_from: int = 0) -> int:
+    """Outputs from this turn on follow all bound thinking that is still sent: a turn's thinking precedes its outputs."""
+    signed = (n for n in range(len(history.turns) - 1, thinking_from - 1, -1) if history.turns[n].signed)
+    return next(signed, 0) if family_of(model).binds else 0

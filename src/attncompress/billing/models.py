@@ -15,6 +15,10 @@ class Family(NamedTuple):
     """Its thinking is bound to everything before it: an earlier edit voids it, silently or with a 400."""
     optional_thinking: bool = True
     """Thinking from before a person's latest message may be left out."""
+    breakpoints: bool = True
+    """Its cache has entries only at breakpoints, and finds those only a short way back."""
+    expiry: float | None = None
+    """Idle seconds after which its cache is as good as gone, where a request states no lifetime."""
     read: float = 0.1
     write: float = 1.25
     long_write: float = 2.0
@@ -22,8 +26,18 @@ class Family(NamedTuple):
     """An entry that lives this long costs `long_write`."""
 
 
-UNKNOWN = Family(binds=True)
+UNKNOWN = Family(binds=True, breakpoints=False)
 """A gateway's alias may stand for anything."""
+
+# OpenAI promises 30 minutes at least.
+_GPT = Family("gpt", (5, 6), expiry=HOUR, long_write=2.5, long_lifetime=12 * HOUR)
+_PLAIN = Family(
+    "gemini|gpt-oss|deepseek|kimi|glm|qwen|minimax|grok",
+    optional_thinking=False,
+    breakpoints=False,
+    write=1,
+    long_write=1,
+)
 
 # The first row that fits counts.
 FAMILIES = (
@@ -31,12 +45,12 @@ FAMILIES = (
     Family("opus|sonnet", (5, 5), binds=True, read=0.05),
     Family("haiku", (5, 5), binds=True),
     Family("fable|mythos|opus|sonnet|haiku"),
-    Family("gpt", (6, 2), binds=True, read=0.05, long_write=2.5, long_lifetime=12 * HOUR),
-    Family("gpt", (6, 1), read=0.05, long_write=2.5, long_lifetime=12 * HOUR),
-    Family("gpt", (5, 6), long_write=2.5, long_lifetime=12 * HOUR),
-    Family("gpt|o", write=1, long_write=1),
-    Family("gemini", (4, 0), optional_thinking=False, read=0.05, write=1, long_write=1),
-    Family("gemini|gpt-oss|deepseek|kimi|glm|qwen|minimax|grok", optional_thinking=False, write=1, long_write=1),
+    _GPT._replace(since=(6, 2), binds=True, read=0.05),
+    _GPT._replace(since=(6, 1), read=0.05),
+    _GPT,
+    _PLAIN._replace(names="gpt|o", optional_thinking=True, expiry=HOUR),
+    _PLAIN._replace(names="gemini", since=(4, 0), read=0.05),
+    _PLAIN,
 )
 
 _VERSION = r"(?P<major>\d{1,2})(?:[-.](?P<minor>[1-9]?\d))?(?!\d)"

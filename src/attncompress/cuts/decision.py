@@ -1,10 +1,11 @@
 """What a method answers for one request."""
 
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 
-from attncompress.cuts.render import Cut
-from attncompress.history.turns import Slot
+from attncompress.cuts.render import Cut, changed_slots
+from attncompress.history.turns import History, Slot
 
 
 @dataclass
@@ -33,10 +34,18 @@ class Decision:
     """JSON values, handed back on the next request."""
     work: Work = field(default_factory=Work)
     anchors: tuple[int, ...] = ()
-    """Turns whose calls should carry a spare cache breakpoint, the most useful first."""
+    """Turns before which a spare cache breakpoint should stand, the most useful first."""
     dropped_turns: int = 0
     """Baselines only: leave out this many of the oldest turns."""
     summary: str = ""
     """Baselines only: a user message in their place."""
     thinking_from: int = 0
     """The thinking of earlier turns is left out. It never comes back."""
+
+    def first_change(self, before: "Decision", history: History, turns: int) -> int | None:
+        """The first turn that goes otherwise than in the previous request, which had this many."""
+        if (self.dropped_turns, self.summary) != (before.dropped_turns, before.summary):
+            return 0
+        unthought = (n for n in range(before.thinking_from, self.thinking_from) if history.turns[n].signed)
+        changed = [*islice(unthought, 1), *(turn for turn, _ in changed_slots(before.cuts, self.cuts))]
+        return min((turn for turn in changed if turn < turns), default=None)

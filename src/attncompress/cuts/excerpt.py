@@ -5,6 +5,8 @@ from itertools import islice
 
 import regex
 
+from attncompress.cuts.numbering import Numbering
+from attncompress.cuts.render import readable
 from attncompress.errors import RecallError
 from attncompress.history.text import Span
 
@@ -23,24 +25,26 @@ _BREAK = regex.compile("\n")
 
 
 def excerpt(
-    text: str, start: Place | None = None, end: Place | None = None, pattern: str | None = None, paged: bool = False
+    stored: str, start: Place | None = None, end: Place | None = None, pattern: str | None = None, paged: bool = False
 ) -> str:
     """From start to end, verbatim; with a pattern, the lines there that match, numbered as by `grep -n`.
 
     A page that is not the last ends with a line that says what to ask for next.
     """
-    low, high = _bounds(text, start, end)
+    numbering, text = Numbering.split_from(stored)
+    low, high = _bounds(text, numbering, start, end)
     limit = PAGE_CHARS if paged else None
     if pattern:
-        shown, rest = _search(text, (low, high), pattern, limit)
+        shown, rest = _search(_hits(text, numbering, (low, high), pattern), limit, high)
     else:
         rest = high
         if limit and high - low > limit:
             rest = text.rfind("\n", low + limit // 2, low + limit) + 1 or low + limit
         shown = text[low:rest]
+    shown = readable(shown)
     if rest == high:
         return shown
-    following = f"{spelled(_place(text, rest))}-{spelled(end)}"
+    following = f"{spelled(_place(text, numbering, rest))}-{spelled(end)}"
     notice = f"[A page holds {PAGE_CHARS:,} characters. For the next, ask again with lines {following}]\n"
     return shown + ("" if shown.endswith("\n") else "\n") + notice
 
@@ -64,17 +68,19 @@ def _parsed(line: str | None, character: str | None) -> Place | None:
     return None if line is None else int(line) if character is None else (int(line), int(character))
 
 
-def _bounds(text: str, start: Place | None, end: Place | None) -> Span:
+def _bounds(text: str, numbering: Numbering, start: Place | None, end: Place | None) -> Span:
     count = text.count("\n") + (not text.endswith("\n"))
-    first, first_char = start if isinstance(start, tuple) else (1 if start is None else start, 1)
-    last, last_char = end if isinstance(end, tuple) else (count if end is None else end, len(text))
-    if 1 <= first <= min(last, count) and first_char >= 1:
+    from_number, first_char = start if isinstance(start, tuple) else (start, 1)
+    to_number, last_char = end if isinstance(end, tuple) else (end, len(text))
+    first = 1 if from_number is None else max(numbering.last_line_until(from_number - 1), numbering.header_lines) + 1
+    last = count if to_number is None else numbering.last_line_until(to_number)
+    if from_number != 0 and first <= min(last, count) and first_char >= 1:
         low = _line_start(text, first) + first_char - 1
         high = min(_line_start(text, last) + last_char, _line_start(text, last + 1))
         if low < min(high, _line_start(text, first + 1)):
             return low, high
-    asked = f"{spelled(start) or 1}-{spelled(end) or count}"
-    raise RecallError(f"lines {asked} are not in this output, which has lines 1-{count}")
+    held = f"{numbering.stretches[0][1]}-{numbering.number(count)}"
+    raise RecallError(f"lines {spelled(start)}-{spelled(end)} are not in this output, which has lines {held}")
 
 
 def _line_start(text: str, line: int) -> int:
@@ -84,24 +90,24 @@ def _line_start(text: str, line: int) -> int:
     return found.end() if found else len(text)
 
 
-def _place(text: str, offset: int) -> Place:
-    line, character = text.count("\n", 0, offset) + 1, offset - text.rfind("\n", 0, offset)
+def _place(text: str, numbering: Numbering, offset: int) -> Place:
+    line, character = numbering.number(text.count("\n", 0, offset) + 1), offset - text.rfind("\n", 0, offset)
     return line if character == 1 else (line, character)
 
 
-def _search(text: str, within: Span, pattern: str, limit: int | None) -> tuple[str, int]:
+def _search(hits: Iterator[tuple[int, str]], limit: int | None, end: int) -> tuple[str, int]:
     """The hits that fit, and where the next page starts."""
     rows: list[str] = []
     size = 0
-    for offset, row in _hits(text, within, pattern):
+    for offset, row in hits:
         if limit and rows and size + len(row) > limit:
             return "".join(rows), offset
         rows.append(row)
         size += len(row)
-    return "".join(rows), within[1]
+    return "".join(rows), end
 
 
-def _hits(text: str, within: Span, pattern: str) -> Iterator[tuple[int, str]]:
+def _hits(text: str, numbering: Numbering, within: Span, pattern: str) -> Iterator[tuple[int, str]]:
     """Of a very long line, only the surroundings of each match, behind the range that they have."""
     # The timeout below does not cover compiling, which unrolls counted repeats.
     if len(pattern) > PATTERN_CHARS or _HUGE_REPEAT.search(pattern):
@@ -114,13 +120,14 @@ def _hits(text: str, within: Span, pattern: str) -> Iterator[tuple[int, str]]:
             if at >= line_end:
                 line += text.count("\n", line_end, at) + 1
                 line_start, line_end = text.rfind("\n", 0, at) + 1, text.find("\n", at) + 1 or len(text)
+            number = max(numbering.number(line), 0)
             if line_end - line_start <= LONG_LINE_CHARS:
                 shown_until = line_end
-                yield line_start, f"{line}:{text[line_start:line_end]}"
+                yield line_start, f"{number}:{text[line_start:line_end]}"
             else:
                 low = max(at - AROUND_MATCH_CHARS, line_start, shown_until)
                 shown_until = min(match.end() + AROUND_MATCH_CHARS, at + LONG_LINE_CHARS, line_end)
-                place = f"{line}:{low - line_start + 1}-{line}:{shown_until - line_start}"
+                place = f"{number}:{low - line_start + 1}-{number}:{shown_until - line_start}"
                 yield low, f"{place}:{text[low:shown_until]}".removesuffix("\n") + "\n"
     except (regex.error, RecursionError) as error:
         raise RecallError(f"{pattern!r} is not a valid regular expression: {error}") from None

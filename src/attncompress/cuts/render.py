@@ -1,16 +1,17 @@
 """Turn the spans to keep into the text that the agent sees."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from attncompress.history.text import ID_LENGTH, Span, estimate_tokens, merge_spans
-from attncompress.history.turns import MASK, Call, History, Output, Slot
+from attncompress.cuts.numbering import PLAIN, Numbering
+from attncompress.history.text import ID_LENGTH, Span, digest, estimate_tokens, merge_spans
+from attncompress.history.turns import MASK, RESERVED, Call, History, Output, Slot
 from attncompress.settings import RecallKind
 
-GAP = re.compile(r"\[\.\.\. lines? \d+(?::\d+)?(?:-\d+(?::\d+)?)? cut(?:: [^\n]{1,200}?)? \.\.\.\]")
+GAP = re.compile(r"\[\.\.\. lines? \d+(?::\d+)?(?:-\d+(?::\d+)?)? cut(?:: [^\n]{1,2000}?)? \.\.\.\]")
 """Matches a gap marker. Lines count from 1; `7:200` is character 200 of line 7."""
 
 NOTICE = re.compile(rf"\[Partial output\b[^\n]{{0,400}}?\b(?P<id>[a-z2-7]{{{ID_LENGTH}}})(?: --lines A-B)?\]")
@@ -21,7 +22,8 @@ REFERENCE = "same as above in"
 LABEL_CHARS = 120
 SECRET_LINE_CHARS = 600
 
-_LABEL = "\ufdd1"
+COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+
 _MASKED = re.compile(f"{MASK}+")
 
 
@@ -36,16 +38,16 @@ class Recall:
     def __bool__(self) -> bool:
         return self.kind != "none"
 
-    def notice(self, output: Output) -> str:
+    def notice(self, output: Output, id: str, remark: str = "") -> str:
         if self.kind == "tool":
-            advice = f"For cut lines call {self.name or 'expand'} with id {output.id}"
+            advice = f"For cut lines call {self.name or 'expand'} with id {id}"
         elif self.kind == "command":
-            advice = f"For cut lines run: {self.name or 'attncompress expand'} {output.id} --lines A-B"
+            advice = f"For cut lines run: {self.name or 'attncompress expand'} {id} --lines A-B"
         elif output.call.purpose.only_reads:
-            advice = f"For cut lines read the file again. Ref {output.id}"
+            advice = f"For cut lines read the file again. Ref {id}"
         else:
-            advice = f"The cut lines are not available. Ref {output.id}"
-        return f"[Partial output. {advice}]\n"
+            advice = f"The cut lines are not available. Ref {id}"
+        return f"[Partial output{remark}. {advice}]\n"
 
 
 class Source(NamedTuple):
@@ -102,23 +104,31 @@ def render(
     *,
     scores: Sequence[float] = (),
     references: Mapping[Span, Output] | None = None,
+    describe: Callable[[Span], str] = lambda gap: "",
+    numbering: Numbering | None = PLAIN,
+    colourless: bool = False,
     mark: str | None = None,
 ) -> Cut | None:
     """Show the kept spans and mark each gap. None means that the output goes whole: a cut would be no shorter.
 
     Secrets are always kept, since the store cannot give them back. `references` names the output that still shows
-    the gap with exactly that span. `mark` replaces every marker, for the ablation whose gaps are single tokens.
+    the gap with exactly that span, and `describe` says what any other held. `mark` replaces every marker, for the ablation whose gaps are single tokens.
     """
     text, spans = output.masked, merge_spans([*keep, *secret_lines(output)])
-    parts, kept, sources = [recall.notice(output)], [], []
+    colourless = colourless and bool(COLOUR.search(text))
+    remark = ", colour codes left out" * colourless + ", gaps count its own lines" * (numbering is None)
+    numbering = numbering or PLAIN
+    id = output.id if numbering == PLAIN else digest(numbering.stored_with(text))
+    parts, kept, sources = [recall.notice(output, id, remark)], [], []
     position, line = 0, 1
     for start, end in [*spans, (len(text), len(text))]:
         if start > position:
             if source := (references or {}).get((position, start)):
                 sources.append(source)
-            parts.append(mark or _marker(text, (position, start), line, f": {REFERENCE} {_LABEL}" if source else ""))
+            words = f"{REFERENCE} {RESERVED}" if source else describe((position, start))
+            parts.append(mark or _marker(text, (position, start), line, numbering, words))
             line += text.count("\n", position, start)
-        parts.append(text[start:end])
+        parts.append(COLOUR.sub("", text[start:end]) if colourless else text[start:end])
         first = line + (not _starts_line(text, start))
         line += text.count("\n", start, end)
         last = line - (end < len(text) or text.endswith("\n"))
@@ -131,7 +141,7 @@ def render(
         return None
     named = tuple(Source(output.turn - source.turn, source.id) for source in sources)
     return Cut(
-        output.id, output.slot, shown, tuple(kept), tuple(spans), scores, named, None if shown == template else template
+        id, output.slot, shown, tuple(kept), tuple(spans), scores, named, None if shown == template else template
     )
 
 
@@ -150,11 +160,11 @@ def applied(cut: Cut, output: Output, history: History) -> Cut | None:
 
 def readable(stored: str) -> str:
     """A stored original or template, where no request is at hand to fill in its blanks."""
-    return _MASKED.sub("[secret: shown only in the partial output]", stored).replace(_LABEL, "an earlier output")
+    return _MASKED.sub("[secret: shown only in the partial output]", stored).replace(RESERVED, "an earlier output")
 
 
 def has_blanks(stored: str) -> bool:
-    return MASK in stored or _LABEL in stored
+    return MASK in stored or RESERVED in stored
 
 
 def secret_lines(output: Output) -> Iterator[Span]:
@@ -169,7 +179,7 @@ def secret_lines(output: Output) -> Iterator[Span]:
 
 
 def _filled(template: str, output: Output, sources: Sequence[Output]) -> str:
-    first, *rest = template.split(_LABEL)
+    first, *rest = template.split(RESERVED)
     pieces = [
         first,
         *(piece for source, text in zip(sources, rest, strict=True) for piece in (_label(source.call), text)),
@@ -190,12 +200,14 @@ def _starts_line(text: str, offset: int) -> bool:
     return offset == 0 or text[offset - 1] == "\n"
 
 
-def _marker(text: str, gap: Span, first: int, remark: str) -> str:
+def _marker(text: str, gap: Span, line: int, numbering: Numbering, words: str) -> str:
     start, end = gap
-    last = first + text.count("\n", start, end - 1)
+    first, last = numbering.number(line), numbering.number(line + text.count("\n", start, end - 1))
     if _starts_line(text, start) and (end == len(text) or _starts_line(text, end)):
         place = f"line {first}" if first == last else f"lines {first}-{last}"
     else:
         columns = (offset - text.rfind("\n", 0, offset) for offset in (start, end - 1))
         place = f"lines {first}:{next(columns)}-{last}:{next(columns)}"
-    return f"[... {place} cut{remark} ...]" + ("\n" if end < len(text) and _starts_line(text, end) else "")
+    return f"[... {place} cut{': ' * bool(words)}{words} ...]" + (
+        "\n" if end < len(text) and _starts_line(text, end) else ""
+    )

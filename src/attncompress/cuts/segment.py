@@ -1,7 +1,9 @@
 """The units that are kept or dropped: lines, pieces of very long ones, and the paper's blocks."""
 
-import numpy as np
-from numpy.typing import ArrayLike
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+from statistics import fmean, pstdev
 
 from attncompress.history.text import Span, split_lines
 
@@ -25,14 +27,12 @@ def line_units(text: str) -> list[Span]:
     return units
 
 
-def block_starts(perplexities: ArrayLike, threshold: float) -> list[int]:
+def block_starts(perplexities: Sequence[float], threshold: float) -> list[int]:
     """The lines, counted from 0, at which blocks start. `threshold` is in standard deviations of the jumps."""
-    jumps = np.abs(np.diff(np.asarray(perplexities, dtype=np.float64)))
-    if not len(jumps):
+    jumps = [abs(after - before) for before, after in pairwise(perplexities)]
+    if not jumps:
         return [0]
-    padded = np.pad(jumps, 1, constant_values=-np.inf)
+    least, padded = fmean(jumps) + threshold * pstdev(jumps), [-math.inf, *jumps, -math.inf]
     # Of equal neighbours, the first is the maximum.
-    peaks = (jumps > padded[:-2]) & (jumps >= padded[2:]) & (jumps > jumps.mean() + threshold * jumps.std())
-    starts = np.flatnonzero(peaks) + 1
-    lengths = np.diff(starts, append=len(jumps) + 1)
-    return [0, *starts[lengths > 1].tolist()]
+    starts = [n for n, jump in enumerate(jumps, 1) if padded[n - 1] < jump >= padded[n + 1] and jump > least]
+    return [0, *(start for start, end in pairwise([*starts, len(perplexities)]) if end - start > 1)]

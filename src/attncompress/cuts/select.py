@@ -1,37 +1,29 @@
 """Choose the units to keep: by rank as the paper does, or by whether each is worth its size."""
 
-from collections.abc import Callable
-
-import numpy as np
-from numpy.typing import ArrayLike, NDArray
-
-from attncompress.cuts.render import GAP_CHARS
-
-Floats = NDArray[np.float64]
-Flags = NDArray[np.bool_]
+from collections.abc import Callable, Sequence
+from itertools import accumulate
 
 
-def greedy(scores: ArrayLike, sizes: ArrayLike, budget: float) -> Flags:
+def greedy(scores: Sequence[float], sizes: Sequence[int], budget: float) -> list[bool]:
     """Take blocks by falling score, and stop at the first that does not fit. Of equal scores, the earlier wins."""
-    order = np.argsort(-np.asarray(scores, dtype=np.float64), kind="stable")
-    taken = np.zeros(len(order), dtype=bool)
-    taken[order] = np.cumsum(np.asarray(sizes)[order]) <= budget
-    return taken
+    order = sorted(range(len(scores)), key=scores.__getitem__, reverse=True)
+    totals = accumulate(sizes[index] for index in order)
+    taken = {index for index, total in zip(order, totals, strict=True) if total <= budget}
+    return [index in taken for index in range(len(scores))]
 
 
-def worth_keeping(values: Floats, sizes: NDArray[np.int64], price: float, gap_chars: int = GAP_CHARS) -> Flags:
-    """The units that maximise their total value, less `price` for each character kept and each gap opened."""
-    gains = (np.minimum(values / price, 1e12) - sizes).tolist()
+def worth_keeping(gains: Sequence[float], gap_cost: float) -> list[bool]:
+    """The units that maximise their total gain, less the cost of each gap that they leave."""
     # `lead` is how much better the best choice that keeps this unit is than the best that drops it.
-    leads, lead = [], float(gap_chars)
+    leads, lead = [], gap_cost
     for gain in gains:
-        lead = gain + (0.0 if lead < 0 else gap_chars if lead > gap_chars else lead)
+        lead = gain + min(max(lead, 0.0), gap_cost)
         leads.append(lead)
     keep, keeping = [], True
     for lead in reversed(leads):
-        keeping = lead >= (0 if keeping else gap_chars)
+        keeping = lead >= (0 if keeping else gap_cost)
         keep.append(keeping)
-    return np.array(keep[::-1], dtype=bool)
+    return keep[::-1]
 
 
 def lowest_price(fits: Callable[[float], bool], low: float = 1e-9, high: float = 1e3, steps: int = 14) -> float:

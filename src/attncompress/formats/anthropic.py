@@ -73,25 +73,26 @@ class Messages(Api):
         kind = _ERRORS.get(status) or super().error(status, message)["error"]["type"]
         return {"type": "error", "error": {"type": kind, "message": message}}
 
-    def caching(self, breakpoints: Sequence[dict[str, Any]], body: Body) -> Caching:
-        caching = super().caching(breakpoints, body)
+    def caching(self, breakpoints: Sequence[dict[str, Any]], body: Body, model: str | None) -> Caching:
+        caching = super().caching(breakpoints, body, model)
         # Without the body, we cannot see how many breakpoints are taken.
-        if not (body and caching.expiry):
+        if not (body and (breakpoints or body.get("cache_control"))):
             return caching
         others = [{"cache_control": body.get("cache_control")}], body.get("system"), body.get("tools")
         taken = len(breakpoints) + sum(1 for blocks in others for _ in cache_controls(blocks))
         return replace(caching, spare=max(MOST_BREAKPOINTS - taken, 0))
 
-    def mark(self, messages: list[Message], turn: range, body: Body) -> None:
-        message = messages[turn.start]
+    def mark(self, messages: list[Message], position: int, body: Body) -> None:
+        message = messages[position]
         # Lifetimes must not grow along the request, so the new one copies the client's next.
-        control = next(cache_controls([*messages[turn.start :], {"cache_control": body.get("cache_control")}]), None)
+        control = next(cache_controls([*messages[position:], {"cache_control": body.get("cache_control")}]), None)
         content = message.get("content")
         blocks = [{"type": "text", "text": content}] if isinstance(content, str) else list(content or ())
         last = blocks[-1] if blocks and isinstance(blocks[-1], dict) else {}
-        takes_one = (last.get("type") == "tool_use" and not is_by_program(last)) or last.get("text")
+        calls = (block for message in messages[:position][-1:] for _, block in parts(message.get("content")))
+        takes_one = (last.get("type") == "tool_result" or last.get("text")) and not any(map(is_by_program, calls))
         if control and takes_one and not last.get("cache_control"):
-            messages[turn.start] = {**message, "content": [*blocks[:-1], {**last, "cache_control": dict(control)}]}
+            messages[position] = {**message, "content": [*blocks[:-1], {**last, "cache_control": dict(control)}]}
 
     def is_held_by_server(self, messages: Sequence[Message], body: Body) -> bool:
         return bool(body.get("thread")) and dig(body, "thread", "type") != "create"

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, NamedTuple
 
+from attncompress.billing.models import family_of
 from attncompress.billing.prices import Usage
 from attncompress.formats.events import Event, dig, joined_text, parts
 from attncompress.history.turns import Message
@@ -87,6 +88,11 @@ class Api(ABC):
     def system(self, body: Body) -> str:
         return joined_text(body.get("system") or body.get("instructions"))
 
+    def preamble(self, body: Body) -> str:
+        """What the provider reads before the system prompt. Deferred tools come later, where they are found."""
+        declared = (entry for _, entry in parts(body.get("tools")) if not entry.get("defer_loading"))
+        return repr([{key: value for key, value in entry.items() if key != "cache_control"} for entry in declared])
+
     def tools(self, body: Body) -> Iterator[Tool]:
         """Those that the client runs."""
         for _, entry in parts(body.get("tools")) + parts(body.get("functions")):
@@ -96,18 +102,20 @@ class Api(ABC):
         """Gateways take Anthropic's in the other formats too."""
         return list(cache_controls([message]))
 
-    def caching(self, breakpoints: Sequence[dict[str, Any]], body: Body) -> Caching:
+    def caching(self, breakpoints: Sequence[dict[str, Any]], body: Body, model: str | None) -> Caching:
         """`breakpoints` are those in the history."""
         controls = [*breakpoints, *cache_controls([{"cache_control": body.get("cache_control")}])]
         if not controls:
-            lifetime = LIFETIMES.get(str(dig(body, "prompt_cache_options", "ttl")))
-            # Other makers' Messages endpoints cache any prefix.
-            return Caching(breakpoints="claude" in str(body.get("model")).lower(), lifetime=lifetime)
+            family, lifetime = family_of(model), LIFETIMES.get(str(dig(body, "prompt_cache_options", "ttl")))
+            # A stated lifetime is a minimum.
+            return Caching(
+                True, family.breakpoints and bool(body), lifetime, 2 * lifetime if lifetime else family.expiry
+            )
         lifetimes = [LIFETIMES.get(str(control.get("ttl", "5m")), float("inf")) for control in controls]
         return Caching(breakpoints=True, lifetime=lifetimes[-1], expiry=max(lifetimes))
 
-    def mark(self, messages: list[Message], turn: range, body: Body) -> None:
-        """Put a breakpoint before the outputs of the turn at these positions. Needed if `caching` has a spare one."""
+    def mark(self, messages: list[Message], position: int, body: Body) -> None:
+        """Put a breakpoint at the end of this message, if it takes one. Needed if `caching` has a spare one."""
         raise NotImplementedError
 
     def is_held_by_server(self, messages: Sequence[Message], body: Body) -> bool:

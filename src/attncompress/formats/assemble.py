@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from attncompress.formats.events import Event, Instruction, Returned, Said, UserText
 from attncompress.formats.observations import observed_call
-from attncompress.formats.wrapped import unwrap
+from attncompress.formats.wrapped import key_of, unwrap
 from attncompress.history.text import estimate_tokens
 from attncompress.history.turns import Call, History, Message, Output, Path, Turn
 
@@ -44,6 +44,7 @@ def assemble(messages: Sequence[Message], events: Events, earlier: History | Non
                     if not calls and (action := observed_call(turns[-1].said, event.text)):
                         _add_output(turns, event.text, event.path, action)
                     else:
+                        turns[-1].ends_task |= not (turns[-1].calls or turns[-1].outputs or turns[-1].instructions)
                         turns[-1].user_texts.append(event.text)
                 case _:
                     task.append(event.text)
@@ -69,6 +70,8 @@ def _add_output(turns: list[Turn], text: str, path: Path, call: Call, failed: bo
     outputs = turns[-1].outputs
     wrapper = estimate_tokens(text)
     for inner, literal in unwrap(text):
-        outputs.append(Output(inner, (len(turns) - 1, len(outputs)), call, path, literal, failed))
+        outputs.append(
+            Output(inner, (len(turns) - 1, len(outputs)), call, path, literal, failed, key_of(text, literal))
+        )
         wrapper -= outputs[-1].tokens
     turns[-1].wrapper_tokens += max(wrapper, 0)

@@ -76,8 +76,8 @@ class Parser:
         history = replace(
             parsed.history, system="\n".join(filter(None, [api.system(body or {}), parsed.history.system]))
         )
-        caching = api.caching([found for some in parsed.breakpoints for found in some], body or {})
-        return Request(messages, api, history, caching, body, field)
+        breakpoints = [found for some in parsed.breakpoints for found in some]
+        return Request(messages, api, history, breakpoints, body, field)
 
     def clear(self) -> None:
         with self._lock:

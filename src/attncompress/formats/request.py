@@ -18,7 +18,8 @@ class Request:
     messages: list[Message]
     api: Api
     history: History
-    caching: Caching
+    breakpoints: list[dict[str, Any]]
+    """Those that the client has set in the history."""
     body: Mapping[str, Any] | None = None
     field: str = "messages"
     """The key of the body that holds the history."""
@@ -36,14 +37,17 @@ class Request:
     def is_held_by_server(self) -> bool:
         return self.api.is_held_by_server(self.messages, self.body or {})
 
+    def caching(self, model: str | None) -> Caching:
+        return self.api.caching(self.breakpoints, self.body or {}, model)
+
     def rewritten(self, decision: Decision) -> list[Message]:
         """A new list. Messages that change are copies; the others are shared with the caller's."""
         messages, body, dropped = list(self.messages), self.body or {}, decision.dropped_turns
         starts = [*(turn.start for turn in self.history.turns), len(messages)]
         for path, text in self._new_texts(decision.cuts).items():
             messages[int(path[0])] = _replaced(messages[int(path[0])], path[1:], text)
-        for turn in decision.anchors[: self.caching.spare]:
-            self.api.mark(messages, range(starts[turn], starts[turn + 1]), body)
+        for turn in (turn for turn in decision.anchors if starts[turn]):
+            self.api.mark(messages, starts[turn] - 1, body)
         if decision.thinking_from > dropped:
             early = slice(starts[dropped], starts[decision.thinking_from])
             messages[early] = self.api.without_thinking(messages[early], body)

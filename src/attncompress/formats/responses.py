@@ -1,10 +1,12 @@
 """OpenAI Responses."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import ClassVar
+from dataclasses import replace
+from typing import Any, ClassVar
 
+from attncompress.billing.models import family_of
 from attncompress.billing.prices import Usage
-from attncompress.formats.api import Api, Body, Purpose, Tool, declared_tool
+from attncompress.formats.api import Api, Body, Caching, Purpose, Tool, declared_tool
 from attncompress.formats.chat import Chat
 from attncompress.formats.events import Event, Returned, Said, block_types, dig, is_by_program, make_call, parts, texts
 from attncompress.history.turns import Message
@@ -89,6 +91,22 @@ class Responses(Api):
                     yield from (declared_tool(inner, f"{entry.get('name')}.") for _, inner in parts(entry.get("tools")))
                 elif dig(entry, "environment", "type") in (None, "local"):
                     yield declared_tool(entry)
+
+    def caching(self, breakpoints: Sequence[dict[str, Any]], body: Body, model: str | None) -> Caching:
+        caching = super().caching(breakpoints, body, model)
+        # Of the four entries that a request may write, the implicit one and the client's own need some.
+        takes_them = body and not breakpoints and "gpt" in family_of(model).names and family_of(model).breakpoints
+        return replace(caching, spare=2) if takes_them else caching
+
+    def mark(self, messages: list[Message], position: int, body: Body) -> None:
+        item = messages[position]
+        is_result = item.get("type") in ("function_call_output", "custom_tool_call_output") and not is_by_program(item)
+        field = "output" if is_result else "content" if item.get("role") in ("user", "developer", "system") else ""
+        content = item.get(field)
+        blocks = [{"type": "input_text", "text": content}] if isinstance(content, str) else content
+        if isinstance(blocks, list) and blocks and dig(blocks[-1], "text"):
+            marked = {"prompt_cache_breakpoint": {"mode": "explicit"}, **blocks[-1]}
+            messages[position] = {**item, field: [*blocks[:-1], marked]}
 
     def is_held_by_server(self, messages: Sequence[Message], body: Body) -> bool:
         # A reference may leave out its type.

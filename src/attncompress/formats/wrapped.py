@@ -8,6 +8,7 @@ from attncompress.history.text import Span
 SHORTEST_LITERAL = 200
 
 _LITERAL = re.compile(r'"(?:[^"\\]++|\\.)*+"')
+_KEY = re.compile(r'"(\w+)"\s*:\s*\Z')
 _OBJECT_LINE = re.compile(r'^\{"[^\n]*\}(?=\r?$)', re.MULTILINE)
 
 
@@ -21,6 +22,11 @@ def unwrap(text: str) -> list[tuple[str, Span | None]]:
     lines = [match.span() for match in _OBJECT_LINE.finditer(text) if is_document(match[0])]
     found = [literal for line in lines for literal in _literals(text, line)]
     return found if 2 * sum(len(inner) for inner, _ in found) > len(text) else [(text, None)]
+
+
+def key_of(text: str, literal: Span | None) -> str:
+    found = _KEY.search(text, max(literal[0] - 80, 0), literal[0]) if literal else None
+    return found[1] if found else ""
 
 
 def rewrap(text: str, replacements: list[tuple[Span, str]]) -> str:

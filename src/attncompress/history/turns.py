@@ -1,9 +1,10 @@
 """One view of a history, whatever its wire format: a task, then turns of actions and outputs."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Self, TypeVar
 
 from attncompress.history.calls import Purpose, classify, command_in
 from attncompress.history.secrets import find_secrets
@@ -16,9 +17,21 @@ Path = tuple[int | str, ...]
 Slot = tuple[int, int]
 """Names an output: its turn, and its position among that turn's outputs. Both count from 0."""
 
-MASK = "\ufdd0"
-"""Stands for each character of a secret in the store. Unicode reserves it, and the next, for such inner uses."""
-_RESERVED = re.compile("[\ufdd0\ufdd1]+")
+MASK, RESERVED = "\ufdd0", "\ufdd1"
+"""In the store, one stands for each character of a secret, and one for our own notes. Unicode reserves both."""
+_RESERVED = re.compile(f"[{MASK}{RESERVED}]+")
+
+Value = TypeVar("Value")
+
+
+class Analysed:
+    """A part of a history lives from request to request, and so does what has been worked out about it."""
+
+    def derived(self, analyse: Callable[[Self], Value]) -> Value:
+        known: dict[object, Value] = vars(self).setdefault("_derived", {})
+        if analyse not in known:
+            known[analyse] = analyse(self)
+        return known[analyse]
 
 
 @dataclass(frozen=True)
@@ -55,7 +68,7 @@ class Call:
 
 
 @dataclass(frozen=True)
-class Output:
+class Output(Analysed):
     """One stretch of tool output that can be cut. A result with several text parts has several."""
 
     text: str
@@ -65,6 +78,8 @@ class Output:
     literal: Span | None = None
     """For JSON-wrapped output: where this text's string literal lies in the value at `path`."""
     failed: bool = False
+    key: str = ""
+    """For JSON-wrapped output: the key that holds it."""
 
     @property
     def turn(self) -> int:
@@ -99,7 +114,7 @@ class Output:
 
 
 @dataclass
-class Turn:
+class Turn(Analysed):
     """What the agent said and did, and everything that came back before it spoke again."""
 
     start: int
@@ -113,6 +128,8 @@ class Turn:
     """System messages after the outputs."""
     signed: bool = False
     """It holds signed thinking, which a provider may bind to everything before it."""
+    ends_task: bool = False
+    """It makes no call, and a user message follows directly. Those between calls may be the client's own."""
     serials: list[str] = field(default_factory=list)
     """The ids of its calls."""
     wrapper_tokens: int = 0
@@ -126,14 +143,13 @@ class Turn:
         return "\n".join([self.said, *(call.text for call in self.calls)])
 
     @cached_property
+    def said_tokens(self) -> int:
+        return estimate_tokens("\n".join([self.said, *(call.text for call in self.calls if not call.by_program)]))
+
+    @cached_property
     def fixed_tokens(self) -> int:
         """Size of all that is never cut."""
-        written = "\n".join([self.said, *(call.text for call in self.calls if not call.by_program)])
-        return (
-            estimate_tokens(written)
-            + sum(map(estimate_tokens, self.user_texts + self.instructions))
-            + self.wrapper_tokens
-        )
+        return self.said_tokens + sum(map(estimate_tokens, self.user_texts + self.instructions)) + self.wrapper_tokens
 
     @cached_property
     def tokens(self) -> int:
@@ -158,6 +174,11 @@ class History:
     def outputs_in(self, start: int, end: int) -> list[Output]:
         """The outputs of turns start to end, end excluded. A negative bound counts as 0."""
         return [output for turn in self.turns[max(start, 0) : max(end, 0)] for output in turn.outputs]
+
+    @cached_property
+    def task_starts(self) -> list[int]:
+        """The turns that answer a person's new message. The last may be the one that is due."""
+        return [n for n, turn in enumerate(self.turns, 1) if turn.ends_task]
 
     def until(self, turns: int) -> "History":
         """The history as it stood after this many turns."""

@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Protocol, runtime_checkable
 
-from attncompress.billing.prices import Prices
+from attncompress.billing.prices import Prices, Usage
 from attncompress.cuts.decision import Decision
 from attncompress.cuts.render import Cut, Recall
 from attncompress.formats.api import Caching
 from attncompress.formats.wrapped import is_document
 from attncompress.history.turns import History, Output, Slot
-from attncompress.settings import Edits
+from attncompress.settings import Edits, Thinking
 
 
 @dataclass(frozen=True)
@@ -22,8 +22,11 @@ class Terms:
     caching: Caching = field(default_factory=Caching)
     recall: Recall = field(default_factory=Recall)
     edits: Edits = "auto"
+    thinking: Thinking = "auto"
     references: bool = True
     """An output may point to an earlier one, in place of repeating it."""
+    preamble: str = ""
+    """A digest of the model, the tools and the system prompt. When it changes, the whole cache is lost."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,10 @@ class Situation:
     """Turns in the previous request. None for a conversation that is new to us."""
     idle: float = 0.0
     """Seconds since the previous request."""
+    usage: Usage | None = None
+    """Of the reply to it."""
+    thinking_from: int = 0
+    """It left out the thinking of the turns before this one."""
 
     def cuttable(self, start: int, end: int) -> list[Output]:
         """The outputs of these turns that any method may cut."""
@@ -48,6 +55,10 @@ class Situation:
 
 def can_cut(output: Output) -> bool:
     """Cutting would break a JSON document that wraps no long text."""
+    return output.derived(_is_text)
+
+
+def _is_text(output: Output) -> bool:
     return output.literal is not None or not is_document(output.text)
 
 

@@ -1,7 +1,7 @@
 """Scorers give numbers, and `cuts.select` chooses by them. Every method that ranks text takes one of these."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from attncompress.cuts.decision import Work
@@ -19,6 +19,8 @@ class Scored:
     scores: Sequence[float]
     sizes: Sequence[int]
     """In tokens."""
+    names: Mapping[str, float] = field(default_factory=dict)
+    """Scores for identifiers that a marker could mention in place of their lines."""
 
     def by_line(self, output: Output) -> list[float]:
         """For each line, the best score among its units."""

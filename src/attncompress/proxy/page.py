@@ -8,6 +8,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from attncompress.compressor import Compressor
+from attncompress.cuts.numbering import Numbering
 from attncompress.cuts.render import Cut, readable
 from attncompress.history.text import split_lines
 from attncompress.proxy.access import viewer
@@ -45,7 +46,7 @@ def page(request: Request, compressor: Compressor) -> Response:
         columns=COLUMNS,
         days=dict(islice(summary.days.items(), MOST_ROWS)),
         conversations=dict(islice(summary.conversations.items(), MOST_ROWS)),
-        cuts=[(cut, _pieces(cut, compressor.plans.original(owner, cut.id))) for cut in cuts],
+        cuts=[(cut, _pieces(cut, Numbering.split_from(compressor.plans.original(owner, cut.id))[1])) for cut in cuts],
     )
     status = 404 if name and not (cuts or summary.days) else 200
     return Response(html.encode(errors="replace"), status, _HEADERS, "text/html")

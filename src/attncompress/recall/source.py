@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any
 
 from attncompress.cuts.excerpt import excerpt
-from attncompress.cuts.render import readable
 from attncompress.recall.tool import Expand
 from attncompress.settings import load_settings
 from attncompress.store import open_store
@@ -23,6 +22,4 @@ def expander(url: str | None, settings: dict[str, Any]) -> Iterator[Expand]:
         return
     with closing(open_store(load_settings(**settings))) as store:
         plans = Plans(store)
-        yield lambda id, start, end, *, pattern, paged: readable(
-            excerpt(plans.original("", id), start, end, pattern, paged)
-        )
+        yield lambda id, start, end, *, pattern, paged: excerpt(plans.original("", id), start, end, pattern, paged)

@@ -19,7 +19,7 @@ _PLACEHOLDER_CHARS = 400
 _PLACEHOLDER = re.compile(
     r"clear|omit|remov|truncat|prun|elid|compact|mask|\A\s*(?:\[.*\]|\.\.\.)?\s*\Z", re.IGNORECASE
 )
-_REMINDER = re.compile(r"<system-reminder>(?:(?!<system-reminder>).)*?</system-reminder>\s*", re.DOTALL)
+_REMINDER = re.compile(r"<system-reminder>(?:[^<]++|<(?!/?system-reminder>))*+</system-reminder>\s*")
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ class Lineage:
 
         The cuts of outputs that the client has cleared go, and so do those that refer to such outputs.
         """
-        by_text = {(slot[0], cut.id): cut for slot, cut in plan.decision.cuts.items()}
+        by_text = {(turn, plan.output_ids[turn][index]): cut for (turn, index), cut in plan.decision.cuts.items()}
         present = self.history.outputs_in(-dropped, plan.turns - dropped)
         is_whole = sum(_is_among(o, plan.output_ids[o.turn + dropped]) for o in present) == sum(
             map(len, plan.output_ids)

@@ -1,98 +1,94 @@
 """Lines that every cut keeps, whatever their score."""
 
 import re
-from threading import Lock
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Iterator
+from itertools import accumulate, takewhile
 
-import numpy as np
-from cachetools import LRUCache, cached
-
+from attncompress.cuts.numbering import PLAIN, numbering_of
 from attncompress.history.turns import Output
-from attncompress.methods.auto.lines import Flags, Lines, lines_of
+from attncompress.methods.auto.lines import Lines
 
-EDGE_LINES = 6
-ERRORS_SHARE, ERRORS_CHARS = 0.2, 2000
-"""Error lines are pinned up to the larger of these. A log of nothing but errors has to shrink too."""
+FAILURE_CHARS = 2400
+"""A log of nothing but failures has to shrink too."""
+DETAIL_LINES = 25
 
-_TAG = re.compile(r"</?(?:\w*output\w*|std(?:out|err)|returncode|warning|elided\w*|content|path|type|file|result)>")
-_ENVELOPE = re.compile(r"[A-Z][A-Za-z ]{2,24}:(?: \S.{0,60})?$|[\[(][A-Z].*[\])]$|<[A-Z]|Here's |.*[$#]$")
-_STATUS = re.compile(r"\bexit(?:ed)?(?: with)?[ _](?:code|status)\W{0,3}\d|\breturn ?code\W{0,3}\d", re.IGNORECASE)
-_TRUNCATION = re.compile(r"^\W.{0,80}\b(?:truncated|elided|omitted|clipped)\b|^Warning: truncated")
-_COUNTS = re.compile(
-    r"\b\d+ (?:tests? )?(?:passed|failed|passing|failing|errors?|failures?)\b|^Ran \d+ tests?|^test result:"
-    r"|^Tests run: \d|^(?:OK|FAILED)(?: \(.*\))?$|\bBUILD (?:SUCCESS|FAIL)"
+TROUBLE = re.compile(
+    r"\w(?:Error|Exception)\b|\bERR!|[✗✘✕❌⚠]|(?i:\b(?:errors?|warn(?:ing)?s?|fail(?:s|ed|ure)?|fatal|panic|denied"
+    r"|not found|no such|undefined|cannot|killed|timed out|aborted|traceback|conflict|deprecated|refused)\b)"
 )
-_NAMED_ERROR = re.compile(
-    r"^(?:E +)?[\w.]*(?:Error|Exception)(?::|$| in )|\b(?:error|fatal|panic)(?:\[\w+\]| [A-Z]+\d+)?: \S"
-    r"|^\W*(?:FAIL(?:ED)?|ERROR|FATAL)\b|^not ok\b|\bpanicked at\b|^Segmentation fault"
+
+_STATUS = re.compile(
+    r"\b[Ee]xit(?:ed)?(?: with)?[ _](?:code|status)\W{0,3}\d|\b[Rr]eturn ?code\W{0,3}\d|^</?\w*(?:output|content)\w*>"
+    r"|\b\d+ (?:tests? )?(?:passed|failed|passing|failing|errors?|failures?)\b|^Ran \d+ tests?|^test result:"
+    r"|^Tests run: \d|^(?:OK|FAILED)(?: \(.*\))?$|\bBUILD (?:SUCCESS|FAIL)|^\W.{0,80}\b(?:truncated|elided|clipped)\b"
 )
-# In source code these are ordinary words, so they count in logs only.
-_TROUBLE = re.compile(
-    r"\w(?:Error|Exception)\b|\bERR!|[✗✘✕❌]|(?i:\b(?:errors?|fail(?:s|ed|ure)?|fatal|panic|denied|not found|no such"
-    r"|undefined|cannot|killed|timed out|aborted|traceback)\b)"
+_HANDLE = re.compile(
+    r"\b(?:running|started|launched|background|spawned)\b.{0,60}\b(?:p?id|job|session|cell)\b\W{0,3}\w"
+    r"|\b(?:session|shell|bash|task|process|job|cell)[ _]id\W{0,3}\w|\boutput (?:is being written|saved) to\b",
+    re.IGNORECASE,
 )
-_PASSED = re.compile(r"\bPASS(?:ED)?\b|^ok\b|\bok$|[✓✔]")
+_FAILURE = re.compile(
+    r"^(?:E +)?[\w.]*(?:Error|Exception)(?::|$| in )|\b(?:error|fatal|panic)(?:\[\w+\]| [A-Z]+\d+)?: \S|^CONFLICT\b"
+    r"|^\W*(?:FAIL(?:ED)?|ERROR|FATAL)\b|^not ok\b|\bpanicked at\b|^Segmentation fault|^\s*[●✗✘✕] |^Traceback "
+)
+_DETAIL = re.compile(
+    r"^\s*(?:[-+>] |E  |at \S.*:\d|--> |File \".*\", line \d|\S+\.\w+:\d+)"
+    r"|\b(?:[Ee]xpected|[Rr]eceived|[Aa]ctual|got|want(?:ed)?|left|right)\b ?[:=]"
+)
 _REMINDER = re.compile(r"<system-reminder>.*?(?:</system-reminder>|\Z)", re.DOTALL)
+_PERSON = re.compile(
+    r"(?:[Tt]he u|U)ser(?:'s)? (?:said|says|(?:has )?(?:answered|replied|responded|rejected|denied|sent)|provided the"
+    r"|doesn't want|response:|feedback|answer:)|<(?:user_message|feedback|answer)>"
+)
+_PERSONS_KEY = re.compile(r"user|human|feedback|answer")
 _DIGITS = re.compile(r"\d+")
 
 
-@cached(LRUCache(4096), key=lambda output: (output.id, output.call.purpose.kind, output.failed), lock=Lock())
-def pinned(output: Output) -> Flags:
-    """The envelope, the exit status, errors, test summaries and reminders. Do not change the array: it is shared."""
-    lines, kind = lines_of(output.text), output.call.purpose.kind
-    is_log = kind == "run" or output.failed
-    keep = _edges(lines, last=3 if is_log else 0) | _verbatim(output, lines)
-    # A numbered line of a file or a search hit reports nothing, whatever it says.
-    reports = [n for n, number in enumerate(lines.numbers) if is_log or not number]
-    found = [n for n in reports if _is_status(lines.content[n])]
-    named = [n for n in reports if _NAMED_ERROR.search(lines.content[n])]
-    vague = [n for n in reports if is_log and _TROUBLE.search(line := lines.content[n]) and not _PASSED.search(line)]
-    allowance = max(ERRORS_CHARS, ERRORS_SHARE * len(output.text))
-    keep[within(lines, _varied_first(lines, [found, named, vague]), allowance)] = True
-    return keep
+def always_kept(output: Output) -> frozenset[int]:
+    """The opening, statuses, handles, failures, secrets, and what a person or a client says inside the output."""
+    lines, text = output.derived(Lines), output.text
+    if _PERSONS_KEY.search(output.key):
+        return frozenset(range(len(lines)))
+    spans = [*output.secrets, *(match.span() for match in _REMINDER.finditer(text))]
+    is_log = output.failed or output.call.purpose.kind in ("run", "listing") or not output.call.purpose.only_reads
+    # In a file or a search hit these are only text, whatever they say.
+    reports = [n for n in range(len(lines)) if is_log and lines.rows[n] and lines.rows[n] == lines.whole[n]]
+    if (output.failed or output.call.purpose.kind == "run") and (person := _PERSON.search(text)):
+        spans.append((person.start(), len(text)))
+    starts = [start for start, _ in lines.units]
+    kept = {n for start, end in spans for n in range(bisect_right(starts, start) - 1, bisect_left(starts, end))}
+    # Markers can number no line before the file's first.
+    kept.update(range(max((output.derived(numbering_of) or PLAIN).header_lines, 1)))
+    edges = {*reports[:6], *reports[-3:]}
+    if output.failed or output.call.purpose.kind == "run":
+        kept.update(_within(lines, _varied_first(lines, _failures(lines, reports)), FAILURE_CHARS))
+        edges.update(reports)
+    statuses = [n for n in sorted(edges) if _STATUS.search(lines.rows[n]) or _HANDLE.search(lines.rows[n])]
+    return frozenset(kept.union(_within(lines, _varied_first(lines, [[n] for n in statuses]), FAILURE_CHARS)))
 
 
-def _edges(lines: Lines, last: int) -> Flags:
-    keep = np.zeros(len(lines.units), dtype=bool)
-    filled = np.flatnonzero(lines.keys)
-    keep[[*filled[:1], *filled[::-1][:last]]] = True
-    for edge in (filled[:EDGE_LINES], filled[::-1][:EDGE_LINES]):
-        for n in edge:
-            line = lines.content[n]
-            if lines.numbers[n] or not (keep[n] or _ENVELOPE.match(line) or _is_status(line)):
-                break
-            keep[n] = True
-    return keep
+def _failures(lines: Lines, reports: list[int]) -> list[list[int]]:
+    """Each with the lines after it that give its place and its values."""
+    found: list[list[int]] = []
+    for n in reports:
+        if _FAILURE.search(lines.rows[n]):
+            found.append([n])
+    for failure, following in zip(found, [*found[1:], [len(lines)]], strict=False):
+        after = range(failure[0] + 1, min(failure[0] + DETAIL_LINES, following[0]))
+        failure += (n for n in after if _DETAIL.search(lines.whole[n]))
+    return found
 
 
-def _verbatim(output: Output, lines: Lines) -> Flags:
-    keep = np.zeros(len(lines.units), dtype=bool)
-    ends = np.cumsum(lines.sizes)
-    for start, end in [*(match.span() for match in _REMINDER.finditer(output.text)), *output.secrets]:
-        keep[np.searchsorted(ends, start, side="right") : np.searchsorted(ends, end) + 1] = True
-    return keep
+def _varied_first(lines: Lines, groups: list[list[int]]) -> Iterator[int]:
+    """From both ends, since the first error is often the cause and the last the verdict; then those that repeat one."""
+    order = dict.fromkeys(n for pair in enumerate(reversed(range(len(groups)))) for n in pair)
+    wordings: dict[str, int] = {}
+    for n in order:
+        wordings.setdefault(_DIGITS.sub("", lines.rows[groups[n][0]]), n)
+    return (line for n in dict.fromkeys([*wordings.values(), *order]) for line in groups[n])
 
 
-def _is_status(line: str) -> bool:
-    return bool(_TAG.match(line) or _STATUS.search(line) or _COUNTS.search(line) or _TRUNCATION.search(line))
-
-
-def _varied_first(lines: Lines, groups: list[list[int]]) -> list[int]:
-    """The first and last line of each wording in each group, then those that differ from them only in numbers."""
-    varied: list[int] = []
-    for group in groups:
-        first: dict[str, int] = {}
-        last: dict[str, int] = {}
-        for n in group:
-            wording = _DIGITS.sub("", lines.content[n])
-            first.setdefault(wording, n)
-            last[wording] = n
-        examples = sorted({*first.values(), *last.values()})
-        # From both ends: the first error is often the cause, and the last one the verdict.
-        varied += [n for pair in zip(examples[::-1], examples, strict=True) for n in pair]
-    rest = {lines.content[n]: n for group in groups[:-1] for n in group}
-    return list(dict.fromkeys([*varied, *rest.values()]))
-
-
-def within(lines: Lines, wanted: list[int], chars: float) -> list[int]:
-    """As many of the wanted lines, from the first on, as fit in this many characters."""
-    return wanted[: np.searchsorted(np.cumsum(lines.sizes[wanted]), chars, side="right")]
+def _within(lines: Lines, wanted: Iterable[int], chars: int) -> list[int]:
+    wanted = list(wanted)
+    return wanted[: len(list(takewhile(lambda total: total <= chars, accumulate(map(lines.size, wanted)))))]

@@ -1,30 +1,29 @@
 """Cuts that are made before an output is first sent, and so never disturb a cache or bound reasoning.
 
-They are a pure function of the history, by text signals alone, so that they come out the same if the store is
-lost. Any change to what they keep, the text weights included, is a new VERSION: tests/auto/test_arrival.py holds
-its fingerprint. Conversations that the store knows are not affected, because it keeps what was sent.
+They are a pure function of the history, so they come out the same if the store is lost. Any change to what they keep
+is a new VERSION: tests/auto/test_arrival.py holds its fingerprint. Conversations that the store knows are not affected.
 """
 
 from bisect import bisect_left
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from itertools import accumulate, takewhile
 
-from attncompress.cuts.render import Cut, Recall, render
+from attncompress.cuts.render import Cut
 from attncompress.history.turns import History, Output, Slot
-from attncompress.methods.auto.outlines import landmarks
-from attncompress.methods.auto.protect import is_recalled, may_cut
-from attncompress.methods.auto.references import find_references
-from attncompress.methods.auto.scorers.text import score_lines
-from attncompress.methods.auto.selection import LEAST_SAVING, Candidate, price_to_fit
+from attncompress.methods.auto.gaps import cut_without
+from attncompress.methods.auto.lines import Lines
+from attncompress.methods.auto.protection import is_recalled, may_cut
+from attncompress.methods.auto.shapers import SHAPERS
+from attncompress.methods.auto.shapers.repeats import repeated
 from attncompress.methods.base import Terms
 from attncompress.settings import Settings
 
 VERSION = 2
 
-LOG_TOKENS, LOG_SHARE = 1500, 0.15
-FILE_TOKENS, FILE_SHARE = 3500, 0.3
-"""An output over this size is cut down to it, or to this share if that is more."""
-QUERY_TURNS = 3
+FLOOD_TOKENS, FLOOD_KEPT_TOKENS = 50_000, 8000
+"""Clients stop an output well before this, so it is far more than an agent reads."""
+LARGE_TOKENS, LARGE_SHARE = 3500, 0.3
+"""With `arrival="all"`, any output over this size is cut down to it, or to this share if that is more."""
 LOOK_BACK = 80
 """Outputs that are searched for repeats."""
 
@@ -33,52 +32,66 @@ def cut_on_arrival(
     history: History, outputs: Iterable[Output], cuts: Mapping[Slot, Cut], terms: Terms, settings: Settings
 ) -> dict[Slot, Cut]:
     """`cuts`, with those of these outputs made anew."""
-    result, recall = dict(cuts), terms.recall
+    result = dict(cuts)
     for output in outputs:
         result.pop(output.slot, None)
-        if not recall or settings.arrival == "none" or not may_cut(output, settings.protect):
+        if not terms.recall or settings.arrival == "none" or not may_cut(output, settings.protect):
             continue
         position = bisect_left(history.outputs, output.slot, key=lambda one: one.slot)
         earlier = history.outputs[max(position - LOOK_BACK, 0) : position]
-        if is_recalled(output, recall) or _asked_again(output, earlier, result):
+        if is_recalled(output, terms.recall):
             continue
-        sources = earlier if terms.references else []
-        options = [_with_references(output, sources, result, recall), _if_very_large(history, output, recall, settings)]
-        if cut := min(filter(None, options), key=lambda cut: len(cut.text), default=None):
+        if cut := _cut(output, earlier, result, terms, settings):
             result[output.slot] = cut
     return result
 
 
-def _asked_again(output: Output, earlier: Sequence[Output], cuts: Mapping[Slot, Cut]) -> bool:
-    """An agent that repeats a call wants to see it all, unless it has changed a file and so expects news."""
-    changed = False
-    for before in reversed([one for one in earlier if one.turn < output.turn]):
-        same_call, was_cut = before.call == output.call, before.slot in cuts
-        if (before.id == output.id and (same_call or was_cut)) or (same_call and was_cut and not changed):
-            return True
-        changed = changed or bool(before.call.purpose.writes)
-    return False
-
-
-def _with_references(output: Output, earlier: Sequence[Output], cuts: Mapping[Slot, Cut], recall: Recall) -> Cut | None:
-    references = find_references(output, earlier, cuts)
-    borders = [0, *(border for span in references for border in span), len(output.text)]
-    cut = render(output, zip(borders[::2], borders[1::2], strict=True), recall, references=references)
-    return cut if cut and len(cut.text) <= (1 - LEAST_SAVING) * len(output.text) else None
-
-
-def _if_very_large(history: History, output: Output, recall: Recall, settings: Settings) -> Cut | None:
-    is_file = output.call.purpose.kind in ("read", "diff", "edit")
-    least, share = (FILE_TOKENS, FILE_SHARE) if is_file else (LOG_TOKENS, LOG_SHARE)
-    if output.tokens <= least or (is_file and settings.arrival != "all"):
+def _cut(
+    output: Output, earlier: Sequence[Output], cuts: Mapping[Slot, Cut], terms: Terms, settings: Settings
+) -> Cut | None:
+    lines, noise, sources = output.derived(Lines), dict[int, str](), {}
+    wants_all = _asked_again(output, earlier, cuts)
+    if not wants_all:
+        if output.call.purpose.kind == "run" and not _shows_a_file(lines):
+            noise = {n: name for name, shaper in SHAPERS.items() for n in shaper(lines)}
+        sources = repeated(output, earlier, cuts) if terms.references and not output.secrets else {}
+    dropped = {*noise, *sources}
+    if output.tokens > FLOOD_TOKENS:
+        dropped |= _middle(lines, dropped, FLOOD_KEPT_TOKENS)
+    elif settings.arrival == "all" and not wants_all:
+        dropped |= _middle(lines, dropped, max(LARGE_TOKENS, LARGE_SHARE * output.tokens))
+    if not dropped and (wants_all or "\x1b" not in output.text):
         return None
-    tokens = max(least, share * output.tokens)
-    # Only the task and the latest actions take part: other outputs may be cleared by the client later on.
-    turns = [
-        replace(turn, outputs=[]) for turn in history.turns[max(output.turn + 1 - QUERY_TURNS, 0) : output.turn + 1]
-    ]
-    alone = replace(output, slot=(len(turns) - 1, 0))
-    turns[-1] = replace(turns[-1], outputs=[alone], user_texts=[])
-    context = History("", history.task, turns)
-    candidate = Candidate(output, score_lines(context, [alone])[0], recall, landmarks(context, [alone])[0])
-    return candidate.cut(price_to_fit([candidate], tokens))
+
+    def describe(gap: range) -> str:
+        return " and ".join(dict.fromkeys(map(noise.__getitem__, gap))) if all(n in noise for n in gap) else ""
+
+    return cut_without(output, dropped, terms.recall, describe, sources)
+
+
+def _shows_a_file(lines: Lines) -> bool:
+    """Whatever command printed it. Code and diffs may quote logs."""
+    hunks = any(row.startswith("@@ -") for row in lines.rows)
+    return hunks or 2 * lines.numbered > len(lines) or 20 * len(lines.definitions) > len(lines)
+
+
+def _middle(lines: Lines, dropped: set[int], tokens: float) -> set[int]:
+    """All but the opening, the definitions and the end, which share this room."""
+    left = [n for n in range(len(lines)) if n not in dropped]
+    if sum(map(lines.size, left)) <= 4 * tokens:
+        return set()
+    middle = set(left)
+    for wanted, share in ((left, 0.5), (lines.definitions, 0.2), (left[::-1], 0.3)):
+        totals = accumulate(map(lines.size, wanted))
+        middle.difference_update(wanted[: len(list(takewhile((4 * tokens * share).__ge__, totals)))])
+    return middle
+
+
+def _asked_again(output: Output, earlier: Sequence[Output], cuts: Mapping[Slot, Cut]) -> bool:
+    """An agent that repeats a call that was cut wants to see it all, unless it has changed a file and expects news."""
+    for before in reversed([one for one in earlier if one.turn < output.turn]):
+        if before.call == output.call and before.slot in cuts:
+            return True
+        if before.call.purpose.writes:
+            break
+    return False

@@ -1,123 +1,124 @@
-"""An edit: everything from one turn on is selected again from raw text, so that dropped lines can return."""
+"""An edit: old outputs shrink to what tells the agent what they held, and the blocks that it is likely to use."""
 
+import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 from attncompress.cuts.decision import Work
 from attncompress.cuts.render import Cut, sent_tokens
+from attncompress.cuts.select import lowest_price, worth_keeping
 from attncompress.history.turns import Output, Slot
 from attncompress.methods.auto.arrival import cut_on_arrival
-from attncompress.methods.auto.outlines import landmarks
-from attncompress.methods.auto.protect import is_recalled, may_cut, views_in_use, views_pointed_to
-from attncompress.methods.auto.references import has_references
-from attncompress.methods.auto.scorers.attention import ModelSignal
-from attncompress.methods.auto.scorers.text import score_lines
-from attncompress.methods.auto.selection import Candidate, price_to_fit
-from attncompress.methods.auto.timing import edits_are_free
+from attncompress.methods.auto.gaps import cut_without
+from attncompress.methods.auto.lines import Lines, names_in
 from attncompress.methods.base import Situation
+from attncompress.methods.scorer import Scored, Scorer
 from attncompress.settings import Settings
 
-PRICE = 5.4e-4
-"""The value that a character must be expected to have, to stay. So a log shrinks more than a file in use."""
-PRICE_WITHOUT_CACHE = 4.4e-4
-"""Lower, because free edits cut each output as soon as it is old, when it is most likely to be needed."""
+GAP_TOKENS = 30
+"""What a gap costs: its marker, and a break in what the agent reads."""
+OUTLINE_SHARE = 0.03
+"""Of an output, this much may go to the lines that define its likeliest names. They tell more than a bare name."""
+MOST_NAMES = 60
+"""In one marker."""
 
 
-@dataclass
-class Editor:
-    """Makes the edits of one request. `situation.cuts` already has the cuts on arrival."""
+@dataclass(frozen=True)
+class Edit:
+    """Selects these outputs, all from turn `start` on, afresh from their raw text."""
 
     situation: Situation
     settings: Settings
-    model: ModelSignal
-    work: Work = field(default_factory=Work)
+    scorer: Scorer
+    work: Work
+    start: int
+    outputs: Sequence[Output]
+
+    def at_price(self, price: float) -> dict[Slot, Cut]:
+        """All cuts of the request. A token stays if it is expected to save this many look-ups."""
+        history, shrunk = self.situation.history, self._shrunk(price)
+        cuts = {**self._staying, **shrunk}
+        # What these refer to may be gone now, and an output that is in use again comes back.
+        others = (o for o in history.outputs_in(self.start, len(history.turns)) if o.slot not in self._slots)
+        stale = [o for o in others if (cut := cuts.get(o.slot)) and (cut.sources or self._was_edited(o))]
+        return cut_on_arrival(history, stale, cuts, self.situation.terms, self.settings)
+
+    def price_to_fit(self, tokens: float) -> float:
+        """At which the outputs come to this many tokens together, or as close as what is always kept allows."""
+        return lowest_price(lambda price: self._size(self._shrunk(price)) <= tokens, steps=10)
+
+    def _size(self, cuts: Mapping[Slot, Cut]) -> int:
+        return sum(sent_tokens(output, cuts) for output in self.outputs)
+
+    def _was_edited(self, output: Output) -> bool:
+        return bool(self.outputs) and output.turn <= self.outputs[-1].turn
 
     @cached_property
-    def tail_start(self) -> int:
-        return len(self.situation.history.turns) - self.settings.tail
+    def _slots(self) -> set[Slot]:
+        return {output.slot for output in self.outputs}
 
     @cached_property
-    def pointed_to(self) -> set[Slot]:
-        return views_pointed_to(self.situation.history)
+    def _staying(self) -> dict[Slot, Cut]:
+        return {slot: cut for slot, cut in self.situation.cuts.items() if slot not in self._slots}
 
     @cached_property
-    def old_outputs(self) -> list[Output]:
-        """Those that an ordinary edit may cut."""
-        history, recall = self.situation.history, self.situation.terms.recall
-        whole = views_in_use(history) | self.pointed_to
-        allowed = (
-            output for output in history.outputs_in(0, self.tail_start) if may_cut(output, self.settings.protect)
-        )
-        return [output for output in allowed if output.slot not in whole and not is_recalled(output, recall)]
+    def _scored(self) -> list[Scored]:
+        self.work.scored_tokens += sum(output.tokens for output in self.outputs)
+        return self.scorer(replace(self.situation, cuts=self._staying), self.outputs, self.work)
 
-    def tokens_left(self, start: int) -> dict[Slot, float]:
-        """How much of each old output an edit would leave, by text signals alone."""
-        candidates = self._by_text(start, self.old_outputs)
-        price = self._price(candidates)
-        return {one.output.slot: one.share(price) * one.output.tokens for one in candidates}
+    def _shrunk(self, price: float) -> dict[Slot, Cut]:
+        blocks = [_worthwhile_blocks(scored, price) for scored in self._scored]
+        pairs = zip(self.outputs, blocks, strict=True)
+        shown = {name for output, kept in pairs for n in kept for name in output.derived(Lines).block_names[n]}
+        homes = _homes(self._scored, shown, price)
+        cuts = map(self._cut, self.outputs, self._scored, blocks, homes)
+        return {cut.slot: cut for cut in cuts if cut}
 
-    def edit(self, start: int) -> dict[Slot, Cut]:
-        candidates = self._scored(start, self.old_outputs)
-        return self._apply(start, candidates, self._price(candidates))
+    def _cut(self, output: Output, scored: Scored, blocks: list[int], names: list[str]) -> Cut | None:
+        lines = output.derived(Lines)
+        kept = {n for block in blocks for n in lines.blocks[block]}
+        kept.update(_outline(lines, names, OUTLINE_SHARE * len(output.text)))
+        waiting = dict.fromkeys(names)
+        for name in names_in("\n".join(lines.whole[n] for n in kept)):
+            waiting.pop(name, None)
+        dropped = set(range(len(lines))) - kept
+        describe = partial(_names_in_gap, lines, waiting)
+        return cut_without(output, dropped, self.situation.terms.recall, describe, scores=scored.by_line(output))
 
-    def squeeze(self, start: int, aim: float, limit: float) -> dict[Slot, Cut]:
-        """Bring the history down to `aim` tokens. To get under `limit`, give up the softer protections one by one."""
-        history = self.situation.history
-        allowed = [output for output in history.outputs if may_cut(output, self.settings.protect)]
-        for outputs, tokens, marked in (
-            (self.old_outputs, aim, True),
-            ([output for output in allowed if output.turn < self.tail_start], aim, False),
-            (allowed, limit, False),
-        ):
-            candidates = [
-                replace(candidate, landmarks=candidate.landmarks & marked) for candidate in self._scored(start, outputs)
-            ]
-            price = self._price(candidates)
-            cuts = self._apply(start, candidates, price)
-            # Sizes before rendering are estimates, so a second round takes up what the first one missed.
-            for margin in (1.0, 0.95):
-                if (excess := self.size(cuts) - tokens) > 0:
-                    room = sum(sent_tokens(candidate.output, cuts) for candidate in candidates) - excess
-                    cuts = self._apply(start, candidates, max(price, price_to_fit(candidates, room * margin)))
-            if self.size(cuts) <= limit:
-                break
-        return cuts
 
-    def size(self, cuts: Mapping[Slot, Cut]) -> int:
-        history = self.situation.history
-        return history.tokens - sum(output.tokens - sent_tokens(output, cuts) for output in history.outputs)
+def _worthwhile_blocks(scored: Scored, price: float) -> list[int]:
+    gains = [math.exp(min(score, 0)) / price - size for score, size in zip(scored.scores, scored.sizes, strict=True)]
+    return [index for index, keep in enumerate(worth_keeping(gains, GAP_TOKENS)) if keep]
 
-    def _price(self, candidates: Sequence[Candidate]) -> float:
-        if self.settings.ratio is None:
-            return PRICE_WITHOUT_CACHE if edits_are_free(self.situation) else PRICE
-        return price_to_fit(candidates, self.settings.ratio * sum(one.output.tokens for one in candidates))
 
-    def _by_text(self, start: int, outputs: Sequence[Output]) -> list[Candidate]:
-        outputs = [output for output in outputs if output.turn >= start]
-        shown = {slot: cut.text for slot, cut in self._staying(start).items()}
-        scores = score_lines(self.situation.history, outputs, shown)
-        marks, recall = landmarks(self.situation.history, outputs), self.situation.terms.recall
-        return [Candidate(o, score, recall, mark) for o, score, mark in zip(outputs, scores, marks, strict=True)]
+def _homes(scored: Sequence[Scored], shown: set[str], price: float) -> list[list[str]]:
+    """For each output, the names that are worth listing and that it is the best place for, the likeliest first."""
+    best: dict[str, tuple[float, int]] = {}
+    for index, one in enumerate(scored):
+        for name, score in one.names.items():
+            if name not in shown:
+                best[name] = max(best.get(name, (score, index)), (score, index))
+    homes: list[list[str]] = [[] for _ in scored]
+    for name, (score, index) in sorted(best.items(), key=lambda item: (-item[1][0], item[0])):
+        if math.exp(min(score, 0)) > price * (len(name) + 2) / 4:
+            homes[index].append(name)
+    return homes
 
-    def _scored(self, start: int, outputs: Sequence[Output]) -> list[Candidate]:
-        candidates = self._by_text(start, outputs)
-        outputs = [candidate.output for candidate in candidates]
-        self.work.scored_tokens += sum(output.tokens for output in outputs)
-        blended = self.model.blend(self.situation, outputs, [one.scores for one in candidates], self.work)
-        return [replace(candidate, scores=scores) for candidate, scores in zip(candidates, blended, strict=True)]
 
-    def _staying(self, start: int) -> dict[Slot, Cut]:
-        cuts = self.situation.cuts.items()
-        return {slot: cut for slot, cut in cuts if slot[0] < start or slot[0] >= self.tail_start}
+def _outline(lines: Lines, names: list[str], chars: float) -> list[int]:
+    defining = {name: n for n in reversed(lines.definitions) for name in names_in(lines.rows[n])[:1]}
+    outline = []
+    for n in (defining[name] for name in names if name in defining):
+        if (chars := chars - lines.size(n) - 4 * GAP_TOKENS / 3) < 0:
+            break
+        outline.append(n)
+    return outline
 
-    def _apply(self, start: int, candidates: Sequence[Candidate], price: float) -> dict[Slot, Cut]:
-        history = self.situation.history
-        cuts = {
-            slot: cut for slot, cut in self._staying(start).items() if slot[0] < start or slot not in self.pointed_to
-        }
-        cuts.update({one.output.slot: cut for one in candidates if (cut := one.cut(price))})
-        # The lines that the tail refers to may be gone now.
-        tail = history.outputs_in(max(start, self.tail_start), len(history.turns))
-        referring = [output for output in tail if output.slot in cuts and has_references(cuts[output.slot])]
-        return cut_on_arrival(history, referring, cuts, self.situation.terms, self.settings)
+
+def _names_in_gap(lines: Lines, waiting: dict[str, None], gap: range) -> str:
+    held = dict.fromkeys(names_in("\n".join(lines.whole[n] for n in gap))) if waiting else {}
+    chosen = set([name for name in waiting if name in held][:MOST_NAMES])
+    for name in chosen:
+        del waiting[name]
+    return f"mentions {', '.join(name for name in held if name in chosen)}" if chosen else ""

@@ -1,131 +1,147 @@
-"""What can be known of a text's lines from that text alone. Worked out once, because every request repeats it."""
+"""What can be known of an output's lines from its text alone. Each part is worked out once, when first needed."""
 
 import re
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterable
 from functools import cached_property
-from itertools import chain, islice
-from threading import Lock
-
-import numpy as np
-from cachetools import LRUCache, cached
-from numpy.typing import NDArray
+from itertools import islice, pairwise
 
 from attncompress import deadline
+from attncompress.cuts.render import COLOUR
 from attncompress.cuts.segment import LONG_LINE_CHARS, line_units
 from attncompress.history.text import Span, merge_spans
+from attncompress.history.turns import Output
 
-Floats = NDArray[np.float64]
-Ints = NDArray[np.int64]
-Flags = NDArray[np.bool_]
-
-CACHED_CHARS = 8_000_000
-FLOOD_CHARS, FLOOD_EDGE_CHARS, FLOOD_ERRORS = 200_000, 40_000, 500
-_ERROR = re.compile(r"rror|ERROR|FAIL|atal|panic|Exception")
+FLOOD_CHARS, FLOOD_EDGE_CHARS, FLOOD_ERRORS = 200_000, 20_000, 200
+"""Of a text beyond the first size, only the two ends and the errors between them are looked at."""
+SHORTEST_BLOCK, LONGEST_BLOCK = 6, 30
 
 # What viewers and search tools put before a line of a file: its number, and perhaps the path.
-_GUTTER = re.compile(r"[ \t]*(?:[^\s:]{1,200}\.\w{1,8}[:-])?(\d{1,7})(?:[\t:|→-]| (?!\d)|\s*$)")
-_WORD = re.compile(r"[^\W\d]\w{2,}")
-_IDENTIFIER = re.compile(r"[^_]_|_[^_]|[a-z][A-Z]|[A-Za-z]\d")
+_GUTTER = re.compile(r"[ \t]{0,8}(?:[^\s:]{1,200}\.\w{1,8}[:-])?\d{1,7}(?:[\t→]|[:|] ?(?!\d\d\b)|-(?!\d)|$)")
+_WORD = re.compile(r"[A-Za-z_]\w{4,}")
+_NOT_PROSE = re.compile(r"[_\d]|[a-z][A-Z]")
+_HASH = re.compile(r"[0-9a-f]+")
+_ERROR = re.compile(r"rror|ERROR|FAIL|atal|panic|Exception")
 _DEFINITION = re.compile(
     r"(?:(?:export|default|pub(?:\(\w+\))?|public|private|protected|static|async|abstract|final|unsafe) )*"
-    r"(?:def|class|fn|fun|func|function|impl|trait|struct|enum|interface|module|namespace|actor|type)\b[ <]\S"
-    r"|(?:public|private|protected|static) [^=;]*\(|diff --git |@@ "
+    r"(?:def|class|fn|fun|func|function|impl|trait|struct|enum|interface|module|namespace|type)\b[ <]\S"
+    r"|(?:public|private|protected|static) [^=;]*\(|export const |(?:describe|it|test)\("
 )
-_COMMENT = re.compile(r"#|//|/?\*|\"\"\"|>>> |--|[A-Z]?[a-z]+(?: [a-z]+,?){3}")
+_FILE_HEADING = re.compile(
+    r"diff --git |==> .* <==$|[\w./@-]+/[\w.@-]+\.\w{1,8}:?$|(?:={3,}|-{3,}) ?\S.* ?(?:={3,}|-{3,})$"
+)
+_SECTION_HEADING = re.compile(r"@@ |(#{1,6}) \S")
+_PROSE_FILE = re.compile(r"\.(?:mdx?|rst|txt)$")
 
 
-@dataclass(frozen=True)
+def names_in(text: str) -> list[str]:
+    """Identifiers, which an agent cannot guess as it can a word. In order, with repeats."""
+    return [word for word in _WORD.findall(text) if not (word.isalpha() and word.islower()) and len(word) < 60 and _NOT_PROSE.search(word)]
+
+
 class Lines:
-    """Arrays have one entry for each unit, but for the three that have one for each word."""
+    """The lists have one entry for each unit: a line, or a piece of a very long one."""
 
-    units: list[Span]
-    content: list[str]
-    """Without gutter and spacing, so that two views of a line compare equal."""
-    sizes: Ints
-    lengths: Ints
-    """Of `content`; `sizes` are those of the units."""
-    keys: Ints
-    """Hashes of `content`; 0 for a blank line."""
-    numbers: Ints
-    """From the gutter; 0 where there is none."""
-    gutters: list[int]
-    """Widths."""
-    indents: Ints
-    definition: Flags
-    comment: Flags
-    words: Ints
-    """Hashes."""
-    word_units: Ints
-    word_is_identifier: Flags
-
-    @cached_property
-    def runs(self) -> Ints:
-        """A hash for every three lines in a row, blank ones aside."""
-        keys = self.keys[self.keys != 0]
-        return np.asarray(keys[:-2] * 961 + keys[1:-1] * 31 + keys[2:])
-
-    @cached_property
-    def word_counts(self) -> Ints:
-        """For each word, how many units hold it."""
-        _, ids, counts = np.unique(self.words, return_inverse=True, return_counts=True)
-        return counts[ids]
-
-
-def _weight(lines: Lines) -> int:
-    # Capped, because a text too large to cache would be analysed again at every step of a selection.
-    return min(500 + int(lines.sizes.sum()) + 30 * len(lines.units), CACHED_CHARS // 4)
-
-
-@cached(LRUCache(CACHED_CHARS, getsizeof=_weight), lock=Lock())
-def lines_of(text: str) -> Lines:
-    units = line_units(text) if len(text) <= FLOOD_CHARS else _flood_units(text)
-    content, numbers, gutters, indents, words = [], [], [], [], []
-    for start, end in units:
+    def __init__(self, output: Output) -> None:
+        text = output.masked
+        self._is_prose = not output.call.purpose.reads or any(map(_PROSE_FILE.search, output.call.purpose.reads))
+        self.units = line_units(text) if len(text) <= FLOOD_CHARS else _flood_units(text)
+        self.whole: list[str] = []
+        """Without colour and line ending."""
+        self.rows: list[str] = []
+        """Without the gutter too: an edit above shifts the numbers."""
+        self.numbered = 0
+        is_coloured = "\x1b" in text
+        for start, end in self.units:
+            row = text[start:end].rstrip("\r\n") if end - start <= LONG_LINE_CHARS else ""
+            row = COLOUR.sub("", row) if is_coloured else row
+            self.whole.append(row)
+            if gutter := _GUTTER.match(row):
+                row, self.numbered = row[gutter.end() :], self.numbered + 1
+            self.rows.append(row)
         deadline.check()
-        end = start if end - start > LONG_LINE_CHARS else end
-        gutter = _GUTTER.match(text, start, end)
-        body = text[gutter.end() if gutter else start : end]
-        content.append(" ".join(body.split()))
-        numbers.append(int(gutter[1]) if gutter else 0)
-        gutters.append(end - start - len(body))
-        indents.append(len(body) - len(body.lstrip()))
-        words.append(dict.fromkeys(_WORD.findall(text, start, end)))
-    flat = list(chain.from_iterable(words))
-    identifiers = {word for word in set(flat) if len(word) > 4 and _IDENTIFIER.search(word)}
-    return Lines(
-        units=units,
-        content=content,
-        sizes=np.array([end - start for start, end in units], dtype=np.int64),
-        lengths=np.array([len(line) for line in content], dtype=np.int64),
-        keys=np.array([hash(line) for line in content], dtype=np.int64),
-        numbers=np.array(numbers, dtype=np.int64),
-        gutters=gutters,
-        indents=np.array(indents, dtype=np.int64),
-        definition=_matches(_DEFINITION, content),
-        comment=_matches(_COMMENT, content),
-        words=np.array([hash(word) for word in flat], dtype=np.int64),
-        word_units=np.repeat(np.arange(len(units)), [len(found) for found in words]),
-        word_is_identifier=np.array([word in identifiers for word in flat], dtype=bool),
-    )
+
+    def __len__(self) -> int:
+        return len(self.units)
+
+    def span(self, lines: range) -> Span:
+        return self.units[lines.start][0], self.units[lines.stop - 1][1]
+
+    def size(self, line: int) -> int:
+        return self.units[line][1] - self.units[line][0]
+
+    @cached_property
+    def runs(self) -> frozenset[int]:
+        """A hash of every three rows in a row."""
+        return frozenset(map(hash, zip(self.rows, self.rows[1:], self.rows[2:], strict=False)))
+
+    @cached_property
+    def definitions(self) -> list[int]:
+        return [n for n, row in enumerate(self.rows) if _DEFINITION.match(row.lstrip())]
+
+    @cached_property
+    def headings(self) -> list[int | None]:
+        """For each line, the one that it stands under: a definition, a hunk, a section or a file's name."""
+        definitions, found = set(self.definitions), list[int | None]()
+        stack: list[tuple[int, int]] = []  # depth, line
+        for n, row in enumerate(self.rows):
+            depth, opens = len(row) - len(row.lstrip()), n in definitions
+            if _FILE_HEADING.match(row):
+                depth, opens = -10, True
+            elif (section := _SECTION_HEADING.match(row)) and (self._is_prose or not section[1]):
+                depth, opens = len(section[1] or "") - 8, True
+            closes = row.strip() and row.lstrip()[0] not in ")]}"
+            while closes and stack and stack[-1][0] >= depth:
+                stack.pop()
+            found.append(stack[-1][1] if stack else None)
+            if opens:
+                stack.append((depth, n))
+        return found
+
+    @cached_property
+    def blocks(self) -> list[range]:
+        """Stretches that read as one: a function, a hunk, a paragraph. Together they cover the output."""
+        openers, starts = set(self.headings), [0]
+        for n in range(1, len(self)):
+            length, after_blank = n - starts[-1], not self.rows[n - 1].strip()
+            at_top = after_blank and (length >= 2 * SHORTEST_BLOCK or not self.rows[n][:1].isspace())
+            is_unread = self.size(n) > LONG_LINE_CHARS or self.size(n - 1) > LONG_LINE_CHARS
+            if length >= LONGEST_BLOCK or is_unread or (length >= SHORTEST_BLOCK and (at_top or n in openers)):
+                starts.append(n)
+        return [range(*pair) for pair in pairwise([*starts, len(self)])]
+
+    @cached_property
+    def block_names(self) -> list[Counter[str]]:
+        return [Counter(names_in("\n".join(self.whole[block.start : block.stop]))) for block in self.blocks]
+
+    @cached_property
+    def names(self) -> frozenset[str]:
+        return frozenset().union(*self.block_names)
+
+    def with_headings(self, lines: Iterable[int]) -> set[int]:
+        found: set[int] = set()
+        for line in lines:
+            above: int | None = line
+            while above is not None and above not in found:
+                found.add(above)
+                above = self.headings[above]
+        return found
+
+
+def is_hash(name: str) -> bool:
+    return bool(_HASH.fullmatch(name))
 
 
 def _flood_units(text: str) -> list[Span]:
-    """Both ends, and errors between them. Each stretch of the rest is one unit, which counts as blank."""
+    """Each stretch that is not looked at is one unit, which counts as blank."""
     errors = (match.start() for match in islice(_ERROR.finditer(text), FLOOD_ERRORS))
     rough = [(0, FLOOD_EDGE_CHARS), *((at, at + 1) for at in errors), (len(text) - FLOOD_EDGE_CHARS, len(text))]
+    reach = LONG_LINE_CHARS
     whole = (
-        (
-            text.rfind("\n", max(a - LONG_LINE_CHARS, 0), a) + 1 or a,
-            text.find("\n", b - 1, b + LONG_LINE_CHARS) + 1 or b,
-        )
-        for a, b in rough
+        (text.rfind("\n", max(a - reach, 0), a) + 1 or a, text.find("\n", b - 1, b + reach) + 1 or b) for a, b in rough
     )
     units: list[Span] = []
     for start, end in merge_spans(whole):
         units += [(units[-1][1], start)] if units else []
         units += [(start + a, start + b) for a, b in line_units(text[start:end])]
     return units
-
-
-def _matches(pattern: re.Pattern[str], content: list[str]) -> Flags:
-    return np.array([bool(pattern.match(line)) for line in content], dtype=bool)

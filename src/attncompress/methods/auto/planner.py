@@ -1,112 +1,192 @@
 """What `auto` does with one request."""
 
+import logging
 from collections import defaultdict
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
-
-from pydantic import BaseModel
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, replace
+from functools import cached_property
 
 from attncompress.billing.binding import first_editable_turn, is_bound
-from attncompress.cuts.decision import Decision
-from attncompress.cuts.render import sent_tokens
-from attncompress.history.turns import Slot
-from attncompress.methods.auto import timing
+from attncompress.cuts.decision import Decision, Work
+from attncompress.cuts.render import Cut, sent_tokens, turn_sizes
+from attncompress.history.turns import Output, Slot
 from attncompress.methods.auto.arrival import cut_on_arrival
-from attncompress.methods.auto.editing import Editor
-from attncompress.methods.auto.protect import may_cut
-from attncompress.methods.auto.scorers.attention import ModelSignal
+from attncompress.methods.auto.editing import Edit
+from attncompress.methods.auto.memo import Memo
+from attncompress.methods.auto.protection import in_use, may_cut, pointed_to
+from attncompress.methods.auto.timing import RESTING_TOKENS, Choice, Timing
 from attncompress.methods.base import Situation
+from attncompress.methods.scorer import Scorer
 from attncompress.settings import Settings
 
-SCORING_INTERVAL = 3
-"""Turns between looks at whether an edit pays, so that most requests need no scoring."""
+USUAL_SHARE, STUB_TOKENS = 0.15, 50
+"""About what an edit leaves of an output. Good enough to tell whether scoring is worth the time."""
+SCORING_INTERVAL = 4
+"""Turns until the next look, after scoring has shown that an edit does not pay yet."""
 CONTEXT_LIMIT, CONTEXT_AIM = 0.8, 0.65
 """Shares of `max_context`. Sizes are estimates, and cutting well below the limit spares an edit on every turn."""
 
-
-class Memo(BaseModel):
-    """Stored from request to request, perhaps by another release: every field needs a default."""
-
-    edited_at: int = 0
-    scored_at: int = -SCORING_INTERVAL
-    ahead: float = 0.0
-    """Saved so far against no compression, in tokens at the input price."""
-    anchors: list[int] = []
+log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
 class Planner:
-    settings: Settings
-    model: ModelSignal
-
-    def __call__(self, situation: Situation) -> Decision:
-        history, terms = situation.history, situation.terms
-        turns = len(history.turns)
-        memo = Memo.model_validate(situation.memo.get("auto", {}))
+    def __init__(self, situation: Situation, settings: Settings, scorer: Scorer) -> None:
+        self._settings, self._scorer, self._work = settings, scorer, Work()
+        self._history, self._terms, self._turns = situation.history, situation.terms, len(situation.history.turns)
         # Outputs that the agent answered without us went whole. If we know nothing, the store may have been lost.
-        arriving = history.outputs_in(0 if situation.seen is None else max(situation.seen, turns - 1), turns)
-        cuts = cut_on_arrival(history, arriving, situation.cuts, terms, self.settings)
-        editor = Editor(replace(situation, cuts=cuts), self.settings, self.model)
-        earliest = _earliest_edit(situation)
-        may_edit = terms.edits == "always" or (terms.edits == "auto" and not is_bound(history, terms.model))
-        if may_edit:
-            self.model.prepare(situation)
-        start = _edit_turn(editor, memo, earliest) if earliest < editor.tail_start else None
-        if start is not None:
-            cuts = editor.edit(start)
-        if (most := self.settings.max_context) and editor.size(cuts) > CONTEXT_LIMIT * most:
-            start, cuts = earliest, editor.squeeze(earliest, CONTEXT_AIM * most, CONTEXT_LIMIT * most)
-            editor.work.over_context = editor.size(cuts) > most
-        if start is not None:
-            memo.edited_at = memo.scored_at = turns
-        memo.ahead += timing.saved_now(editor.situation, cuts, memo.anchors)
-        memo.anchors = _anchors(editor, memo, start)[: terms.caching.spare] if may_edit else []
-        return Decision(cuts, {"auto": memo.model_dump()}, editor.work, tuple(memo.anchors))
+        first = 0 if situation.seen is None else max(situation.seen, self._turns - 1)
+        arriving = self._history.outputs_in(first, self._turns)
+        cuts = cut_on_arrival(self._history, arriving, situation.cuts, self._terms, settings)
+        self._situation, self._memo = replace(situation, cuts=cuts), Memo.of(situation)
+        self._timing = Timing(self._situation, self._memo)
 
-    def close(self) -> None:
-        self.model.close()
+    def decide(self) -> Decision:
+        memo, timing = self._memo, self._timing
+        said = self._history.turns[-1].said_tokens if self._turns else 0
+        memo.learn(self._situation, said, sum(timing.sizes[-1:]) - said)
+        thinking_from = self._turns if self._has_lost_track() else self._situation.thinking_from
+        earliest = self._earliest_edit(thinking_from)
+        choice, cuts = self._edit(earliest)
+        if (most := self._settings.max_context) and self._size(cuts) > CONTEXT_LIMIT * most:
+            if (
+                start := 0 if self._thinking_turn is not None and self._all_thinking_may_go else earliest
+            ) < self._turns:
+                choice, cuts = Choice(start, start < earliest, 0), self._squeeze(start, most)
+            self._work.over_context = self._size(cuts) > most
+        timing.account(choice)
+        if choice:
+            memo.frontier, memo.input_tokens = self._working_set, 0
+            if choice.drops_thinking:
+                thinking_from, memo.old_thinking = max(thinking_from, timing.task_start), 0
+        memo.anchors = self._anchors(choice, thinking_from)
+        memo.preamble_changed, memo.preamble = memo.preamble not in ("", self._terms.preamble), self._terms.preamble
+        return Decision(cuts, {"auto": asdict(memo)}, self._work, tuple(memo.anchors), thinking_from=thinking_from)
 
+    @cached_property
+    def _working_set(self) -> int:
+        """Its first turn."""
+        tail = self._settings.tail
+        return max(self._turns - tail, 0) if self._terms.edits == "always" else self._timing.working_set_start(tail)
 
-def _earliest_edit(situation: Situation) -> int:
-    history, terms = situation.history, situation.terms
-    if terms.edits == "never":
-        return max(situation.seen or 0, len(history.turns) - 1)
-    return 0 if terms.edits == "always" else first_editable_turn(history, terms.model)
+    @cached_property
+    def _may_drop_thinking(self) -> bool:
+        return self._terms.edits != "never" and self._terms.thinking != "keep"
 
+    @cached_property
+    def _all_thinking_may_go(self) -> bool:
+        return first_editable_turn(self._history, self._terms.model, self._timing.task_start) == 0
 
-def _edit_turn(editor: Editor, memo: Memo, earliest: int) -> int | None:
-    situation = editor.situation
-    terms, turns = situation.terms, len(situation.history.turns)
-    if terms.edits == "never":
-        return None
-    if terms.edits == "always" or timing.edits_are_free(situation):
-        return earliest
-    # The client tells the agent to look at a view that we have cut: it comes back, whatever the bill.
-    if pointed := [slot[0] for slot in editor.pointed_to & situation.cuts.keys() if slot[0] >= earliest]:
-        return min(pointed)
-    if turns - memo.scored_at < SCORING_INTERVAL:
-        return None
-    at_best = {output.slot: 0.0 for output in editor.old_outputs}
-    if _paying_turn(editor, memo, earliest, at_best) is None:
-        return None
-    memo.scored_at = turns
-    return _paying_turn(editor, memo, earliest, editor.tokens_left(earliest))
+    @cached_property
+    def _thinking_turn(self) -> int | None:
+        """The first whose thinking an edit may take along. Bound thinking cannot go while some has to follow."""
+        if not (self._may_drop_thinking and self._all_thinking_may_go):
+            return None
+        earlier = range(self._situation.thinking_from, self._timing.task_start)
+        return next((n for n in earlier if self._history.turns[n].signed), None)
 
+    def _has_lost_track(self) -> bool:
+        """A request that we have no record of may have been an edit. All bound thinking since would rest on that."""
+        seen, history = self._situation.seen or 0, self._history
+        missed = [start for start in history.task_starts if seen < start < self._turns]
+        if not (missed and self._may_drop_thinking and is_bound(history, self._terms.model)):
+            return False
+        if sum(turn.tokens for turn in history.turns[: missed[-1]]) <= RESTING_TOKENS:
+            return False
+        log.warning("part of this conversation is not in the store, so its thinking so far is left out")
+        return True
 
-def _paying_turn(editor: Editor, memo: Memo, earliest: int, left: Mapping[Slot, float]) -> int | None:
-    """`left` is the size that each output would be cut to. The others would be sent whole."""
-    situation = editor.situation
-    savings: dict[int, float] = defaultdict(float)
-    for output in situation.history.outputs_in(earliest, editor.tail_start):
-        if output.slot in left or output.slot in situation.cuts:
-            savings[output.turn] += sent_tokens(output, situation.cuts) - left.get(output.slot, output.tokens)
-    return timing.best_edit_turn(situation, savings, memo.anchors, memo.ahead)
+    def _earliest_edit(self, thinking_from: int) -> int:
+        """If all thinking stays."""
+        if self._terms.edits == "never":
+            return max(self._situation.seen or 0, self._turns - 1)
+        return (
+            0 if self._terms.edits == "always" else first_editable_turn(self._history, self._terms.model, thinking_from)
+        )
 
+    def _edit(self, earliest: int) -> tuple[Choice | None, dict[Slot, Cut]]:
+        timing, memo, cuts = self._timing, self._memo, dict(self._situation.cuts)
+        # Up to the working set's least size, nothing is edited. A lost store can then be made good.
+        is_short = self._history.tokens - self._history.opening_tokens <= RESTING_TOKENS
+        thinking_turn = None if is_short else self._thinking_turn
+        first = 0 if thinking_turn is not None else earliest
+        if self._terms.edits == "never" or (first >= self._working_set and thinking_turn is None):
+            return None, cuts
+        if self._terms.edits == "always" or timing.cache_is_lost:
+            return Choice(first, thinking_turn is not None, 0), self._edited(first)
+        if not self._terms.recall and (
+            gone := [s[0] for s in pointed_to(self._history) & cuts.keys() if s[0] >= earliest]
+        ):
+            # The client tells the agent to look at a view that it cannot get back.
+            return Choice(min(gone), False, 0), self._edited(min(gone))
+        if self._turns < memo.scored_at + SCORING_INTERVAL and timing.task_start < self._turns:
+            return None, cuts
+        old = self._history.outputs_in(first, self._working_set)
+        guess = self._savings(old, {o.slot: self._guess(o) for o in old})
+        if not (choice := timing.best(guess, earliest, thinking_turn)):
+            return None, cuts
+        edited = self._edited(choice.start)
+        later = self._history.outputs_in(choice.start, self._turns)
+        found = self._savings(later, {output.slot: sent_tokens(output, edited) for output in later})
+        whole = {choice.start: sum(found.values())}
+        if choice := timing.best(whole, earliest, thinking_turn if choice.drops_thinking else None):
+            return choice, edited if choice.start in whole else self._edited(choice.start)
+        memo.scored_at = self._turns
+        return None, cuts
 
-def _anchors(editor: Editor, memo: Memo, edited_from: int | None) -> list[int]:
-    """A breakpoint waits before the first output that no edit has seen. An edit needs the one that it reads from."""
-    history, settings = editor.situation.history, editor.settings
-    waiting = history.outputs_in(memo.edited_at - settings.tail, len(history.turns))
-    ahead = next(([output.turn] for output in waiting if may_cut(output, settings.protect)), [])
-    live = sorted((turn for turn in memo.anchors if edited_from is None or turn <= edited_from), reverse=True)
-    return list(dict.fromkeys([*ahead, *live] if edited_from is None else [*live[:1], *ahead]))[:2]
+    def _guess(self, output: Output) -> float:
+        sent = sent_tokens(output, self._situation.cuts)
+        is_settled = output.turn < self._memo.frontier and (self._timing.edits_are_free or 2 * sent < output.tokens)
+        if is_settled or not may_cut(output, self._settings.protect):
+            return sent
+        return min(sent, STUB_TOKENS + (self._settings.ratio or USUAL_SHARE) * output.tokens)
+
+    def _savings(self, outputs: Sequence[Output], left: Mapping[Slot, float]) -> dict[int, float]:
+        savings: dict[int, float] = defaultdict(float)
+        for output in outputs:
+            if saved := sent_tokens(output, self._situation.cuts) - left[output.slot]:
+                savings[output.turn] += saved
+        return savings
+
+    def _open(self, start: int, end: int, spared: set[Slot]) -> Edit:
+        allowed = (o for o in self._history.outputs_in(start, end) if may_cut(o, self._settings.protect))
+        outputs = [output for output in allowed if output.slot not in spared]
+        return Edit(self._situation, self._settings, self._scorer, self._work, start, outputs)
+
+    def _edited(self, start: int) -> dict[Slot, Cut]:
+        edit = self._open(start, self._working_set, in_use(self._history, self._terms.recall))
+        if (ratio := self._settings.ratio) is None:
+            return edit.at_price(self._timing.price())
+        return edit.at_price(edit.price_to_fit(ratio * sum(output.tokens for output in edit.outputs)))
+
+    def _squeeze(self, start: int, most: int) -> dict[Slot, Cut]:
+        """Give up the working set, then the outputs in use, then the tail, until the history fits."""
+        spared, tail_start = in_use(self._history, self._terms.recall), self._turns - self._settings.tail
+        for end, kept, share in (
+            (self._working_set, spared, CONTEXT_AIM),
+            (tail_start, spared, CONTEXT_AIM),
+            (tail_start, set[Slot](), CONTEXT_AIM),
+            (self._turns, set[Slot](), CONTEXT_LIMIT),
+        ):
+            edit, price = self._open(start, end, kept), self._timing.price()
+            cuts = edit.at_price(price)
+            if (excess := (self._size(cuts) - share * most) / self._memo.scale) > 0:
+                room = sum(sent_tokens(output, cuts) for output in edit.outputs) - excess
+                cuts = edit.at_price(max(price, edit.price_to_fit(room)))
+            if self._size(cuts) <= CONTEXT_LIMIT * most:
+                break
+        return cuts
+
+    def _size(self, cuts: Mapping[Slot, Cut]) -> float:
+        return self._memo.scale * (self._history.opening_tokens + sum(turn_sizes(self._history, cuts)))
+
+    def _anchors(self, choice: Choice | None, thinking_from: int) -> list[int]:
+        """A breakpoint waits where the next edit will start. An edit also needs the one that it reads from."""
+        history, terms = self._history, self._terms
+        never = terms.edits == "never" or (terms.thinking == "keep" and is_bound(history, terms.model))
+        if never or not (terms.caching.spare and self._turns):
+            return []
+        signed = (n for n in range(thinking_from, self._turns) if self._may_drop_thinking and history.turns[n].signed)
+        frontier, thinking_turn = self._memo.frontier, next(signed, self._turns)
+        live = sorted((turn for turn in self._memo.anchors if not choice or turn <= choice.start), reverse=True)
+        wanted = [min(frontier, thinking_turn), frontier]
+        return list(dict.fromkeys([*live[:1], *wanted] if choice else [*wanted, *live]))[: min(terms.caching.spare, 2)]

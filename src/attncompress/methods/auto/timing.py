@@ -1,98 +1,170 @@
 """When an edit pays, and from which turn on.
 
-Cutting S tokens saves S cache reads on every later request, but the K tokens after the edit point have to be
-written to the cache again. An edit is due when the turns that are likely to come repay that. The conversation may
-also end at once, so an edit has to be affordable too: it may put the bill only so far above the uncompressed one.
+Cutting S tokens saves S cache reads on every later request, but the K tokens after the edit point have to be written
+to the cache again. An edit is due when the requests that are likely to come repay that well. The conversation may also
+end at once, so an edit has to be affordable too.
 """
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
+from typing import NamedTuple
 
-import numpy as np
-
-from attncompress.cuts.render import Cut, sent_tokens
-from attncompress.history.text import estimate_tokens
-from attncompress.history.turns import Slot
-from attncompress.methods.auto.lines import Floats
+from attncompress.billing.prices import Usage
+from attncompress.cuts.render import turn_sizes
+from attncompress.methods.auto.memo import Memo
 from attncompress.methods.base import Situation
 
-HORIZON = 10
-"""Turns within which an edit has to repay its cost."""
-OVERDRAFT = 0.2
+WORKING_TOKENS, WORKING_TURNS = 15_000, 10
+"""The working set is the newest of these, whichever is more."""
+RESTING_TOKENS, RESTING_TURNS = 4000, 4
+"""The same at a person's new message, or after a pause that has cost the cache."""
+
+HORIZON, HORIZON_GROWTH, LONGEST_HORIZON = 5, 0.5, 60
+"""The requests still to come: a conversation that has lasted tends to last."""
+IN_TASK_MARGIN = 2.0
+"""Within a task an edit has to repay this many times its cost, since a better moment may come."""
+OVERDRAFT = 0.05
 """How far an edit may put the bill so far above the uncompressed one."""
-EXPIRY_MARGIN = 60.0
-"""Seconds. A cache entry's life starts some time after we have sent its request."""
+EXPIRY_MARGIN = 1.02
+
+CARRIED_REQUESTS = 40
+LOOK_UP = Usage(input=5000, written=5000, output=150)
+"""What a look-up costs beyond reading the context: its call, and an answer that stays a while."""
+LOOK_UP_WEIGHT, NO_RECALL_WEIGHT = 2.0, 4.0
+"""It also costs the agent's attention and time, and far more if the text cannot be had back."""
 
 
-def edits_are_free(situation: Situation) -> bool:
-    terms = situation.terms
-    expired = terms.caching.expiry is not None and situation.idle > terms.caching.expiry + EXPIRY_MARGIN
-    return expired or not terms.caching.enabled or terms.prices.read >= terms.prices.write
+class Choice(NamedTuple):
+    start: int
+    drops_thinking: bool
+    cost: float
+    """Extra on this request, in tokens at the input price."""
 
 
-def best_edit_turn(
-    situation: Situation, savings: Mapping[int, float], anchors: Sequence[int], ahead: float
-) -> int | None:
-    """The turn from which an edit gains most, if one is due. `situation.cuts` are those without it.
+@dataclass(frozen=True)
+class Timing:
+    """`situation.cuts` are those without an edit."""
 
-    `savings` are the tokens that it would take out of each turn, `anchors` the turns with a live cache entry of ours,
-    and `ahead` what has been saved so far, in tokens at the input price.
-    """
-    if not savings:
-        return None
-    read, write = situation.terms.prices.read, situation.terms.prices.write
-    saved = _from_each_turn_on(np.array([savings.get(turn, 0.0) for turn in range(len(situation.history.turns))]))
-    cost = (write - read) * (_cache_lost(situation, anchors) - saved) - read * saved
-    gain = read * saved * HORIZON - cost
-    affordable = ahead + OVERDRAFT * _uncompressed_bill(situation)
-    due = [turn for turn in savings if gain[turn] > 0 and cost[turn] <= affordable]
-    return max(due, key=lambda turn: (gain[turn], -turn), default=None)
+    situation: Situation
+    memo: Memo
+
+    @cached_property
+    def sizes(self) -> list[int]:
+        return turn_sizes(self.situation.history, self.situation.cuts)
+
+    @cached_property
+    def task_start(self) -> int:
+        return max(self.situation.history.task_starts, default=0)
+
+    @cached_property
+    def cache_is_lost(self) -> bool:
+        situation, memo = self.situation, self.memo
+        expiry, preamble = situation.terms.caching.expiry, situation.terms.preamble
+        changed = memo.preamble not in ("", preamble) and not memo.preamble_changed
+        return changed or (expiry is not None and situation.idle > EXPIRY_MARGIN * expiry)
+
+    @cached_property
+    def edits_are_free(self) -> bool:
+        terms = self.situation.terms
+        return self.cache_is_lost or not terms.caching.enabled or terms.prices.read >= terms.prices.write
+
+    def working_set_start(self, tail: int) -> int:
+        turns = self.situation.history.turns
+        expiry = self.situation.terms.caching.expiry
+        rests = self.task_start == len(turns) or (expiry is not None and self.situation.idle > expiry)
+        tokens, count = (RESTING_TOKENS, RESTING_TURNS) if rests else (WORKING_TOKENS, WORKING_TURNS)
+        totals = accumulate(self.memo.scale * size for size in reversed(self.sizes))
+        by_size = next((n for n, total in enumerate(totals) if total > tokens), len(turns))
+        return max(len(turns) - max(by_size, count, tail), 0)
+
+    def price(self) -> float:
+        """The look-ups that a token of our estimate has to save, to be worth carrying."""
+        terms, context = self.situation.terms, self._context
+        carried = terms.prices.cost(Usage(1 + CARRIED_REQUESTS, self._read(CARRIED_REQUESTS), 1))
+        look_up = terms.prices.cost(Usage(context, self._read(context))) + terms.prices.cost(LOOK_UP)
+        return self.memo.scale * carried / look_up / (LOOK_UP_WEIGHT if terms.recall else NO_RECALL_WEIGHT)
+
+    def best(self, savings: Mapping[int, float], earliest: int, thinking_turn: int | None) -> Choice | None:
+        """The edit that gains most, if one is due. `savings` are the estimated tokens that it takes out of each turn.
+
+        It can start at `earliest` or later. From `thinking_turn` or before, it takes the old thinking along.
+        """
+        memo, turns = self.memo, len(self.sizes)
+        taken = _from_each_turn_on([memo.scale * savings.get(turn, 0) for turn in range(turns)])
+        horizon = min(HORIZON + HORIZON_GROWTH * turns, LONGEST_HORIZON)
+        margin = 1 if self.task_start == turns else IN_TASK_MARGIN
+        options = [(start, False) for start in savings if start >= earliest]
+        if thinking_turn is not None:
+            options += [(start, True) for start in {thinking_turn, *savings} if start <= thinking_turn]
+        due = []
+        for start, drops_thinking in options:
+            saved = taken[start] + drops_thinking * memo.old_thinking
+            cost = self._rewriting(self._lost[start], saved)
+            gain = horizon * self._reading(saved) - margin * cost
+            if gain > 0 and cost <= max(memo.ahead, 0) + OVERDRAFT * memo.bill:
+                due.append((gain, -start, Choice(start, drops_thinking, cost)))
+        return max(due)[2] if due else None
+
+    def account(self, choice: Choice | None) -> None:
+        """Add this request to what has been spent and saved."""
+        memo, history, usage = self.memo, self.situation.history, self.situation.usage
+        prices, new = self.situation.terms.prices, round(memo.scale * sum(self.sizes[self._cached_turns :]))
+        memo.bill += prices.cost(usage or Usage(self._context, self._read(self._context - new), new))
+        memo.ahead += self._reading(memo.scale * (history.tokens - history.opening_tokens - sum(self.sizes)))
+        if choice and not self.edits_are_free:
+            memo.ahead -= choice.cost
+            # Only a long start shows whether the cache found it.
+            before = self._context - new - self._lost_from[choice.start]
+            memo.expected_read = before if self._lost_from[0] - self._lost_from[choice.start] > before / 2 else 0
+
+    @cached_property
+    def _context(self) -> int:
+        memo, usage = self.memo, self.situation.usage
+        if usage:
+            return round(usage.input + usage.output + memo.scale * memo.received_tokens)
+        return round(memo.scale * (self.situation.history.opening_tokens + sum(self.sizes)))
+
+    @cached_property
+    def _cached_turns(self) -> int:
+        """A conversation that is new to us may well be warm in the provider's cache."""
+        seen = self.situation.seen
+        return max(len(self.sizes) - 1, 0) if seen is None else seen
+
+    @cached_property
+    def _lost_from(self) -> list[float]:
+        """For each turn, the provider's tokens in the cache from its start on. Thinking is spread evenly."""
+        memo, first, turns = self.memo, self.situation.thinking_from, len(self.sizes)
+        old = memo.old_thinking / max(self.task_start - first, 1)
+        in_hand = memo.task_thinking / max(turns - self.task_start, 1)
+        thinking = [0 if n < first else old if n < self.task_start else in_hand for n in range(turns)]
+        sizes = (memo.scale * size + thought for size, thought in zip(self.sizes, thinking, strict=True))
+        return _from_each_turn_on([size * (n < self._cached_turns) for n, size in enumerate(sizes)])
+
+    @cached_property
+    def _lost(self) -> list[float]:
+        """For each turn, the cached tokens that an edit from there would void."""
+        lost, caching = self._lost_from, self.situation.terms.caching
+        if not (caching.breakpoints or self.memo.edits_miss):
+            return lost
+        anchors = [] if self.memo.edits_miss else self.memo.anchors
+        whole = lost[0] + self.memo.scale * self.situation.history.opening_tokens * (not caching.breakpoints)
+        return [min((lost[anchor] for anchor in anchors if anchor <= n), default=whole) for n in range(len(lost))]
+
+    def _read(self, tokens: int) -> int:
+        return tokens * self.situation.terms.caching.enabled
+
+    def _reading(self, tokens: float) -> float:
+        return self.situation.terms.prices.cost(Usage(round(tokens), self._read(round(tokens))))
+
+    def _rewriting(self, lost: float, saved: float) -> float:
+        left = max(round(lost - saved), 0)
+        return (
+            0 if self.edits_are_free else self.situation.terms.prices.cost(Usage(left, 0, left)) - self._reading(lost)
+        )
 
 
-def saved_now(situation: Situation, cuts: Mapping[Slot, Cut], anchors: Sequence[int]) -> float:
-    """What sending these cuts saves on this request, against no compression. Negative for most edits."""
-    read, write = situation.terms.prices.read, situation.terms.prices.write
-    raw, sent, known = _turn_sizes(situation, {}), _turn_sizes(situation, cuts), _cached_turns(situation)
-    taken = raw - sent
-    saved = read * taken[:known].sum() + write * taken[known:].sum()
-    before = situation.cuts
-    changed = [
-        slot[0] for slot in cuts.keys() | before.keys() if slot[0] < known and cuts.get(slot) != before.get(slot)
-    ]
-    if changed and not edits_are_free(situation):
-        saved -= (write - read) * _cache_lost(replace(situation, cuts=cuts), anchors)[min(changed)]
-    return float(saved)
-
-
-def _cache_lost(situation: Situation, anchors: Sequence[int]) -> Floats:
-    """For each turn, the cached tokens that an edit of its outputs would void."""
-    sizes = _turn_sizes(situation, situation.cuts)
-    sizes[_cached_turns(situation) :] = 0
-    lost = _from_each_turn_on(sizes)
-    if not situation.terms.caching.breakpoints:
-        return lost - [turn.fixed_tokens for turn in situation.history.turns] * (sizes > 0)
-    from_anchor = np.full(len(lost), lost[0] + estimate_tokens(situation.history.task))
-    for anchor in sorted(anchors):
-        from_anchor[anchor:] = lost[anchor]
-    return from_anchor
-
-
-def _uncompressed_bill(situation: Situation) -> float:
-    requests = situation.history.opening_tokens + np.cumsum([0, *_turn_sizes(situation, {})])
-    return float(situation.terms.prices.write * requests[-1] + situation.terms.prices.read * requests[:-1].sum())
-
-
-def _turn_sizes(situation: Situation, cuts: Mapping[Slot, Cut]) -> Floats:
-    turns = situation.history.turns
-    return np.array(
-        [turn.fixed_tokens + sum(sent_tokens(o, cuts) for o in turn.outputs) for turn in turns], dtype=float
-    )
-
-
-def _cached_turns(situation: Situation) -> int:
-    """A conversation that is new to us may well be warm in the provider's cache."""
-    return max(len(situation.history.turns) - 1, 0) if situation.seen is None else situation.seen
-
-
-def _from_each_turn_on(per_turn: Floats) -> Floats:
-    return np.cumsum(per_turn[::-1])[::-1]
+def _from_each_turn_on(per_turn: list[float]) -> list[float]:
+    """With one more entry, for the turn to come."""
+    return list(accumulate(reversed(per_turn), initial=0.0))[::-1]

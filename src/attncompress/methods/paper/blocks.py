@@ -59,7 +59,7 @@ class BlockScorer:
 
 def by_perplexity(output: Output, signals: TokenSignals, threshold: float) -> Blocks:
     lines = _blocks_at([start for start, _ in line_units(output.text)], output, signals)
-    edges = [*block_starts(np.exp(-lines.means(signals.log_probs)), threshold), -1]
+    edges = [*block_starts(np.exp(-lines.means(signals.log_probs)).tolist(), threshold), -1]
     return Blocks(lines.chars[edges], lines.tokens[edges])
 
 

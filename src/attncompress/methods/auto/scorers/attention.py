@@ -2,23 +2,25 @@
 
 import logging
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 from threading import Lock
 from typing import Protocol, runtime_checkable
 
+import numpy as np
 from cachetools import LRUCache
 
 from attncompress.cuts.decision import Work
 from attncompress.engine import LocalReader
-from attncompress.engine.availability import uses_model
 from attncompress.engine.child import ChildReader
 from attncompress.errors import AttnCompressError
 from attncompress.history.turns import Output, Turn
-from attncompress.methods.auto.lines import Floats
 from attncompress.methods.auto.scorers.backlog import Backlog
 from attncompress.methods.auto.scorers.blend import blended, shortlist
-from attncompress.methods.auto.scorers.reply_windows import SMALLEST_TOKENS, Window, windows_of
+from attncompress.methods.auto.scorers.reply_windows import SMALLEST_TOKENS, Floats, Window, windows_of
+from attncompress.methods.auto.scorers.text import score_by_text
 from attncompress.methods.base import Situation, can_cut
+from attncompress.methods.scorer import Scored
 from attncompress.reading import Reader
 from attncompress.settings import Settings
 
@@ -38,12 +40,12 @@ class Keeper(Protocol):
     def kept(self, conversation: str, keys: Sequence[str]) -> dict[str, Floats]: ...
 
 
-class ModelSignal:
+class AttentionScorer:
     """Safe to share between threads. Without a `reader`, the settings choose the model, which loads on first use."""
 
     def __init__(self, settings: Settings, reader: Reader | None) -> None:
         self._child: ChildReader | None = None
-        if reader is None and uses_model(settings):
+        if reader is None:
             self._child = None if settings.deadline is None else ChildReader(settings)
             reader = self._child or LocalReader(settings)
         self._reader, self._deadline = reader, settings.deadline
@@ -59,15 +61,11 @@ class ModelSignal:
             history = situation.history
             self._queue(situation, history.outputs_in((situation.seen or 0) - 1, len(history.turns) - 1))
 
-    def blend(
-        self, situation: Situation, outputs: Sequence[Output], logits: Sequence[Floats], work: Work
-    ) -> list[Floats]:
-        """`logits` are log values, one for each of an output's `line_units`. So is the result, with the same total."""
-        if self._reader is None:
-            return list(logits)
+    def __call__(self, situation: Situation, outputs: Sequence[Output], work: Work, /) -> list[Scored]:
+        by_text = score_by_text(situation, outputs, work)
         turns, conversation = situation.history.turns, situation.conversation
         windows = {o.slot: windows_of(o, turns[o.turn + 1], conversation) for o in outputs if o.turn + 1 < len(turns)}
-        scores = {output.slot: of_output for output, of_output in zip(outputs, logits, strict=True)}
+        scores = {output.slot: np.array(one.scores) for output, one in zip(outputs, by_text, strict=True)}
         every = [window for of_output in windows.values() for window in of_output]
         wanted = shortlist(every, scores)
         self._fetch_kept(conversation, every)
@@ -85,7 +83,8 @@ class ModelSignal:
             interest = {window: found for window in wanted if (found := self._known(window)) is not None}
         with self._lock:
             work.model_tokens += self._unreported.pop(conversation, 0)
-        return list(blended(scores, interest).values())
+        pairs = zip(by_text, blended(scores, interest).values(), strict=True)
+        return [replace(one, scores=moved.tolist()) for one, moved in pairs]
 
     def close(self) -> None:
         """End the reading in the background. A reader that was passed in is its owner's to close."""
@@ -101,8 +100,6 @@ class ModelSignal:
                 self._interest.update(found)
 
     def _queue(self, situation: Situation, outputs: Iterable[Output]) -> None:
-        if self._reader is None:
-            return
         for output in outputs:
             if output.tokens >= SMALLEST_TOKENS:
                 answer = situation.history.turns[output.turn + 1]

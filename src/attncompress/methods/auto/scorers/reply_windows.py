@@ -7,11 +7,14 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from attncompress.history.text import digest, to_bytes
 from attncompress.history.turns import Output, Slot, Turn
-from attncompress.methods.auto.lines import Floats, Ints, lines_of
+from attncompress.methods.auto.lines import Lines
 from attncompress.reading import ModelInfo, Passage, Prompt, Query, Reading
+
+Floats = NDArray[np.float64]
 
 SMALLEST_TOKENS = 120
 WINDOW_BYTES = 3200
@@ -38,8 +41,8 @@ class Window:
     """Without gutters and indentation, which would be a third of the tokens."""
     reaction: str
     slot: Slot
-    units: Ints
-    """Which unit of the output each line is."""
+    blocks: NDArray[np.int64]
+    """Which block of the output each line is in."""
 
     @cached_property
     def text(self) -> str:
@@ -78,19 +81,21 @@ def windows_of(output: Output, answer: Turn, conversation: str) -> list[Window]:
     """`answer` is the turn after the output's."""
     if output.tokens < SMALLEST_TOKENS or not (reaction := _reaction(answer)):
         return []
-    lines = lines_of(output.text)
+    lines = output.derived(Lines)
     limit = FILE_WINDOWS if output.call.purpose.kind in ("read", "edit", "diff") else OTHER_WINDOWS
-    units = np.flatnonzero(lines.lengths)[: limit * WINDOW_BYTES // 2]
-    ends = np.cumsum([len(to_bytes(lines.content[unit][:LINE_CHARS])) + 1 for unit in units])
+    rows = ((index, " ".join(lines.rows[n].split())) for index, block in enumerate(lines.blocks) for n in block)
+    filled = [(index, row[:LINE_CHARS]) for index, row in rows if row]
+    ends = np.cumsum([len(to_bytes(row)) + 1 for _, row in filled])
     ends = ends[ends <= limit * WINDOW_BYTES]
     if not len(ends):
         return []
     # Equal windows, because attention in a short remainder would be on another scale.
     place = (ends - 1) * -(-ends[-1] // WINDOW_BYTES) // ends[-1]
     call = _squeezed(output.call.text[-CALL_CHARS:])
+    blocks = np.array([index for index, _ in filled])
     return [
-        Window(conversation, call, [lines.content[unit][:LINE_CHARS] for unit in chosen], reaction, output.slot, chosen)
-        for chosen in np.split(units[: len(ends)], np.flatnonzero(np.diff(place)) + 1)
+        Window(conversation, call, [filled[n][1] for n in chosen], reaction, output.slot, blocks[chosen])
+        for chosen in np.split(np.arange(len(ends)), np.flatnonzero(np.diff(place)) + 1)
     ]
 
 

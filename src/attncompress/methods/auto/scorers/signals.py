@@ -1,91 +1,133 @@
-"""Text signals: for each line of each output, hints of whether the agent will come back to it."""
+"""Hints, from the text of a history alone, of what the agent will come back to."""
 
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from math import log, log1p
 
-import numpy as np
+from attncompress.history.turns import Output, Turn
+from attncompress.methods.auto.lines import Lines, is_hash, names_in
+from attncompress.methods.base import Situation
 
-from attncompress.history.turns import History, Slot
-from attncompress.methods.auto.lines import Floats, Ints
-from attncompress.methods.auto.scorers.line_table import LineTable, last_seen
-from attncompress.methods.auto.scorers.repeats import superseded
+Signals = dict[str, float]
 
-_QUOTABLE_CHARS = 12
+QUOTABLE_CHARS = 16
+RECENT_TURNS = 4
 
-
-@dataclass(frozen=True)
-class Signals:
-    table: LineTable
-    """All the history's outputs."""
-    values: dict[str, Floats]
-    """By name, one number for each line of the table."""
-    names: Ints
-    """Each occurrence of an identifier that only the open outputs show."""
-    name_lines: Ints
+_PART = re.compile(r"[A-Z]?[a-z]{3,}|[A-Z]{3,}(?![a-z])")
+_FILE = re.compile(r"[\w-]+\.[A-Za-z]\w{0,5}\b")
+_TEST = re.compile(r"[_.](?:test|spec)\.|^test_")
+_COMMENT = re.compile(r"\s*(?:#|//|/?\*|\"\"\")")
 
 
-def read_signals(history: History, open_slots: Collection[Slot], shown: Mapping[Slot, str]) -> Signals:
-    """The open outputs are about to be selected from. The others count as they are sent: as `shown`, or whole."""
-    settled = [output.slot not in open_slots for output in history.outputs]
-    table = LineTable([o.text if o.slot in open_slots else shown.get(o.slot, o.text) for o in history.outputs])
-    spoken = LineTable([history.task, *("\n".join([turn.action, *turn.user_texts]) for turn in history.turns)])
-    values = {
-        **_of_outputs(history, table),
-        **_of_shape(table),
-        **_of_shared_words(table, spoken),
-        "superseded": np.concatenate(superseded(table.parts, settled)).astype(np.float64),
-    }
-    in_view = np.concatenate([spoken.words, table.words[table.spread(settled)[table.word_line] > 0]])
-    at_risk = table.column("word_is_identifier") & ~np.isin(table.words, in_view)
-    return Signals(table, values, table.words[at_risk], table.word_line[at_risk])
+class Speech:
+    """What the agent and its user wrote in one turn."""
+
+    def __init__(self, turn: Turn) -> None:
+        text = "\n".join([turn.action, *turn.user_texts])
+        self.names, self.rows = frozenset(names_in(text)), quotable(text.split("\n"))
+        prose = "\n".join([turn.said, *(said[:2000] for said in turn.user_texts), *(c.text[:300] for c in turn.calls)])
+        self.parts = frozenset(map(str.lower, _PART.findall(prose)))
+        self.files = frozenset(_FILE.findall(prose))
+        self.written = {_base(path) for call in turn.calls for path in call.purpose.writes}
 
 
-def _of_outputs(history: History, table: LineTable) -> dict[str, Floats]:
-    outputs = history.outputs
-    purposes = [output.call.purpose for output in outputs]
-    files = [{path.rpartition("/")[2] for path in purpose.reads + purpose.writes} for purpose in purposes]
-    last_touch = {name: output.turn for output, names in zip(outputs, files, strict=True) for name in names}
-    recent = "\n".join(turn.action for turn in history.turns[-3:])
-    revisited = [any(last_touch[name] > o.turn for name in names) for o, names in zip(outputs, files, strict=True)]
-    return {
-        "file_read": table.spread([purpose.kind == "read" for purpose in purposes]),
-        "edit_result": table.spread([purpose.kind == "edit" for purpose in purposes]),
-        "search_result": table.spread([purpose.kind == "search" for purpose in purposes]),
-        "age": table.spread(np.log([len(history.turns) - output.turn for output in outputs])),
-        "file_revisited": table.spread(revisited),
-        "file_named_lately": table.spread([any(name in recent for name in names) for names in files]),
-    }
+def quotable(rows: Iterable[str]) -> frozenset[str]:
+    return frozenset(row for row in map(str.strip, rows) if len(row) >= QUOTABLE_CHARS)
 
 
-def _of_shape(table: LineTable) -> dict[str, Floats]:
-    return {
-        "length": np.log1p(np.minimum(table.column("lengths"), 100)),
-        "numbered": (table.column("numbers") > 0).astype(np.float64),
-        "among_comments": table.near(table.column("comment"), 3),
-        "near_start": 1 / (1 + (table.index - table.first) / 10),
-        "near_end": 1 / (1 + (table.end - 1 - table.index) / 10),
-    }
+class Focus:
+    """What a conversation is about at the moment of an edit, and what will be in view after it."""
+
+    def __init__(self, situation: Situation, outputs: Sequence[Output]) -> None:
+        history, open_slots = situation.history, {output.slot for output in outputs}
+        self._now, self._task_start = len(history.turns), max(history.task_starts, default=0)
+        speeches = [Turn(0, user_texts=[history.task]).derived(Speech), *(t.derived(Speech) for t in history.turns)]
+        # By the turn at which each last came up.
+        self._said = {name: n for n, speech in enumerate(speeches) for name in speech.names}
+        self._parts = {part: n for n, speech in enumerate(speeches) for part in speech.parts}
+        self._named = {file: n for n, speech in enumerate(speeches) for file in speech.files}
+        self._written = {file: n for n, speech in enumerate(speeches) for file in speech.written}
+        self._reads = Counter(_base(path) for output in history.outputs for path in output.call.purpose.reads)
+        self._writing = sum(bool(speech.written) for speech in speeches[-20:]) / 20
+        self._quoted = frozenset().union(*(speech.rows for speech in speeches))
+        self.names_in_view = {*self._said, *names_in(history.system)}
+        self.rows_in_view = set(self._quoted)
+        self._spread = Counter(name for output in outputs for name in output.derived(Lines).names)
+        self._recent_names: set[str] = set()
+        for output in history.outputs:
+            if output.slot in open_slots:
+                continue
+            if cut := situation.cuts.get(output.slot):
+                self.see(cut.text)
+            else:
+                self.names_in_view |= output.derived(Lines).names
+                self.rows_in_view |= quotable(output.derived(Lines).rows)
+            if output.turn >= self._now - RECENT_TURNS:
+                self._recent_names |= output.derived(Lines).names
+
+    def see(self, text: str) -> None:
+        self.names_in_view.update(names_in(text))
+
+    def of_output(self, output: Output) -> Signals:
+        purpose = output.call.purpose
+        files = {_base(path) for path in purpose.reads + purpose.writes}
+        return {
+            "read": purpose.kind == "read",
+            "edit_result": purpose.kind == "edit",
+            "diff": purpose.kind == "diff",
+            "search": purpose.kind == "search",
+            "size": log(output.tokens / 1000),
+            "age": log(self._now - output.turn + 1),
+            "this_task": output.turn >= self._task_start,
+            "new_task": self._task_start == self._now,
+            "agent_writes": self._writing,
+            "file_written": any(file in self._written for file in files),
+            "file_written_lately": max((self._lately(self._written.get(file)) for file in files), default=0),
+            "file_named_lately": max((self._lately(self._named.get(file)) for file in files), default=0),
+            "file_reads": log1p(max((self._reads[file] for file in files), default=0)),
+            "test_file": any(map(_TEST.search, files)),
+            "document": any(file.endswith((".md", ".mdx", ".txt", ".rst")) for file in files),
+        }
+
+    def of_block(self, lines: Lines, index: int, shown_later: set[str]) -> Signals:
+        block, names = lines.blocks[index], lines.block_names[index]
+        rows = quotable(lines.rows[block.start : block.stop])
+        unseen = len(rows - self.rows_in_view - shown_later)
+        heading = lines.headings[block[-1]]
+        defined = names_in(lines.rows[heading]) if heading is not None else []
+        return {
+            "unseen_lines": log((unseen + 0.05) / 10),
+            "seen_share": 1 - unseen / max(len(rows), 1),
+            "quoted_share": len(rows & self._quoted) / max(len(rows), 1),
+            "names_said": log1p(sum(self._lately(self._said.get(name)) / self._spread[name] ** 0.5 for name in names)),
+            "names_said_share": sum(name in self._said for name in names) / (len(names) + 1),
+            "names_recent_share": len(self._recent_names.intersection(names)) / (len(names) + 1),
+            "definition_said": max((self._lately(self._said.get(name)) for name in defined[:2]), default=0),
+            "comments": sum(bool(_COMMENT.match(lines.rows[n])) for n in block) / len(block),
+            "first_block": index == 0,
+        }
+
+    def of_name(self, name: str, count: int, is_defined: bool, is_file: bool) -> Signals:
+        parts = [self._lately(self._parts.get(part.lower())) for part in _PART.findall(name)] or [0]
+        return {
+            "count": log(count),
+            "spread": log(self._spread[name]),
+            "defined": is_defined,
+            "file_name": is_file,
+            "parts_said": sum(parts) / len(parts),
+            "all_parts_said": min(parts),
+            "length": log(len(name) / 12),
+            "capitals": name.isupper(),
+            "public": name[0].isupper(),
+            "test_name": name.lower().startswith("test"),
+            "hash": is_hash(name),
+            "digits": any(map(str.isdigit, name)),
+        }
+
+    def _lately(self, turn: int | None) -> float:
+        return 0.0 if turn is None else 1 / (1 + (self._now - turn) / 10)
 
 
-def _of_shared_words(table: LineTable, spoken: LineTable) -> dict[str, Floats]:
-    """`spoken` holds the task, then one text for each turn."""
-    vocabulary, word_ids = np.unique(table.words, return_inverse=True)
-    _, distinct = np.unique(table.words * 31 + table.keys[table.word_line], return_index=True)
-    rarity = 1 / np.sqrt(np.bincount(word_ids[distinct])[word_ids])
-    identifier = table.column("word_is_identifier")
-    times = spoken.text[spoken.word_line]
-    turns_ago = len(spoken.parts) - 1 - last_seen(vocabulary, spoken.words[times > 0], times[times > 0])
-    lately = rarity / (1 + turns_ago[word_ids] / 4)
-    in_task = np.isin(vocabulary, spoken.parts[0].words)[word_ids]
-    said = np.log1p(table.total(lately))
-    named = np.log1p(table.total(lately * identifier))
-    definition = table.column("definition")
-    heading = np.maximum.accumulate(np.where(definition | (table.index == table.first), table.index, 0))
-    quoted = np.isin(table.keys, spoken.keys[spoken.text > 0]) & (table.column("lengths") >= _QUOTABLE_CHARS)
-    return {
-        "agent_words_close": table.near(said, 3),
-        "agent_words_around": table.near(said, 12),
-        "task_names_around": table.near(np.log1p(table.total(rarity * identifier * in_task)), 12),
-        "in_named_definition": (named * definition)[heading] / (1 + (table.index - heading) / 15),
-        "already_quoted": table.near(quoted, 1),
-    }
+def _base(path: str) -> str:
+    return path.replace("\\", "/").rpartition("/")[2]
