@@ -49,6 +49,8 @@ class Options(TypedDict, total=False):
     """The tool or command that markers name. Default: `expand`, or `attncompress expand`."""
     edits: Edits
     """Overrides the setting."""
+    at: float | None
+    """The request's time, in seconds since the epoch. Default: now."""
     owner: str
     """Keeps the users of a shared store apart."""
     dry_run: bool
@@ -72,7 +74,7 @@ class Compressor:
 
     def compress(self, messages: Payload, **options: Unpack[Options]) -> Result:
         """Return the request to send in place of this one, which is left as it is."""
-        started, now = time.perf_counter(), self._clock()
+        started, now = time.perf_counter(), self._now(options)
         request, lineage = self._open(messages, options)
         if request.api.is_compacting(request.messages) or request.is_held_by_server:
             return self.hold(messages, **options)
@@ -96,7 +98,7 @@ class Compressor:
         This is the fall-back for when `compress` fails or takes too long; a `compress` of the same request that ends
         later yields to it. `uncut` drops the earlier cuts too, and `drop_thinking` all thinking so far, for good.
         """
-        started, now = time.perf_counter(), self._clock()
+        started, now = time.perf_counter(), self._now(options)
         request, lineage = self._open(messages, options)
         previous = None if request.is_held_by_server else self.plans.find_despite_failure(lineage)
         terms = self._terms(request, options, previous)
@@ -159,6 +161,9 @@ class Compressor:
     def _policy(self) -> str:
         return self.settings.model_dump_json(exclude=_OPERATIONAL)
 
+    def _now(self, options: Options) -> float:
+        return self._clock() if (at := options.get("at")) is None else at
+
     def _open(self, messages: Payload, options: Options) -> tuple[Request, Lineage]:
         _check(options)
         request = self._parse(messages, options.get("format"), options.get("owner", ""))
@@ -173,6 +178,8 @@ class Compressor:
     def _terms(self, request: Request, options: Options, previous: Plan | None) -> Terms:
         model, recall, edits = self._choices(request, options)
         caching = replace(request.caching, enabled=previous is None or previous.has_cache)
+        if (lifetime := self.settings.cache_lifetime) and caching.lifetime is None:
+            caching = replace(caching, lifetime=lifetime, expiry=lifetime)
         size = previous.usage.input if previous and previous.usage else request.history.tokens
         prices = prices_for(model, self.settings, tokens=size, lifetime=caching.lifetime)
         return Terms(

@@ -16,6 +16,7 @@ Method = Literal[
 ]  # fmt: skip
 RecallKind = Literal["tool", "command", "none"]
 Edits = Literal["auto", "never", "always"]
+Thinking = Literal["auto", "keep"]
 LayerName = Literal["first", "middle", "last", "mean"]
 
 
@@ -86,6 +87,7 @@ class Settings(BaseSettings):
         "none", description="How the agent gets cut text back: tool, command or none."
     )
     edits: Edits = Field("auto", description="auto: edit old outputs when it pays (auto), never, or always.")
+    thinking: Thinking = Field("auto", description="auto: earlier tasks' thinking goes with an edit (auto), or keep.")
     arrival: Annotated[Literal["logs", "all", "none"], BeforeValidator(_none_as_word)] = Field(
         "logs", description="auto: which very large outputs to cut on arrival: logs, all or none."
     )
@@ -98,6 +100,9 @@ class Settings(BaseSettings):
     )
     cache_write_price: float | None = Field(
         None, ge=1, description="Price of a cache write, as a multiple of input. Default: the model's."
+    )
+    cache_lifetime: float | None = Field(
+        None, gt=0, description="Seconds that the prompt cache lives, where the request does not say."
     )
 
     llm_url: str | None = Field(None, description="llmsummary, agentdiet: base URL of an OpenAI-compatible API.")
@@ -112,7 +117,7 @@ class Settings(BaseSettings):
 
 _WITH_A_MODEL = ("auto", "paper")
 _USED_BY: dict[tuple[str, ...], tuple[str, ...]] = {
-    ("arrival", "max_context", "protect", "deadline"): ("auto",),
+    ("thinking", "arrival", "max_context", "protect", "deadline"): ("auto",),
     ("window", "threshold", "layers", "segmenter", "scorer", "schedule"): ("paper",),
     ("edits", "scoring_model", "scoring_context", "kv_budget_mb", "reuse"): _WITH_A_MODEL,
     ("device",): (*_WITH_A_MODEL, "lingua"),
