@@ -12,7 +12,7 @@ from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, Setting
 from attncompress.errors import SettingsError
 
 Method = Literal[
-    "auto", "paper", "original", "random", "slidingwindow", "obsmask", "lingua", "llmsummary", "agentdiet"
+    "auto", "paper", "original", "random", "slidingwindow", "obsmask", "lingua", "llmsummary", "agentdiet", "cliff"
 ]  # fmt: skip
 RecallKind = Literal["tool", "command", "none"]
 Edits = Literal["auto", "never", "always"]
@@ -26,7 +26,9 @@ def _none_as_word(value: Any) -> Any:
 
 def _method_spelling(value: Any) -> Any:
     """Accept the paper's SlidingWindow as well as sliding-window and sliding_window."""
-    return value.lower().replace("-", "").replace("_", "") if isinstance(value, str) else value
+    if not isinstance(value, str):
+        return value
+    return value.lower().replace("-", "").replace("_", "").replace("cliffcompaction", "cliff")
 
 
 def _comma_list(value: Any) -> Any:
@@ -117,7 +119,8 @@ class Settings(BaseSettings):
 
 _WITH_A_MODEL = ("auto", "paper")
 _USED_BY: dict[tuple[str, ...], tuple[str, ...]] = {
-    ("thinking", "arrival", "max_context", "protect", "deadline"): ("auto",),
+    ("thinking", "arrival", "protect", "deadline"): ("auto",),
+    ("max_context",): ("auto", "cliff"),
     ("window", "threshold", "layers", "segmenter", "scorer", "schedule"): ("paper",),
     ("edits", "scoring_model", "scoring_context", "kv_budget_mb", "reuse"): _WITH_A_MODEL,
     ("device",): (*_WITH_A_MODEL, "lingua"),

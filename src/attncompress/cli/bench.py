@@ -14,7 +14,7 @@ from attncompress.lab.bench.suite import Suite
 from attncompress.lab.bench.variant import Variant
 from attncompress.settings import load_settings
 
-DEFAULT_METHODS = ("auto recall=tool", "auto", "obsmask", "slidingwindow", "random")
+DEFAULT_METHODS = ("auto recall=tool", "auto", "obsmask")
 MOST_PROCESSES = 8
 
 _METHOD = typer.Option(
@@ -29,6 +29,7 @@ def command(
     model: benching.Model = None,
     as_json: benching.AsJson = False,
     markdown: benching.Markdown = False,
+    details: Annotated[bool, typer.Option("--details", help="Add input bills, evidence and timings. Slower.")] = False,
     plot: benching.Plot = None,
     cache: benching.Cache = None,
     fresh: benching.Fresh = False,
@@ -44,8 +45,7 @@ def command(
     if plot:
         check_plot(plot)
         check_destination(plot, paths)
-    suite = Suite(
-        DiskCache(cache or default_folder(), fresh), processes=jobs or min(os.cpu_count() or 1, MOST_PROCESSES)
-    )
+    processes = jobs or min(os.cpu_count() or 1, MOST_PROCESSES)
+    suite = Suite(DiskCache(cache or default_folder(), fresh), processes=processes, details=details or as_json)
     logs = load_runs(paths, model, benching.skipped)
     benching.compare(suite, logs, variants, as_json=as_json, markdown=markdown, plot=plot)

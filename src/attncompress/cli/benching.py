@@ -1,6 +1,7 @@
 """What `bench` and `study` share: their options, and running and printing a table of methods."""
 
 import json
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -13,17 +14,19 @@ from attncompress.cli.terminal import note, progress_bar, writing
 from attncompress.lab.bench.plot import save_plot
 from attncompress.lab.bench.suite import Suite
 from attncompress.lab.bench.summary import summarise
-from attncompress.lab.bench.table import DETAIL, HEADLINE, print_table, remarks
+from attncompress.lab.bench.table import DETAIL, INPUT, headline, print_table, remarks
 from attncompress.lab.bench.variant import Variant
 from attncompress.logs import Log
 
 UNUSED_SETTINGS = ("method", "store", "store_limit_mb", "store_days", "deadline")
+MOST_CLIENTS = 3
+"""More columns would not fit a terminal. The JSON has them all."""
 
 Paths = Annotated[list[Path], typer.Argument(metavar="PATH...", help="Logs, or folders to search for logs.")]
 Model = Annotated[str | None, typer.Option(metavar="NAME", help="Price every run as this model. Default: its own.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print every figure, run by run too, as JSON.")]
 Markdown = Annotated[bool, typer.Option("--markdown", help="Print the tables as Markdown.")]
-Plot = Annotated[Path | None, typer.Option(metavar="FILE", help="Plot bill against evidence: .png, .svg or .pdf.")]
+Plot = Annotated[Path | None, typer.Option(metavar="FILE", help="Plot bill against look-ups: .png, .svg or .pdf.")]
 Cache = Annotated[Path | None, typer.Option(metavar="FOLDER", help="Where finished work is kept, to resume from.")]
 Fresh = Annotated[bool, typer.Option("--fresh", help="Use no finished work.")]
 
@@ -35,10 +38,14 @@ def skipped(reason: str) -> None:
 def compare(
     suite: Suite, logs: Sequence[Log], variants: Sequence[Variant], *, as_json: bool, markdown: bool, plot: Path | None
 ) -> None:
+    for variant in variants:
+        if variant.ignored:
+            note(f"The row {variant.label} ignores {', '.join(variant.ignored)}.")
     with progress_bar() as bar:
         task = bar.add_task("Replaying", total=len(logs) * len(variants))
         measured = suite.measure(logs, variants, lambda step: bar.advance(task, step))
-    rows = [summarise(variant.label, runs) for variant, runs in zip(variants, measured, strict=True)]
+    clients = [log.client or "Other" for log in logs]
+    rows = [summarise(variant.label, runs, clients) for variant, runs in zip(variants, measured, strict=True)]
     models = sorted({log.model or "an unnamed model" for log in logs})
     scope = (
         f"{len(logs):,} {'run' if len(logs) == 1 else 'runs'}, {sum(len(run.seconds) for run in measured[0]):,} "
@@ -50,7 +57,8 @@ def compare(
             | {"settings": variant.settings.model_dump(exclude={*UNUSED_SETTINGS[1:], "llm_url"})}
             | {
                 "runs": [
-                    {"name": log.name, "model": log.model} | asdict(run) for log, run in zip(logs, runs, strict=True)
+                    {"name": log.name, "model": log.model, "client": log.client} | asdict(run)
+                    for log, run in zip(logs, runs, strict=True)
                 ]
             }
             for row, variant, runs in zip(rows, variants, measured, strict=True)
@@ -58,9 +66,10 @@ def compare(
         print(json.dumps({"methods": methods}, indent=2))
     else:
         print(scope, end="\n\n")
-        for columns in (HEADLINE, DETAIL):
+        commonest = [client for client, _ in Counter(clients).most_common(MOST_CLIENTS)]
+        for columns in (headline(commonest), *((INPUT, DETAIL) if suite.details else ())):
             print_table("Method", {row.method: row for row in rows}, columns, markdown=markdown)
-        print(*remarks(rows, len(logs)), sep="\n")
+        print(*remarks(rows, len(logs), sum(run.whole.simulated for run in measured[0])), sep="\n")
     if unknown := [model for model in models if prices_for(model).input_per_token is None]:
         note(
             f"No prices are listed for {', '.join(unknown)}: reads default to {Prices.read}, writes to {Prices.write}."

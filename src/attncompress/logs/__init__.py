@@ -13,16 +13,27 @@ from typing import Any
 from attncompress import formats
 from attncompress.errors import FormatError
 from attncompress.formats.events import dig
-from attncompress.logs import atif, claude_code, codex, mini_swe_agent, openhands, openhands_sdk, swe_agent, trae
-from attncompress.logs.documents import PACKED, read_documents
+from attncompress.logs import (
+    atif,
+    claude_code,
+    codex,
+    mini_swe_agent,
+    openhands,
+    openhands_sdk,
+    sessions,
+    swe_agent,
+    trae,
+)
+from attncompress.logs.documents import PACKED, XZ, read_documents
 from attncompress.logs.log import COPIED, Log, objects
 from attncompress.logs.parents import parent_of
+from attncompress.logs.replies import Reply
 
-__all__ = ["SUFFIXES", "Log", "read_log", "read_logs"]
+__all__ = ["SUFFIXES", "Log", "Reply", "read_log", "read_logs"]
 
-SUFFIXES = tuple(suffix + packed for suffix in (".json", ".jsonl", ".traj") for packed in ("", PACKED))
+SUFFIXES = tuple(suffix + packed for suffix in (".json", ".jsonl", ".traj") for packed in ("", PACKED, XZ))
 
-_READERS = (claude_code, codex, trae, swe_agent, mini_swe_agent, openhands, openhands_sdk, atif)
+_READERS = (claude_code, codex, trae, swe_agent, mini_swe_agent, openhands, openhands_sdk, atif, sessions)
 _UNKNOWN = f"unknown format: neither a message list nor a log of {', '.join(reader.NAME for reader in _READERS)}"
 
 
@@ -83,7 +94,8 @@ def _value(documents: list[Any]) -> Any:
 def _conversations(value: Any) -> Iterator[Log]:
     if reader := next((reader for reader in _READERS if reader.matches(value)), None):
         try:
-            yield from (log for log in reader.read(value) if log.payload)
+            client = reader.NAME.removeprefix("the ")
+            yield from (replace(log, client=log.client or client) for log in reader.read(value) if log.payload)
         except (LookupError, TypeError, AttributeError) as error:
             problem = f"the field {error} is missing" if isinstance(error, KeyError) else "a field has the wrong type"
             raise FormatError(f"it looks like a log of {reader.NAME}, but {problem}") from None
@@ -115,4 +127,5 @@ def _checked(log: Log, format: str | None) -> Log:
         format=formats.parse(log.payload, log.format or format).format,
         model=log.model if isinstance(log.model, str) else None,
         first_input_tokens=log.first_input_tokens if isinstance(log.first_input_tokens, int) else 0,
+        replies=tuple(reply for reply in log.replies if reply.context),
     )

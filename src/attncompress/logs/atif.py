@@ -6,6 +6,7 @@ from typing import Any
 from attncompress.formats.events import dig
 from attncompress.history.turns import Message
 from attncompress.logs.log import Log, assistant, tool_call, tool_result
+from attncompress.logs.replies import Reply, count, seconds, word
 
 NAME = "ATIF"
 
@@ -19,17 +20,35 @@ def read(value: Any) -> Iterator[Log]:
         yield from read(subagent)
     model = dig(value, "agent", "model_name")
     messages: list[Message] = []
+    replies: list[Reply] = []
     kept, asked = 0, False
     for step in value["steps"]:
         model = step.get("model_name") or model
         if dig(step, "extra", "context_management", "boundary") == "replace":
-            yield Log(messages, "chat", model, kept=kept)
-            messages, kept, asked = list(_results(step)), 0, False
+            yield Log(messages, "chat", model, kept=kept, replies=tuple(replies))
+            messages, kept, asked, replies = list(_results(step)), 0, False, []
         else:
+            replies.append(_reply(len(messages), step, model))
             messages += [_spoken(step), *_results(step)]
             asked = asked or (step["source"] == "agent" and not step.get("is_copied_context"))
             kept = kept if asked else len(messages)
-    yield Log(messages, "chat", model, kept=kept)
+    yield Log(messages, "chat", model, kept=kept, replies=tuple(replies))
+
+
+def _reply(position: int, step: Message, model: Any) -> Reply:
+    metrics = step.get("metrics")
+    read, written = count(metrics, "cached_tokens"), count(metrics, "extra", "cache_creation_input_tokens")
+    return Reply(
+        position,
+        input=max(count(metrics, "prompt_tokens") - read - written, 0),
+        cache_read=read,
+        cache_write_5m=written,
+        output=count(metrics, "completion_tokens"),
+        thinks=bool(step.get("reasoning_content")),
+        time=seconds(step.get("timestamp")),
+        model=word(model),
+        copied=bool(step.get("is_copied_context")),
+    )
 
 
 def _spoken(step: Message) -> Message:

@@ -7,6 +7,7 @@ from typing import Any
 from attncompress.formats.events import dig
 from attncompress.history.turns import Message
 from attncompress.logs.log import COPIED, Log, objects
+from attncompress.logs.replies import Reply, count, seconds, word
 
 NAME = "Claude Code"
 
@@ -35,15 +36,48 @@ def read(value: Any) -> Iterator[Log]:
         branch = _live_branch(tree)
         sent = [entry["message"] for entry in branch if not entry.get(_KEPT)]
         replies = [reply for reply in sent if reply["role"] == "assistant" and reply.get("model") != _NO_MODEL] or [{}]
-        first_input = sum(dig(replies[0], "usage", count) or 0 for count in _INPUT_COUNTS)
+        first_input = sum(count(replies[0], "usage", name) for name in _INPUT_COUNTS)
         kept, copied = (_messages_up_to(mark, branch) for mark in (_KEPT, COPIED))
-        messages = _merged([entry["message"] for entry in branch])
-        yield Log(messages, "anthropic", replies[-1].get("model"), first_input, kept=kept, copied=copied, forks=True)
+        messages, positions = _merged([entry["message"] for entry in branch])
+        yield Log(
+            *(messages, "anthropic", replies[-1].get("model"), first_input),
+            kept=kept,
+            copied=copied,
+            forks=True,
+            replies=tuple(_replies(tree, positions)),
+            project=next(filter(None, (word(entry.get("cwd")) for entry in tree)), None),
+        )
+
+
+def _replies(tree: list[Entry], positions: dict[str, int]) -> Iterator[Reply]:
+    """Each entry of a reply repeats its usage, with the output as far as it had come."""
+    groups: dict[str, list[Entry]] = {}
+    for entry in tree:
+        if entry.get("type") == "assistant" and not entry.get(_KEPT) and dig(entry, "message", "usage"):
+            groups.setdefault(entry["message"].get("id") or entry["uuid"], []).append(entry)
+    for key, entries in groups.items():
+        messages = [entry["message"] for entry in entries]
+        usage = max((message["usage"] for message in reversed(messages)), key=lambda u: count(u, "output_tokens"))
+        long_write = count(usage, "cache_creation", "ephemeral_1h_input_tokens")
+        yield Reply(
+            positions.get(key),
+            input=count(usage, "input_tokens"),
+            cache_read=count(usage, "cache_read_input_tokens"),
+            cache_write_5m=max(count(usage, "cache_creation_input_tokens") - long_write, 0),
+            cache_write_1h=long_write,
+            output=count(usage, "output_tokens"),
+            reasoning=count(usage, "output_tokens_details", "thinking_tokens") or None,
+            thinks=any("thinking" in str(block.get("type")) for message in messages for block in _blocks(message)),
+            time=seconds(entries[0].get("timestamp")),
+            model=word(messages[0].get("model")),
+            id=word(messages[0].get("id")),
+            copied=bool(entries[0].get(COPIED)),
+        )
 
 
 def _messages_up_to(mark: str, branch: list[Entry]) -> int:
     end = max((n for n, entry in enumerate(branch, 1) if entry.get(mark)), default=0)
-    return len(_merged([entry["message"] for entry in branch[:end]]))
+    return len(_merged([entry["message"] for entry in branch[:end]])[0])
 
 
 def _joined(entries: list[Entry]) -> list[Entry]:
@@ -110,21 +144,22 @@ def _live_branch(tree: list[Entry]) -> list[Entry]:
     return [e for e in spoken if e["uuid"] in live or any(b.get("tool_use_id") in calls for b in _blocks(e["message"]))]
 
 
-def _merged(pieces: list[Message]) -> list[Message]:
+def _merged(pieces: list[Message]) -> tuple[list[Message], dict[str, int]]:
+    """The messages, and the position of each reply by its id."""
     messages: list[Message] = []
-    replies: dict[str, Message] = {}
+    positions: dict[str, int] = {}
     for piece in pieces:
-        message = replies.get(piece.get("id", ""))
-        if message is None:
+        position = positions.get(piece.get("id", ""))
+        if position is None:
             if not messages or messages[-1]["role"] != piece["role"]:
                 messages.append({"role": piece["role"], "content": []})
-            message = messages[-1]
+            position = len(messages) - 1
             if piece.get("id"):
-                replies[piece["id"]] = message
-        message["content"] += _blocks(piece)
+                positions[piece["id"]] = position
+        messages[position]["content"] += _blocks(piece)
     for message in messages:
         message["content"].sort(key=lambda block: block.get("type") != "tool_result")
-    return messages
+    return messages, positions
 
 
 def _blocks(message: Message) -> list[dict[str, Any]]:

@@ -2,16 +2,19 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from attncompress.formats.events import dig, texts
 from attncompress.history.turns import Message
 from attncompress.logs.log import COPIED, Log, objects
+from attncompress.logs.replies import Reply, count, seconds, word
 
 NAME = "Codex"
 
 _TIME_ORDERED_ID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-7[0-9a-f-]{21}")
 _CONTEXT = re.compile(r"\s*(# AGENTS\.md instructions.*|<(\w+)\b.*</\2>\s*)", re.DOTALL)
+_REPLY = "attncompress_reply"
 
 Line = dict[str, Any]
 
@@ -21,13 +24,22 @@ def matches(value: Any) -> bool:
 
 
 def read(value: Any) -> Iterator[Log]:
-    lines = _without_rollbacks(_with_copies_marked(objects(value)))
+    lines = _without_rollbacks(_with_replies(_with_copies_marked(objects(value))))
     sessions = (line for line in lines if line.get("type") == "session_meta")
     rules = next(filter(None, (dig(line, "payload", "base_instructions", "text") for line in sessions)), None)
     opening = [{"role": "system", "content": rules}] if rules else []
     items, model, first_input, kept, copied = list(opening), None, 0, 0, 0
+    project = next(filter(None, (word(dig(line, "payload", "cwd")) for line in lines if not line.get(COPIED))), None)
+    replies: list[Reply] = []
+
+    def log() -> Log:
+        found = Log(items, "responses", model, first_input, kept=kept, copied=copied, forks=True)
+        return replace(found, replies=tuple(replies), project=project)
+
     for line in lines:
         payload = line.get("payload") or {}
+        if reply := line.get(_REPLY):
+            replies.append(replace(reply, position=len(items) if line.get("type") == "response_item" else None))
         match line.get("type"):
             case "turn_context":
                 model = payload.get("model", model)
@@ -40,12 +52,60 @@ def read(value: Any) -> Iterator[Log]:
                 copied = len(items) if line.get(COPIED) else copied
             case "compacted":
                 if items != opening and not line.get(COPIED):
-                    yield Log(items, "responses", model, first_input, kept=kept, copied=copied, forks=True)
+                    yield log()
                 summary = {"role": "user", "content": payload.get("message") or ""}
                 items = opening + list(map(_item, payload.get("replacement_history") or [summary]))
-                first_input, kept, copied = 0, len(items), 0
+                first_input, kept, copied, replies = 0, len(items), 0, []
     if items != opening:
-        yield Log(items, "responses", model, first_input, kept=kept, copied=copied, forks=True)
+        yield log()
+
+
+def _with_replies(lines: list[Line]) -> list[Line]:
+    """A count follows its reply, and is repeated until the next. Put it on the reply's first item, if there is one."""
+    lines, model, counted = list(lines), None, None
+    waiting: list[int] = []
+    for index, line in enumerate(lines):
+        payload = line.get("payload") or {}
+        if line.get("type") == "turn_context":
+            model = word(payload.get("model")) or model
+        elif line.get("type") == "response_item" and _is_the_agents(payload):
+            # An interrupted reply gets no count.
+            follows_on = waiting and not any(map(_is_input, lines[waiting[-1] + 1 : index]))
+            waiting = [*waiting, index] if follows_on else [index]
+        elif _event(line) == "token_count" and count(payload, "info", "last_token_usage", "input_tokens"):
+            usage, total = payload["info"]["last_token_usage"], payload["info"].get("total_token_usage")
+            if (usage, total) != counted:
+                first, items = min(waiting, default=index), [lines[n]["payload"] for n in waiting]
+                lines[first] = lines[first] | {_REPLY: _reply(lines[first], items, usage, model)}
+                counted, waiting = (usage, total), []
+    return lines
+
+
+def _reply(first: Line, items: list[Message], usage: Any, model: str | None) -> Reply:
+    """Codex's input count includes the cached tokens."""
+    read, written = count(usage, "cached_input_tokens"), count(usage, "cache_write_input_tokens")
+    reasoning = count(usage, "reasoning_output_tokens")
+    return Reply(
+        None,
+        input=max(count(usage, "input_tokens") - read - written, 0),
+        cache_read=read,
+        cache_write_5m=written,
+        output=count(usage, "output_tokens"),
+        reasoning=reasoning,
+        thinks=reasoning > 0 or any(item.get("type") == "reasoning" for item in items),
+        time=seconds(first.get("timestamp")),
+        model=model,
+        id=next(filter(None, (word(item.get("call_id") or item.get("id")) for item in items)), None),
+        copied=bool(first.get(COPIED)),
+    )
+
+
+def _is_the_agents(item: Message) -> bool:
+    return item.get("role") == "assistant" or str(item.get("type")).endswith(("reasoning", "_call"))
+
+
+def _is_input(line: Line) -> bool:
+    return line.get("type") == "response_item" and dig(line, "payload", "role") == "user"
 
 
 def _with_copies_marked(lines: list[Line]) -> list[Line]:
@@ -76,7 +136,10 @@ def _without_rollbacks(lines: list[Line]) -> list[Line]:
             starts.append(len(live) if begun is None else begun)
             begun = None
         elif _event(line) == "thread_rolled_back" and starts and (turns := line["payload"]["num_turns"]) > 0:
-            del live[starts[-turns:][0] :], starts[-turns:]
+            undone = slice(starts[-turns:][0], None)
+            # Their replies were paid for all the same.
+            live[undone] = [{_REPLY: gone[_REPLY]} for gone in live[undone] if _REPLY in gone]
+            del starts[-turns:]
             begun = None
         live.append(line)
     return live

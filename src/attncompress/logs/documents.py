@@ -2,6 +2,7 @@
 
 import io
 import json
+import lzma
 import re
 import sys
 from collections.abc import Callable
@@ -19,6 +20,7 @@ else:
 MOST_MEGABYTES = 512
 DEEPEST_NESTING = 200
 PACKED = ".zst"
+XZ = ".xz"
 
 _CHUNK_BYTES = 2**20
 _NOT_SPACE = re.compile(r"\S")
@@ -58,12 +60,15 @@ def _read_bounded(path: Path | None) -> bytes:
                     raise too_large
     except OSError as error:
         raise FormatError(error.strerror) from None
-    except (EOFError, zstd.ZstdError) as error:
-        raise FormatError(f"not a whole Zstandard file: {error}") from None
+    except (EOFError, zstd.ZstdError, lzma.LZMAError) as error:
+        packing = "xz" if path and path.suffix.lower() == XZ else "Zstandard"
+        raise FormatError(f"not a whole {packing} file: {error}") from None
     return data.getvalue()
 
 
 def _open(path: Path) -> io.BufferedIOBase:
+    if path.suffix.lower() == XZ:
+        return lzma.LZMAFile(path)
     return zstd.ZstdFile(path) if path.suffix.lower() == PACKED else path.open("rb")
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from attncompress.history.turns import Message
+from attncompress.logs.replies import Reply
 
 COPIED = "attncompress_copied"
 """Marks the lines of a log that are another session's."""
@@ -28,6 +29,11 @@ class Log:
     """Leading messages that another run sent in the same order, such as a fork's parent."""
     forks: bool = False
     """Its client forks sessions by copying them, so a start that it shares with another run is no coincidence."""
+    replies: tuple[Reply, ...] = ()
+    """Those whose usage the log records, in order."""
+    client: str | None = None
+    project: str | None = None
+    """The folder that the agent worked in."""
 
 
 def objects(value: Any) -> list[dict[str, Any]]:
@@ -42,6 +48,11 @@ def chat_fields(entry: Message) -> Message:
 
 def assistant(text: Any, calls: list[Message]) -> Message:
     return {"role": "assistant", "content": text or "", **({"tool_calls": calls} if calls else {})}
+
+
+def signed(message: Message) -> Message:
+    """With a stand-in for signed thinking that the log does not hold."""
+    return {"thinking_blocks": [{"type": "thinking", "thinking": "", "signature": "recorded"}], **message}
 
 
 def tool_call(call_id: str, name: str, arguments: Any) -> Message:

@@ -4,7 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from attncompress.formats.events import dig
+from attncompress.history.turns import Message
 from attncompress.logs.log import Log
+from attncompress.logs.replies import openai_reply
 
 NAME = "mini-swe-agent"
 
@@ -14,12 +16,12 @@ def matches(value: Any) -> bool:
 
 
 def read(value: Any) -> Iterator[Log]:
-    # With the Responses API, it keeps each whole reply in place of the reply's items.
-    items = (
-        item
-        for entry in value["messages"]
-        for item in (entry["output"] if entry.get("object") == "response" else [entry])
-        if item.get("role") != "exit"
-    )
-    messages = [{key: field for key, field in item.items() if key != "extra"} for item in items]
-    yield Log(messages, model=dig(value, "info", "config", "model", "model_name"))
+    messages: list[Message] = []
+    replies = []
+    for entry in value["messages"]:
+        # With the Responses API, it keeps each whole reply in place of the reply's items.
+        is_whole = entry.get("object") == "response"
+        replies.append(openai_reply(len(messages), entry if is_whole else dig(entry, "extra", "response")))
+        items = (item for item in (entry["output"] if is_whole else [entry]) if item.get("role") != "exit")
+        messages += ({key: field for key, field in item.items() if key != "extra"} for item in items)
+    yield Log(messages, model=dig(value, "info", "config", "model", "model_name"), replies=tuple(replies))

@@ -6,6 +6,7 @@ from typing import Any
 from attncompress.formats.events import dig
 from attncompress.history.turns import Message
 from attncompress.logs.log import Log, assistant, chat_fields, objects, tool_result
+from attncompress.logs.replies import openai_reply
 
 NAME = "OpenHands"
 
@@ -17,7 +18,7 @@ def matches(value: Any) -> bool:
 
 def read(value: Any) -> Iterator[Log]:
     messages: list[Message] = []
-    reply, model = None, None
+    reply, model, replies = None, None, []
     for event in _events(value) or ():
         metadata = event.get("tool_call_metadata")
         if metadata and "observation" in event:
@@ -25,10 +26,11 @@ def read(value: Any) -> Iterator[Log]:
         elif metadata and (this := metadata["model_response"]) != reply:
             # Each of several parallel actions carries the whole reply.
             reply, model = this, this.get("model")
+            replies.append(openai_reply(len(messages), this, event.get("timestamp")))
             messages.append(chat_fields(this["choices"][0]["message"]))
         elif event.get("action") in ("system", "message"):
             messages.append(_spoken(event))
-    yield Log(messages, "chat", model)
+    yield Log(messages, "chat", model, replies=tuple(replies))
 
 
 def _events(value: Any) -> Any:

@@ -17,6 +17,7 @@ _MODULES: dict[Method, str] = {
     "lingua": "baselines.lingua",
     "llmsummary": "baselines.llm_summary",
     "agentdiet": "baselines.agent_diet",
+    "cliff": "baselines.cliff",
 }
 
 

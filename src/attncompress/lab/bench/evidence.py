@@ -19,6 +19,7 @@ SHORTEST_SPAN = 40
 
 # What `cat -n`, `grep -n` and file viewers put before a line. The agent quotes the line without it.
 _GUTTER = re.compile(r"\s*(?:[\w./-]{1,300}[:-])?\d+[-:|\t→]")
+_COLOUR = re.compile(r"\x1b\[[\d;?]*[A-Za-z]")
 _LONG_WORD = re.compile(r"[A-Za-z_][A-Za-z0-9_]{5,}")
 _NOT_PROSE = re.compile(r"[_\d]|[a-z][A-Z]")
 
@@ -57,6 +58,7 @@ def bare_line(line: str) -> str:
 @lru_cache(maxsize=4096)
 def items_in(text: str) -> Items:
     """Everything that could be quoted from a text."""
+    text = _COLOUR.sub("", text)
     rows = list(filter(None, map(bare_line, text.split("\n"))))
     triples = zip(rows, rows[1:], rows[2:], strict=False)
     return Items(

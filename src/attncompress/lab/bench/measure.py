@@ -5,29 +5,28 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import islice
 
-from attncompress.billing.prices import Prices, prices_for
+from attncompress.billing.prices import Prices, Usage, prices_for
 from attncompress.formats.wrapped import unwrap
 from attncompress.lab.bench.caches import BreakpointCache, PrefixCache
 from attncompress.lab.bench.evidence import Items, missing, needed, share_kept
 from attncompress.lab.bench.prompt import Prompt
 from attncompress.lab.bench.readings import CachedReader
-from attncompress.lab.bench.recalls import Recalls
+from attncompress.lab.bench.recorded import cache_lifetime
 from attncompress.lab.bench.replay import replay
 from attncompress.lab.bench.run import Run
-from attncompress.result import Stats
+from attncompress.lab.bench.whole_bill import Meter, WholeBill
+from attncompress.result import Result, Stats
 from attncompress.settings import Settings
 
 OLD_TAIL = 2
 """Old evidence lies in no output of this many newest turns, whatever the method's own tail."""
-OUTPUT_PRICE = 5.0
-"""An output token of an unknown model, in input tokens."""
 
 _unwrapped = lru_cache(maxsize=4096)(unwrap)
 
 
 @dataclass
 class Bill:
-    """Sums over a run's requests. Costs are in input tokens at the full price."""
+    """The estimated input alone, summed over a run's requests. Costs are in input tokens at the full price."""
 
     tokens: int = 0
     cached_tokens: int = 0
@@ -37,14 +36,13 @@ class Bill:
 
 @dataclass
 class Measurement:
-    raw: Bill
-    sent: Bill
+    whole: WholeBill
+    raw: Bill = field(default_factory=Bill)
+    sent: Bill = field(default_factory=Bill)
     all_evidence: float | None = None
     old_evidence: float | None = None
     breakpoint_evidence: float | None = None
     """All evidence, in the replay that gave the breakpoint bill."""
-    recall_turns: int = 0
-    recall_cost: float = 0.0
     llm_tokens: int = 0
     llm_cost: float = 0.0
     model_tokens: int = 0
@@ -62,40 +60,50 @@ def measure(
     settings: Settings,
     reader: CachedReader | None,
     advance: Callable[[], None] = lambda: None,
+    *,
+    details: bool = True,
 ) -> Measurement:
-    """`advance` is called after each request."""
-    prices = prices_for(model, settings)
+    """`advance` is called after each request. `details` adds the input bills and the evidence, which take longer."""
+    lifetime = settings.cache_lifetime or cache_lifetime(run, model)
+    timed = settings.model_copy(update={"cache_lifetime": lifetime})
+    meter = Meter(run, lambda tokens: prices_for(model, settings, tokens=tokens, lifetime=lifetime))
     prompts, stats = [], []
-    for prompt, stat in _replayed(run, model, settings, reader):
-        prompts.append(prompt)
-        stats.append(stat)
+    for result in replay(
+        run.requests(), run.format, model, timed, reader, meter.recorded.times, lambda r: meter.charge(r.plan.decision)
+    ):
+        result.stats.seconds += reader.take_saved_seconds() if reader else 0
+        stats.append(result.stats)
+        if details:
+            prompts.append(run.prompts(result.messages))
         advance()
-    found = Measurement(
-        raw=_bill(run, _uncompressed(run), prices),
-        sent=_bill(run, prompts, prices),
-        all_evidence=_evidence(run, prompts),
-        old_evidence=_evidence(run, prompts, OLD_TAIL),
-        dollars_per_token=prices.input_per_token,
-    )
-    found.breakpoint_evidence = found.all_evidence
+    prices = prices_for(model, settings)
+    found = Measurement(meter.bill, dollars_per_token=prices.input_per_token)
+    _add_work(found, stats[run.inherited :], prices, prices_for(settings.llm_model or model))
+    if details:
+        found.raw, found.sent = _bill(run, _uncompressed(run), prices), _bill(run, prompts, prices)
+        found.all_evidence = found.breakpoint_evidence = _evidence(run, prompts)
+        found.old_evidence = _evidence(run, prompts, OLD_TAIL)
     # The other methods pay no heed to the cache, so a second replay would only repeat their decisions and their cost.
-    if settings.method == "auto":
+    if details and settings.method == "auto":
         marked = run.as_anthropic()
-        marked_prompts = [prompt for prompt, _ in _replayed(marked, model, settings, reader)]
+        marked_prompts = _with_breakpoints(marked, model, settings, reader)
         found.raw.breakpoints = _bill(marked, _uncompressed(marked), prices).breakpoints
         found.sent.breakpoints = _bill(marked, marked_prompts, prices).breakpoints
         found.breakpoint_evidence = _evidence(marked, marked_prompts)
-    found.recall_turns, found.recall_cost = _recalls(run, prompts, prices)
-    _add_work(found, stats[run.inherited :], prices, prices_for(settings.llm_model or model))
     return found
 
 
-def _replayed(
-    run: Run, model: str | None, settings: Settings, reader: CachedReader | None
-) -> Iterator[tuple[Prompt, Stats]]:
-    for result in replay(run.requests(), run.format, model, settings, reader):
-        result.stats.seconds += reader.take_saved_seconds() if reader else 0
-        yield run.prompts(result.messages), result.stats
+def _with_breakpoints(run: Run, model: str | None, settings: Settings, reader: CachedReader | None) -> list[Prompt]:
+    cache, prompts = BreakpointCache(), []
+
+    def provider(result: Result) -> Usage:
+        prompts.append(run.prompts(result.messages))
+        return cache(prompts[-1])
+
+    for _ in replay(run.requests(), run.format, model, settings, reader, provider=provider):
+        if reader:
+            reader.take_saved_seconds()
+    return prompts
 
 
 def _uncompressed(run: Run) -> Iterator[Prompt]:
@@ -127,21 +135,14 @@ def _evidence(run: Run, prompts: list[Prompt], tail: int = 0) -> float | None:
     return share_kept(wanted, list(map(_lacking, wanted, prompts[run.inherited :])))
 
 
-def _recalls(run: Run, prompts: list[Prompt], prices: Prices) -> tuple[int, float]:
-    recalls = Recalls(prices)
-    requests = enumerate(zip(needed(run.history, horizon=1), prompts, strict=True))
-    for turn, (quoted, prompt) in islice(requests, run.inherited, None):
-        recalls.charge(_lacking(quoted, prompt), run.history.outputs_in(0, turn), prompt)
-    return recalls.turns, recalls.cost
-
-
 def _add_work(found: Measurement, stats: list[Stats], agent: Prices, llm: Prices) -> None:
     read, written = sum(stat.llm_input_tokens for stat in stats), sum(stat.llm_output_tokens for stat in stats)
     found.llm_tokens = read + written
+    usage = Usage(read, output=written)
     if agent.input_per_token and llm.input_per_token and llm.output_per_token:
-        found.llm_cost = (read * llm.input_per_token + written * llm.output_per_token) / agent.input_per_token
+        found.llm_cost = llm.dollars(usage) / agent.input_per_token
     else:
-        found.llm_cost = read + written * OUTPUT_PRICE
+        found.llm_cost = Prices().cost(usage)
     found.model_tokens = sum(stat.model_tokens for stat in stats)
     found.edits = sum(stat.edited for stat in stats)
     found.voided_reasoning = sum(stat.voids_reasoning for stat in stats)

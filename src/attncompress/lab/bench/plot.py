@@ -1,4 +1,4 @@
-"""The plot of bill against evidence."""
+"""The plot of the whole bill against what it costs the agent."""
 
 from collections.abc import Sequence
 from importlib.util import find_spec
@@ -41,16 +41,16 @@ def save_plot(rows: Sequence[Row], subtitle: str, path: Path) -> None:
     from matplotlib.figure import Figure
 
     with rc_context(_STYLE):  # type: ignore[arg-type, unused-ignore]
-        figure = Figure(figsize=(10, 5.2 + 0.08 * len(rows)), dpi=130, layout="constrained")
-        prefix, breakpoints = figure.subplots(1, 2, sharey=True)
+        figure = Figure(figsize=(10, 4.4 + 0.08 * len(rows)), dpi=130, layout="constrained")
+        lookups, recent = figure.subplots(1, 2)
         for row, look in zip(rows, _looks(rows), strict=True):
-            _point(prefix, row.bill, row.all_evidence, row.method, *look)
-            _point(breakpoints, row.breakpoint_bill, row.breakpoint_evidence, row.method, *look)
-        _frame(prefix, "With a perfect prefix cache")
-        _frame(breakpoints, "Under Anthropic's breakpoint rules")
-        prefix.set_ylabel("Evidence kept")
-        figure.suptitle(f"Up and to the left is better. {subtitle}", size=10, color="#374151")
-        figure.legend(*prefix.get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False)
+            _point(lookups, row.whole_bill, row.lookups_per_100, row.method, *look)
+            _point(recent, row.whole_bill, row.recent_lines_in_view, row.method, *look)
+        _frame(lookups, "Look-ups per 100 requests (lower is better)")
+        _frame(recent, "Share of the last ten turns' lines in view (higher is better)")
+        lookups.set_ylim(bottom=-0.03 * lookups.get_ylim()[1])
+        figure.suptitle(subtitle, size=10, color="#374151")
+        figure.legend(*lookups.get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False)
         figure.savefig(path)
 
 
@@ -91,7 +91,7 @@ def _frame(axes: "Axes", title: str) -> None:
     axes.axvspan(1, right, color=_PAPER_COLOUR, alpha=0.07, lw=0)
     axes.axvline(1, color=_BASELINE_COLOUR, lw=0.8, ls="--")
     axes.set_title(title, loc="left", fontweight="bold", fontsize=10)
-    axes.set_xlabel("Input bill, as a share of the uncompressed one (log scale)")
+    axes.set_xlabel("Whole bill, as a share of the uncompressed one (log scale)")
     axes.grid(color="#E5E7EB", lw=0.6)
     axes.set_axisbelow(True)
     axes.spines[["top", "right"]].set_visible(False)

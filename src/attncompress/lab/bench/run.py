@@ -1,17 +1,19 @@
 """A recorded run, as the series of requests that its client sent."""
 
-from bisect import bisect_left
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import takewhile
 from typing import Any
 
 from attncompress import formats
+from attncompress.billing.models import UNKNOWN, family_of
 from attncompress.formats.events import Event, Instruction, Returned, Said, joined_text
 from attncompress.history.turns import History, Message
 from attncompress.lab.bench.prompt import Prompts
-from attncompress.logs import Log
+from attncompress.logs import Log, Reply
+from attncompress.logs.log import signed
 
 _BREAKPOINT = {"cache_control": {"type": "ephemeral"}}
 
@@ -29,6 +31,8 @@ class Run:
     """Leading turns that are history only: their requests are replayed, and not counted."""
     kept: int = 0
     """Those of them that were never requests of this conversation, and so left nothing in the cache."""
+    replies: Mapping[int, Reply] = field(default_factory=dict)
+    """The recorded usage, by turn."""
 
     @classmethod
     def of(cls, log: Log) -> "Run":
@@ -40,7 +44,13 @@ class Run:
         unrecorded = max(log.first_input_tokens - request.history.until(kept).tokens, 0)
         system = joined_text(body.get("system") or body.get("instructions"))
         messages = list(map(_unmarked, request.messages))
-        return cls(messages, request.format, system, unrecorded, inherited=max(kept, copied), kept=kept)
+        placed = ((reply.position, reply) for reply in reversed(log.replies) if reply.position is not None)
+        replies = {turn: reply for position, reply in placed if (turn := bisect_right(starts, position) - 1) >= 0}
+        if request.format == "chat" and _would_sign(log):
+            messages = [signed(message) if message.get("role") == "assistant" else message for message in messages]
+        return cls(
+            messages, request.format, system, unrecorded, inherited=max(kept, copied), kept=kept, replies=replies
+        )
 
     @cached_property
     def history(self) -> History:
@@ -76,8 +86,14 @@ class Run:
         system = "\n".join(filter(None, [self.system, *opening]))
         # A turn in which nothing was said has no Messages form, and one request must be left to count.
         inherited = min(self.inherited, max(sum(message["role"] == "assistant" for message in messages) - 1, 0))
-        marked = replace(self, messages=messages, format="anthropic", system=system, breakpoints=True)
+        marked = replace(self, messages=messages, format="anthropic", system=system, breakpoints=True, replies={})
         return replace(marked, inherited=inherited, kept=min(self.kept, inherited))
+
+
+def _would_sign(log: Log) -> bool:
+    """It is replayed as another model, which binds its thinking. Those think by default."""
+    family, recorded = family_of(log.model), {family_of(reply.model) for reply in log.replies}
+    return family.binds and family is not UNKNOWN and bool(recorded) and family not in recorded
 
 
 def _blocks(event: Event) -> Iterator[tuple[str, dict[str, Any]]]:

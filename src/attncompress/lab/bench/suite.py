@@ -39,8 +39,8 @@ class _Job:
 class Suite:
     """`advance` is told each step of progress, in measurements: one is a whole run through one method."""
 
-    def __init__(self, disk: DiskCache, *, processes: int = 1, wide: bool = False) -> None:
-        self._disk, self._processes, self._wide = disk, processes, wide
+    def __init__(self, disk: DiskCache, *, processes: int = 1, wide: bool = False, details: bool = True) -> None:
+        self._disk, self._processes, self._wide, self.details = disk, processes, wide, details
         self._readers: dict[str, Reader] = {}
 
     def measure(
@@ -67,7 +67,9 @@ class Suite:
         return CachedReader(self._readers[key], self._disk, f"reuse={settings.reuse}", wide=self._wide)
 
     def _jobs(self, index: int, log: Log, variants: Sequence[Variant]) -> list[_Job]:
-        run = digest(_code_version(), json.dumps(vars(log) | {"name": ""}), str(self._wide))
+        run = digest(
+            _code_version(), json.dumps(vars(log) | {"name": ""}, default=vars), f"{self._wide} {self.details}"
+        )
         names = (f"run-{digest(run, variant.settings.model_dump_json(exclude={'store'}))}.json" for variant in variants)
         return [_Job(index, position, variants[position].settings, name) for position, name in enumerate(names)]
 
@@ -81,7 +83,7 @@ class Suite:
         run = Run.of(log)
         step = 1 / len(run.history.turns)
         reader = self.reader(job.settings) if _reads(job.settings) else None
-        found = measure(run, log.model, job.settings, reader, lambda: advance(step))
+        found = measure(run, log.model, job.settings, reader, lambda: advance(step), details=self.details)
         self._disk.put(job.name, _MEASUREMENT.dump_json(found))
         return found
 
@@ -94,13 +96,14 @@ class Suite:
         found: dict[str, Measurement] = {}
         if min(self._processes, len(batches)) < 2:
             for run, batch in batches.items():
-                found |= _measure_batch(logs[run], batch, self._disk)
+                found |= _measure_batch(logs[run], batch, self._disk, self.details)
                 advance(len(batch))
             return found
         pool = ProcessPoolExecutor(min(self._processes, len(batches)), multiprocessing.get_context("spawn"))
         try:
             futures = {
-                pool.submit(_measure_batch, logs[run], batch, self._disk): batch for run, batch in batches.items()
+                pool.submit(_measure_batch, logs[run], batch, self._disk, self.details): batch
+                for run, batch in batches.items()
             }
             for future in as_completed(futures):
                 found |= future.result()
@@ -110,10 +113,10 @@ class Suite:
         return found
 
 
-def _measure_batch(log: Log, jobs: list[_Job], disk: DiskCache) -> dict[str, Measurement]:
+def _measure_batch(log: Log, jobs: list[_Job], disk: DiskCache, details: bool) -> dict[str, Measurement]:
     run, found = Run.of(log), {}
     for job in jobs:
-        found[job.name] = measure(run, log.model, job.settings, None)
+        found[job.name] = measure(run, log.model, job.settings, None, details=details)
         disk.put(job.name, _MEASUREMENT.dump_json(found[job.name]))
     return found
 

@@ -1,0 +1,51 @@
+"""What the agent can still see in each request, and what it would have to look up."""
+
+from collections.abc import Iterator
+
+from attncompress.cuts.decision import Decision
+from attncompress.history.turns import History, Turn
+from attncompress.lab.bench.evidence import Items, items_in, missing
+
+RECENT_TURNS = 10
+
+
+class View:
+    """Request t is the one that turn t answered."""
+
+    def __init__(self, history: History) -> None:
+        self._history = history
+        self._quoted = list(_quoted(history))
+
+    def lacks(self, request: int, decision: Decision) -> bool:
+        """Whether the next action quotes something that the run has shown, and this request does not."""
+        is_cut = decision.cuts or decision.dropped_turns
+        return bool(is_cut and missing(self._quoted[request], self._texts(request, decision)))
+
+    def recent_lines(self, request: int, decision: Decision) -> tuple[int, int]:
+        """The distinct lines in the newest turns' outputs: those in view, and all."""
+        outputs = self._history.outputs_in(request - RECENT_TURNS, request)
+        lines = frozenset[str]().union(*(items_in(output.text).lines for output in outputs))
+        return len(lines) - len(missing(Items(lines), self._texts(request, decision)).lines), len(lines)
+
+    def _texts(self, request: int, decision: Decision) -> Iterator[str]:
+        """The newest first, where most searches end."""
+        for turn in reversed(self._history.turns[decision.dropped_turns : request]):
+            yield from (decision.cuts.get(output.slot, output).text for output in turn.outputs)
+            yield from _spoken(turn)
+        yield from (decision.summary, self._history.task, self._history.system)
+
+
+def _spoken(turn: Turn) -> list[str]:
+    return [turn.said, *(call.text for call in turn.calls), *turn.user_texts, *turn.instructions]
+
+
+def _quoted(history: History) -> Iterator[Items]:
+    # An agent with tool calls acts through them, and its prose is commentary.
+    has_calls = any(turn.calls for turn in history.turns)
+    lines, spans, names = shown = set[str](), set[tuple[str, str, str]](), set[str]()
+    for turn in history.turns:
+        used = items_in("\n".join(call.text for call in turn.calls) if has_calls else turn.said)
+        yield Items(used.lines & lines, used.spans & spans, used.names & names)
+        for text in (*_spoken(turn), *(output.text for output in turn.outputs)):
+            for known, found in zip(shown, items_in(text), strict=True):
+                known.update(found)
