@@ -3,11 +3,8 @@ import random
 import pytest
 
 from attncompress.billing.prices import Prices, Usage
-from attncompress.history.turns import Call, Output
 from attncompress.lab.bench.caches import ENTRY_REQUESTS, BreakpointCache, PrefixCache
-from attncompress.lab.bench.evidence import Items, items_in
-from attncompress.lab.bench.prompt import CALL_TOKENS, Piece, Prompt
-from attncompress.lab.bench.recalls import Recalls
+from attncompress.lab.bench.prompt import Piece, Prompt
 from tests.mock_provider import cache as mock_cache
 from tests.mock_provider.prompt import Block
 
@@ -77,15 +74,3 @@ def test_the_breakpoint_cache_agrees_with_the_mock_providers():
         assert ours(sent) == Usage(expected.total, expected.read, expected.written)
         partial_hits += expected.read > 2000 and expected.written > 110
     assert partial_hits > 10
-
-
-def test_a_recall_costs_a_request_and_stays_in_the_context():
-    output = Output("the_missing_name " + "x" * 383, (0, 0), Call("", {}), ())
-    lacking, fetched = items_in("the_missing_name"), 100 + CALL_TOKENS
-    recalls = Recalls(Prices())
-    recalls.charge(lacking, [output], prompt(2))
-    assert recalls.cost == pytest.approx(first := 2220 * 0.1 + fetched * 1.25)
-    recalls.charge(lacking, [output], prompt(3))
-    assert recalls.cost == pytest.approx(first + fetched * 0.1)
-    recalls.charge(Items(), [output], prompt(4, edited=[0]))
-    assert (recalls.turns, recalls.cost) == (1, pytest.approx(first + fetched * 1.35))

@@ -24,7 +24,8 @@ def test_the_default_table_needs_no_model_and_leaves_the_store_alone(bench, caps
     assert bench("--model", MODEL) == 0
     printed = capsys.readouterr().out
     assert f"2 runs, 20 requests, priced as {MODEL}" in printed
-    assert all(word in printed for word in ("auto recall=tool", "obsmask", "Evidence", "the input costs $0."))
+    assert all(word in printed for word in ("auto recall=tool", "obsmask", "Lookups", "the whole bill is $0."))
+    assert "simulated for 2 of 2 runs" in printed and "Evidence" not in printed
     assert not Path(os.environ["ATTNCOMPRESS_STORE"]).exists()
 
 
@@ -40,9 +41,22 @@ def test_a_rows_own_settings_win_over_the_flags(bench, capsys):
     assert [Path(run["name"]).name for run in own["runs"]] == ["one.json", "two.json"]
 
 
+def test_details_add_the_input_bills_and_the_evidence(bench, capsys):
+    assert bench("-m", "obsmask", "--details", "--markdown") == 0
+    assert "| Bill, breakpoints | Evidence |" in capsys.readouterr().out
+
+
+def test_only_a_rows_own_ignored_settings_are_named_and_once(bench, capsys, caplog):
+    assert bench("--edits", "never", "-m", "obsmask ratio=0.5", "-m", "original") == 0
+    assert [line for line in capsys.readouterr().err.splitlines() if "ignores" in line] == [
+        "The row obsmask ratio=0.5 ignores ratio."
+    ]
+    assert "ignores" not in caplog.text
+
+
 def test_finished_work_is_not_done_again_unless_it_changed(bench, capsys, monkeypatch, tmp_path):
     done, measure = [], suite.measure
-    monkeypatch.setattr(suite, "measure", lambda *arguments: done.append(1) or measure(*arguments))
+    monkeypatch.setattr(suite, "measure", lambda *given, **more: done.append(1) or measure(*given, **more))
 
     def replays(*options):
         done.clear()

@@ -10,6 +10,7 @@ from attncompress.lab.bench.corpus import load_runs
 from attncompress.lab.bench.measure import Bill, Measurement, measure
 from attncompress.lab.bench.run import Run
 from attncompress.lab.bench.summary import ratio, summarise
+from attncompress.lab.bench.whole_bill import WholeBill
 from attncompress.logs import Log
 from attncompress.settings import load_settings
 from tests.bench.runs import MODEL, steps
@@ -23,14 +24,14 @@ def measured(messages, model=MODEL, **settings):
 
 def test_the_original_costs_what_it_costs_and_loses_nothing():
     found = measured(build(steps()), method="original")
-    assert found.sent == found.raw
-    assert (found.all_evidence, found.old_evidence, found.recall_cost, len(found.seconds)) == (1, 1, 0, 10)
+    assert (found.sent, found.whole.sent) == (found.raw, found.whole.raw)
+    assert (found.all_evidence, found.old_evidence, found.whole.lookups, len(found.seconds)) == (1, 1, 0, 10)
 
 
 @pytest.mark.parametrize("format", FORMATS)
 def test_masking_loses_the_quoted_line_on_four_of_five_requests(format):
     found = measured(build(steps(), format), method="obsmask")
-    assert (found.all_evidence, found.old_evidence, found.recall_turns) == (pytest.approx(0.2), 0, 1)
+    assert (found.all_evidence, found.old_evidence, found.whole.lookups) == (pytest.approx(0.2), 0, 1)
     assert found.sent.tokens < found.raw.tokens / 2
 
 
@@ -95,10 +96,12 @@ def test_an_llm_baseline_pays_for_its_llm_at_that_models_prices():
 
 def test_runs_weigh_by_their_size_and_the_worst_is_named():
     runs = [
-        Measurement(Bill(raw, 0, raw, raw), Bill(sent, 0, sent, sent), seconds=[0])
+        Measurement(WholeBill(raw, sent), Bill(raw, 0, raw, raw), Bill(sent, 0, sent, sent), seconds=[0])
         for raw, sent in [(90, 45), (10, 15)]
     ]
-    row = summarise("m", runs)
+    row = summarise("m", runs, ["Codex", "pi"])
+    assert (row.whole_bill.value, row.median_whole_bill, row.worst_whole_bill) == (0.6, 1, 1.5)
+    assert {client: bill.value for client, bill in row.whole_bill_by_client.items()} == {"Codex": 0.5, "pi": 1.5}
     assert (row.bill.value, row.bill.low, row.bill.high, row.worst_bill) == (0.6, 0.5, 1.5, 1.5)
     assert (row.all_evidence, row.raw_dollars) == (None, None)
 

@@ -19,6 +19,8 @@ TELLING_TOKENS = 1000
 """In a smaller turn, the client's own additions hide the size of the text."""
 FEWEST_TELLING_TURNS = 3
 SCALES = (0.8, 2.4)
+DENSEST = 2
+"""Logs and hashes take up to this many times the tokens of a run's usual text. More is something unrecorded."""
 
 _FORGETS_THINKING = re.compile(r"^(?!.*claude)|haiku|claude-3|sonnet-4(-5|-20|$)|opus-4(-1|-20|$)")
 """These leave out earlier tasks' thinking by themselves, or are not known to bill it."""
@@ -33,7 +35,7 @@ class Recorded:
     scale: float
     """The provider's tokens for one of our estimate."""
     scales: list[float]
-    """Less where a turn added less to the real context, because the client shortened it."""
+    """More for dense text, and less where the client shortened the turn."""
     thinking: list[float]
     """Tokens of it that later requests carry."""
     caches: bool
@@ -53,13 +55,14 @@ class Recorded:
                 usages.append(
                     Usage(max(run.history.opening_tokens + run.unrecorded_tokens, 1), 0, output=_written(turn))
                 )
-            time = reply and (reply.time or reply.elapsed)
+            time = (reply.time or reply.elapsed) if reply else None
             times.append(time if time is not None else times[-1] + SECONDS_A_TURN if times else 0)
         growths = [later.input - earlier.input for earlier, later in pairwise(usages)]
         scale = _scale(turns, usages, growths) if run.replies else 1.0
         scales, thinking = [], []
         for index, (turn, growth) in enumerate(zip(turns, growths, strict=False)):
-            scales.append(min(scale, max(growth, 0) / max(turn.tokens, 1)))
+            own = min(_own_scale(turn, usages[index], growth) or scale, DENSEST * scale)
+            scales.append(min(max(own, scale), max(growth, 0) / max(turn.tokens, 1)))
             reply = run.replies.get(index)
             carried = reply and reply.thinks and not _FORGETS_THINKING.search(reply.model or "")
             unseen = min(usages[index].output - scale * _written(turn), growth - scale * turn.tokens)
@@ -79,10 +82,11 @@ def _written(turn: Turn) -> int:
     return estimate_tokens(turn.action)
 
 
+def _own_scale(turn: Turn, usage: Usage, growth: int) -> float | None:
+    received = turn.tokens - _written(turn)
+    return (growth - usage.output) / received if received > TELLING_TOKENS else None
+
+
 def _scale(turns: Sequence[Turn], usages: Sequence[Usage], growths: Sequence[int]) -> float:
-    ratios = [
-        (growth - usage.output) / received
-        for turn, usage, growth in zip(turns, usages, growths, strict=False)
-        if (received := turn.tokens - _written(turn)) > TELLING_TOKENS
-    ]
+    ratios = [ratio for ratio in map(_own_scale, turns, usages, growths) if ratio is not None]
     return min(max(median(ratios), SCALES[0]), SCALES[1]) if len(ratios) >= FEWEST_TELLING_TURNS else 1.0

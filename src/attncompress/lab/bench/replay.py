@@ -3,13 +3,12 @@
 import time
 from collections.abc import Callable, Iterable, Iterator
 from itertools import count
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from attncompress.billing.prices import Usage
 from attncompress.compressor import Compressor
 from attncompress.lab.bench.recorded import SECONDS_A_TURN
+from attncompress.lab.bench.scratch_store import ScratchStore
 from attncompress.reading import Reader
 from attncompress.result import Result
 from attncompress.settings import Settings, ignored_settings
@@ -30,20 +29,19 @@ def replay(
     """
     # Flags are shared by all rows, so those that this method ignores deserve no warning.
     unused = {name: Settings.model_fields[name].default for name in ignored_settings(settings)}
-    with TemporaryDirectory(prefix="attncompress-") as folder:
-        own: dict[str, Any] = {"store": Path(folder, "store.db"), "store_limit_mb": 2**20, "deadline": None}
-        with Compressor(reader=reader, **settings.model_dump() | unused | own) as compressor:
-            shift = None
-            for body, at in zip(bodies, times or count(0, SECONDS_A_TURN), strict=False):
-                shift = time.time() - at if shift is None else shift
-                result = compressor.compress(body, model=model, format=format, at=at + shift)
-                if provider:
-                    usage = provider(result)
-                    compressor.observe(
-                        result,
-                        input_tokens=usage.input,
-                        cache_read_tokens=usage.read,
-                        cache_write_tokens=usage.written,
-                        output_tokens=usage.output,
-                    )
-                yield result
+    own: dict[str, Any] = {"store": ScratchStore(), "deadline": None}
+    with Compressor(reader=reader, **settings.model_dump() | unused | own) as compressor:
+        shift = None
+        for body, at in zip(bodies, times or count(0, SECONDS_A_TURN), strict=False):
+            shift = time.time() - at if shift is None else shift
+            result = compressor.compress(body, model=model, format=format, at=at + shift)
+            if provider:
+                usage = provider(result)
+                compressor.observe(
+                    result,
+                    input_tokens=usage.input,
+                    cache_read_tokens=usage.read,
+                    cache_write_tokens=usage.written,
+                    output_tokens=usage.output,
+                )
+            yield result

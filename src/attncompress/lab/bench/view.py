@@ -1,6 +1,7 @@
 """What the agent can still see in each request, and what it would have to look up."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from attncompress.cuts.decision import Decision
 from attncompress.history.turns import History, Turn
@@ -42,7 +43,8 @@ def _spoken(turn: Turn) -> list[str]:
 def _quoted(history: History) -> Iterator[Items]:
     # An agent with tool calls acts through them, and its prose is commentary.
     has_calls = any(turn.calls for turn in history.turns)
-    lines, spans, names = shown = set[str](), set[tuple[str, str, str]](), set[str]()
+    shown: list[set[Any]] = [set(), set(), set()]
+    lines, spans, names = shown
     for turn in history.turns:
         used = items_in("\n".join(call.text for call in turn.calls) if has_calls else turn.said)
         yield Items(used.lines & lines, used.spans & spans, used.names & names)
