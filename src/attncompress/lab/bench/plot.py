@@ -47,7 +47,7 @@ def save_plot(rows: Sequence[Row], subtitle: str, path: Path) -> None:
             _point(lookups, row.whole_bill, row.lookups_per_100, row.method, *look)
             _point(recent, row.whole_bill, row.recent_lines_in_view, row.method, *look)
         _frame(lookups, "Look-ups per 100 requests (lower is better)")
-        _frame(recent, "Share of the last ten turns' lines in view (higher is better)")
+        _frame(recent, "Recent lines in view (higher is better)")
         lookups.set_ylim(bottom=-0.03 * lookups.get_ylim()[1])
         figure.suptitle(subtitle, size=10, color="#374151")
         figure.legend(*lookups.get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False)
