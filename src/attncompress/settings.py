@@ -18,7 +18,7 @@ import platformdirs
 from attncompress.errors import SettingsError
 
 Method = Literal[
-    "auto", "paper", "original", "random", "slidingwindow", "obsmask", "lingua", "llmsummary", "agentdiet"
+    "auto", "paper", "original", "random", "slidingwindow", "obsmask", "lingua", "llmsummary", "agentdiet", "cliff"
 ]  # fmt: skip
 RecallKind = Literal["tool", "command", "none"]
 Edits = Literal["auto", "never", "always"]

@@ -16,7 +16,7 @@ from attncompress.lab.bench.suite import Suite
 from attncompress.lab.bench.variant import Variant
 from attncompress.settings import load_settings
 
-DEFAULT_METHODS = ("auto recall=tool", "auto", "obsmask", "slidingwindow", "random")
+DEFAULT_METHODS = ("auto recall=tool", "auto", "obsmask")
 MOST_PROCESSES = 8
 
 
@@ -30,6 +30,7 @@ MOST_PROCESSES = 8
     help='A row of the table, such as "auto recall=tool". Repeat it for more.',
 )
 @benching.options
+@click.option("--details", is_flag=True, help="Add input bills, evidence and timings. Slower.")
 @click.option("--jobs", type=POSITIVE, metavar="N", help="Processes. Default: one a core.")
 @with_settings(without=benching.UNUSED_SETTINGS)
 def command(
@@ -38,6 +39,7 @@ def command(
     model: str | None,
     as_json: bool,
     markdown: bool,
+    details: bool,
     plot: Path | None,
     cache: Path | None,
     fresh: bool,
@@ -54,8 +56,7 @@ def command(
     if plot:
         check_plot(plot)
         check_destination(plot, paths)
-    suite = Suite(
-        DiskCache(cache or default_folder(), fresh), processes=jobs or min(os.cpu_count() or 1, MOST_PROCESSES)
-    )
+    processes = jobs or min(os.cpu_count() or 1, MOST_PROCESSES)
+    suite = Suite(DiskCache(cache or default_folder(), fresh), processes=processes, details=details or as_json)
     logs = load_runs(paths, model, benching.skipped)
     benching.compare(suite, logs, variants, as_json=as_json, markdown=markdown, plot=plot)

@@ -36,7 +36,11 @@ _PROSE_FILE = re.compile(r"\.(?:mdx?|rst|txt)$")
 
 def names_in(text: str) -> list[str]:
     """Identifiers, which an agent cannot guess as it can a word. In order, with repeats."""
-    return [word for word in _WORD.findall(text) if not (word.isalpha() and word.islower()) and len(word) < 60 and _NOT_PROSE.search(word)]
+    return [
+        word
+        for word in _WORD.findall(text)
+        if not (word.isalpha() and word.islower()) and len(word) < 60 and _NOT_PROSE.search(word)
+    ]
 
 
 class Lines:
