@@ -62,7 +62,7 @@ def _choice(*words: str) -> Parser:
 
 def _method(value: Any) -> Any:
     """Accept the paper's SlidingWindow as well as sliding-window and sliding_window."""
-    return _choice(*get_args(Method))(re.sub("[-_]", "", value).lower())
+    return _choice(*get_args(Method))(re.sub("[-_]", "", value).lower()).replace("cliffcompaction", "cliff")
 
 
 def _switch(value: Any) -> bool:
@@ -174,7 +174,8 @@ FIELDS = {one.name: one for one in fields(Settings) if one.metadata}
 
 _WITH_A_MODEL = ("auto", "paper")
 _USED_BY: dict[tuple[str, ...], tuple[str, ...]] = {
-    ("thinking", "arrival", "max_context", "protect", "deadline"): ("auto",),
+    ("thinking", "arrival", "protect", "deadline"): ("auto",),
+    ("max_context",): ("auto", "cliff"),
     ("window", "threshold", "layers", "segmenter", "scorer", "schedule"): ("paper",),
     ("edits", "scoring_model", "scoring_context", "kv_budget_mb", "reuse"): _WITH_A_MODEL,
     ("device",): (*_WITH_A_MODEL, "lingua"),

@@ -1,7 +1,7 @@
 """Replay one run through one method, and count."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from itertools import islice
 
@@ -65,7 +65,7 @@ def measure(
 ) -> Measurement:
     """`advance` is called after each request. `details` adds the input bills and the evidence, which take longer."""
     lifetime = settings.cache_lifetime or cache_lifetime(run, model)
-    timed = settings.model_copy(update={"cache_lifetime": lifetime})
+    timed = replace(settings, **{"cache_lifetime": lifetime})
     meter = Meter(run, lambda tokens: prices_for(model, settings, tokens=tokens, lifetime=lifetime))
     prompts, stats = [], []
     for result in replay(

@@ -11,7 +11,7 @@ from attncompress.lab.bench.recorded import SECONDS_A_TURN
 from attncompress.lab.bench.scratch_store import ScratchStore
 from attncompress.reading import Reader
 from attncompress.result import Result
-from attncompress.settings import Settings, ignored_settings
+from attncompress.settings import FIELDS, Settings, ignored_settings
 
 
 def replay(
@@ -28,7 +28,7 @@ def replay(
     Only the gaps between `times` matter. `provider` counts each request, and the method is told the counts.
     """
     # Flags are shared by all rows, so those that this method ignores deserve no warning.
-    unused = {name: Settings.model_fields[name].default for name in ignored_settings(settings)}
+    unused = {name: FIELDS[name].default for name in ignored_settings(settings)}
     own: dict[str, Any] = {"store": ScratchStore(), "deadline": None}
     with Compressor(reader=reader, **settings.model_dump() | unused | own) as compressor:
         shift = None

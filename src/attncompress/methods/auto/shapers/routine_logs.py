@@ -31,9 +31,9 @@ def noise(lines: Lines) -> Iterator[int]:
             groups[len(words), len(values)].append((n, words, values))
     for (length, _), group in groups.items():
         if length >= 2 and len(group) >= FEWEST:
-            numbers, words, values = zip(*group, strict=True)
-            odd = {row for column in zip(*words, strict=True) for row in _rare_words(column)}
-            odd.update(row for column in zip(*values, strict=True) for row in _odd_values(column))
+            numbers, wordings, measures = zip(*group, strict=True)
+            odd = {row for column in zip(*wordings, strict=True) for row in _rare_words(column)}
+            odd.update(row for column in zip(*measures, strict=True) for row in _odd_values(column))
             yield from (n for row, n in enumerate(numbers[:-ENDS]) if row >= ENDS and row not in odd)
 
 
