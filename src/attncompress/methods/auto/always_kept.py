@@ -58,8 +58,8 @@ def always_kept(output: Output) -> frozenset[int]:
         spans.append((person.start(), len(text)))
     starts = [start for start, _ in lines.units]
     kept = {n for start, end in spans for n in range(bisect_right(starts, start) - 1, bisect_left(starts, end))}
-    # Markers can number no line before the file's first.
-    kept.update(range(max((output.derived(numbering_of) or PLAIN).header_lines, 1)))
+    # Markers can number no line before the file's first. Of a file, the call tells more than the first line.
+    kept.update(range(max((output.derived(numbering_of) or PLAIN).header_lines, not output.call.purpose.only_reads)))
     edges = {*reports[:6], *reports[-3:]}
     if output.failed or output.call.purpose.kind == "run":
         kept.update(_within(lines, _varied_first(lines, _failures(lines, reports)), FAILURE_CHARS))

@@ -24,6 +24,10 @@ class Memo:
     ahead: float = 0.0
     bill: float = 0.0
     """Saved and spent so far, in tokens at the input price."""
+    removed: int = 0
+    removed_before: int = 0
+    """The provider's tokens that the previous request was spared, and those of them that were not new in it."""
+    dropped_thinking: float = 0.0
 
     real_tokens: float = 500.0
     estimated_tokens: float = 500.0

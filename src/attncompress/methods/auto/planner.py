@@ -53,11 +53,14 @@ class Planner:
             ) < self._turns:
                 choice, cuts = Choice(start, start < earliest, 0), self._squeeze(start, most)
             self._work.over_context = self._size(cuts) > most
-        timing.account(choice)
         if choice:
             memo.frontier, memo.input_tokens = self._working_set, 0
             if choice.drops_thinking:
-                thinking_from, memo.old_thinking = max(thinking_from, timing.task_start), 0
+                thinking_from = max(thinking_from, timing.task_start)
+                memo.dropped_thinking += memo.old_thinking
+        timing.account(choice, cuts)
+        if choice and choice.drops_thinking:
+            memo.old_thinking = 0
         memo.anchors = self._anchors(choice, thinking_from)
         memo.preamble_changed, memo.preamble = memo.preamble not in ("", self._terms.preamble), self._terms.preamble
         return Decision(cuts, {"auto": asdict(memo)}, self._work, tuple(memo.anchors), thinking_from=thinking_from)

@@ -9,7 +9,7 @@ from attncompress.history.calls import same_file
 from attncompress.history.turns import History, Output, Slot
 from attncompress.methods.base import can_cut
 
-SMALL_TOKENS = 150
+SMALL_TOKENS = 100
 """Below this, the notice and a marker would eat most of the saving."""
 EDITING_TURNS = 12
 """A file is in work for this long after the last write."""

@@ -12,11 +12,12 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from attncompress.billing.prices import Usage
-from attncompress.cuts.render import turn_sizes
+from attncompress.cuts.render import Cut, turn_sizes
+from attncompress.history.turns import Slot
 from attncompress.methods.auto.memo import Memo
 from attncompress.methods.base import Situation
 
-WORKING_TOKENS, WORKING_TURNS = 15_000, 10
+WORKING_TOKENS, WORKING_TURNS = 10_000, 10
 """The working set is the newest of these, whichever is more."""
 RESTING_TOKENS, RESTING_TURNS = 4000, 4
 """The same at a person's new message, or after a pause that has cost the cache."""
@@ -25,14 +26,14 @@ HORIZON, HORIZON_GROWTH, LONGEST_HORIZON = 5, 0.5, 60
 """The requests still to come: a conversation that has lasted tends to last."""
 IN_TASK_MARGIN = 2.0
 """Within a task an edit has to repay this many times its cost, since a better moment may come."""
-OVERDRAFT = 0.05
+OVERDRAFT = 0.09
 """How far an edit may put the bill so far above the uncompressed one."""
 EXPIRY_MARGIN = 1.02
 
 CARRIED_REQUESTS = 40
 LOOK_UP = Usage(input=5000, written=5000, output=150)
 """What a look-up costs beyond reading the context: its call, and an answer that stays a while."""
-LOOK_UP_WEIGHT, NO_RECALL_WEIGHT = 2.0, 4.0
+LOOK_UP_WEIGHT, NO_RECALL_WEIGHT = 1.5, 4.0
 """It also costs the agent's attention and time, and far more if the text cannot be had back."""
 
 
@@ -107,17 +108,27 @@ class Timing:
                 due.append((gain, -start, Choice(start, drops_thinking, cost)))
         return max(due)[2] if due else None
 
-    def account(self, choice: Choice | None) -> None:
+    def account(self, choice: Choice | None, cuts: Mapping[Slot, Cut]) -> None:
         """Add this request to what has been spent and saved."""
         memo, history, usage = self.memo, self.situation.history, self.situation.usage
         prices, new = self.situation.terms.prices, round(memo.scale * sum(self.sizes[self._cached_turns :]))
         memo.bill += prices.cost(usage or Usage(self._context, self._read(self._context - new), new))
-        memo.ahead += self._reading(memo.scale * (history.tokens - history.opening_tokens - sum(self.sizes)))
+        # What was left out of the previous request would have fared in the cache as the rest did.
+        kept = min(memo.removed, memo.removed_before) if not usage or 2 * (usage.read or 0) > usage.input else 0
+        memo.ahead += prices.cost(Usage(memo.removed, self._read(kept), memo.removed - self._read(kept)))
+        left_out = memo.scale * (history.tokens - history.opening_tokens - sum(turn_sizes(history, cuts)))
+        memo.removed = round(left_out + memo.dropped_thinking)
+        # An edit's own saving is part of its cost.
+        memo.removed_before = memo.removed if choice else memo.removed - round(memo.scale * self._cut_on_arrival)
         if choice and not self.edits_are_free:
             memo.ahead -= choice.cost
             # Only a long start shows whether the cache found it.
             before = self._context - new - self._lost_from[choice.start]
             memo.expected_read = before if self._lost_from[0] - self._lost_from[choice.start] > before / 2 else 0
+
+    @property
+    def _cut_on_arrival(self) -> int:
+        return sum(turn.tokens for turn in self.situation.history.turns[-1:]) - sum(self.sizes[-1:])
 
     @cached_property
     def _context(self) -> int:

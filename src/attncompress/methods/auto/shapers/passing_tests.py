@@ -4,7 +4,7 @@ import re
 
 from attncompress.methods.auto.lines import Lines
 
-FEWEST = 20
+FEWEST_PASSES = 150
 
 _PASSED = re.compile(
     r"\s*(?:[✓✔√] \S|--- PASS: |=== (?:RUN|PAUSE|CONT) |PASS(?:ED)?(?: +[\[\w./]|$)|\(pass\) |\[ +(?:OK|RUN) +\] )"
@@ -17,4 +17,4 @@ def noise(lines: Lines) -> list[int]:
     passed = [n for n in range(len(lines)) if _PASSED.match(lines.whole[n])]
     # What a test prints follows the line that starts it.
     quiet = set(passed)
-    return [n for n in passed if n + 1 in quiet or "RUN " not in lines.rows[n]] if len(passed) >= FEWEST else []
+    return [n for n in passed if n + 1 in quiet or "RUN " not in lines.rows[n]] if len(passed) >= FEWEST_PASSES else []

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from attncompress.methods.auto.always_kept import TROUBLE
 from attncompress.methods.auto.lines import Lines
 
-FEWEST = 20
+FEWEST_STEPS = 150
 ENDS = 2
 """Kept at each end, to show what the others were like."""
 
@@ -34,7 +34,7 @@ def noise(lines: Lines) -> Iterator[int]:
         if kind and not TROUBLE.search(line):
             groups[kind].append(n)
     for kind, group in groups.items():
-        if len(group) >= (FEWEST if kind != "bar" else 4 * ENDS):
+        if len(group) >= (FEWEST_STEPS if kind != "bar" else 4 * ENDS):
             yield from usual(lines, group)[ENDS:-ENDS]
 
 
