@@ -77,6 +77,7 @@ def examples(history):
             lines = output.derived(Lines)
             for index, block in enumerate(signals.blocks):
                 size = sum(map(lines.size, lines.blocks[index])) / 4
+                del block["in_focus"]  # Its weight is not fitted.
                 yield "QUOTING", signals.output | block, size, shares[output.slot, index]
             for name in sorted(signals.names.keys() - listed):
                 yield "NAMING", signals.output | signals.names[name], (len(name) + 2) / 4, shares[name]

@@ -57,6 +57,11 @@ def run(command, output, **rest):
     return Step([Use(output, {"command": command})], **rest)
 
 
+def new_task(words="Now the next thing.", **rest):
+    """The agent ends its task, and the person gives another."""
+    return Step([], said="Done.", note=words, **rest)
+
+
 def small_steps(count, name="s", **rest):
     return [run(f"echo {name}{n}", f"{name}{n}", **rest) for n in range(count)]
 
@@ -89,7 +94,7 @@ def _chat(step):
         {"id": f"call_{n}", "type": "function", "function": {"name": use.tool, "arguments": json.dumps(use.arguments)}}
         for n, use in enumerate(step.uses)
     ]
-    reply = {"role": "assistant", "content": step.said or None, "tool_calls": calls}
+    reply = {"role": "assistant", "content": step.said or None, **({"tool_calls": calls} if calls else {})}
     if step.thinking:
         reply["thinking_blocks"] = [{"type": "thinking", "thinking": "Hm.", "signature": "sig"}]
     results = [
@@ -125,4 +130,4 @@ def _anthropic(step):
         {"type": "tool_result", "tool_use_id": f"call_{n}", "content": _content(use.output, "anthropic")}
         for n, use in enumerate(step.uses)
     ]
-    return [{"role": "assistant", "content": blocks}, {"role": "user", "content": results}]
+    return [{"role": "assistant", "content": blocks}, *([{"role": "user", "content": results}] if results else [])]

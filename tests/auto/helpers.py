@@ -1,7 +1,7 @@
 from attncompress import Compressor
-from tests.histories import Step, Use, requests
+from tests.histories import Step, Use, requests, source
 
-MODEL = "claude-sonnet-4-5"
+MODEL, BOUND = "claude-sonnet-4-5", "claude-opus-5-5"
 
 
 def auto(**settings):
@@ -19,6 +19,15 @@ def read(path, text, **rest):
 
 def write(path):
     return Step([Use("Done.", {"path": path, "old": "a", "new": "b"}, "edit")])
+
+
+def reading(count, name="mod", functions=25, **rest):
+    """Turns of about 1,800 tokens, none of which can be cut on arrival."""
+    return [read(f"{name}{n}.py", source(functions, f"{name}{n}"), **rest) for n in range(count)]
+
+
+def numbered(text, first=1):
+    return "".join(f"{n:6}\t{line}" for n, line in enumerate(text.splitlines(True), first))
 
 
 def cut_turns(result):

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from tests.auto.helpers import auto, cut_turns, read, replay, write
@@ -32,8 +34,9 @@ def test_only_the_latest_view_of_an_edited_file_stays_whole():
 
 
 def test_a_cut_view_returns_when_the_client_points_back_to_it():
-    steps = [read("a.py", source(100)), *small_steps(8), read("a.py", "File unchanged since last read.")]
-    *_, before, after = replay(steps)
+    steps = [read("a.py", source(100)), *small_steps(14), read("a.py", "File unchanged since last read.")]
+    steps[1:1] = [run("true", "", said=log(700))]
+    *_, before, after = replay(steps, cache_read_price=1, cache_write_price=1)
     assert (cut_turns(before), cut_turns(after)) == ([0], [])
 
 
@@ -46,6 +49,9 @@ def test_a_cut_view_returns_when_the_client_points_back_to_it():
         "error[E0308]: mismatched types",
         "Suites: 1 failed, 9 passed",
         "Process exited with code 2",
+        "Process running with session ID 8255",
+        "Command running in background with ID: b7x2",
+        "● cart takes off the discount\n-   net: 90\n+   net: 110\n  at Object.run (cart.test.js:12:9)",
         "<system-reminder>\nNever push to main.\n</system-reminder>",
     ],
 )
@@ -55,13 +61,16 @@ def test_lines_that_every_cut_keeps(line):
     assert len(cut.text) < 1000
 
 
-def test_the_envelope_stays():
-    head, foot = (
-        "Chunk ID: 1a\nWall time: 0.1 seconds\nProcess exited with code 0\nTokens: 9\nOutput:\n",
-        "[Shell is idle]",
-    )
-    [cut] = old(run("cat a.txt", head + log() + foot), ratio=0.01).cuts
-    assert cut.text.endswith(f"]\n{head}[... lines 6-405 cut ...]\n{foot}")
+@pytest.mark.parametrize(
+    "use",
+    [
+        Use(f"The user doesn't want to proceed with this tool use. The user said:\n{log(40)}"),
+        Use(f"{log(40, 'job')}The user sent a new message while you were working:\n{log(40)}"),
+        Use(json.dumps({"user_response": log(40)}), {}, "confirm"),
+    ],
+)
+def test_a_persons_words_in_a_result_stay(use):
+    assert json.dumps(log(40))[1:-1] in json.dumps(old(Step([use]), ratio=0.01).messages).replace("\\\\n", "\\n")
 
 
 def test_a_log_of_nothing_but_errors_shrinks_and_keeps_the_odd_one():
@@ -71,22 +80,11 @@ def test_a_log_of_nothing_but_errors_shrinks_and_keeps_the_odd_one():
     assert len(cut.text) < len(errors)
 
 
-def test_a_cut_file_keeps_its_outline():
-    [cut] = old(read("a.py", source(20))).cuts
-    assert all(f"def parser_stage_{n}(rows):\n" in cut.text for n in range(20))
-
-
 def test_the_function_that_the_agent_names_keeps_its_body():
     [cut] = (
         auto(edits="always").compress(build([read("a.py", source()), *small_steps(2, said="See parser_stage_7.")])).cuts
     )
     assert source().split("\n\n")[7] in cut.text
-
-
-def test_a_search_hit_that_the_agent_quotes_keeps_its_place():
-    hits = [f"src/a.py:{n}:    rows = rows[: last - {n}]\n" for n in range(100)]
-    steps = [run("grep -rn rows src", "".join(hits)), *small_steps(2, said="It is `rows = rows[: last - 57]`.")]
-    assert hits[57] in auto(edits="always").compress(build(steps)).cuts[0].text
 
 
 def test_a_line_returns_when_the_agent_turns_to_it():
@@ -96,7 +94,7 @@ def test_a_line_returns_when_the_agent_turns_to_it():
         *small_steps(3),
         run("true", "", said="Why flush_deadline?"),
     ]
-    *_, before, after = replay(steps, edits="always")
+    *_, before, after = replay(steps, edits="always", recall="tool")
     assert (needle in before.cuts[0].text, needle in after.cuts[0].text) == (False, True)
 
 

@@ -1,16 +1,14 @@
-import time
 from itertools import pairwise
 
 import pytest
 
-from tests.auto.helpers import MODEL, auto, cut_turns, edited_at, replay
-from tests.histories import build, log, requests, run, small_steps
+from attncompress.methods.auto.timing import RESTING_TURNS, WORKING_TURNS
+from tests.auto.helpers import BOUND, MODEL, auto, cut_turns, edited_at, reading, replay
+from tests.histories import FORMATS, build, log, new_task, requests, small_steps
 
 CACHED = {"type": "ephemeral"}
-
-
-def working(turns, said_lines=3, **rest):
-    return [run(f"make {n}", log(100, f"job{n}"), said=log(said_lines, f"plan{n}"), **rest) for n in range(turns)]
+WORDY = reading(16, said=log(500, "plan"))
+"""Rewriting what the agent said would cost more than its outputs do."""
 
 
 def body(messages, taken=0, control=CACHED):
@@ -20,73 +18,162 @@ def body(messages, taken=0, control=CACHED):
     return {"model": MODEL, "system": system, "messages": messages}
 
 
-def breakpoints(messages):
-    blocks = ((n, block) for n, message in enumerate(messages) if n for block in message["content"])
-    return [(n, block["cache_control"]) for n, block in blocks if "cache_control" in block]
+def marks(messages, key="cache_control"):
+    return [n for n, message in enumerate(messages) if key in str(message)]
 
 
-def test_edits_come_in_batches_and_requests_between_them_only_grow():
-    results = replay(working(24))
-    assert 2 <= len(edited_at(results)) <= 8
-    for before, after in pairwise(results):
+def thinking_turns(result):
+    return str(result.messages).count("'signature'") + str(result.messages).count("encrypted_content")
+
+
+def test_edits_are_rare_and_deep_and_spare_the_working_set():
+    results = replay(reading(60))
+    assert 1 <= len(edited_at(results)) <= 5
+    for turns, (before, after) in enumerate(pairwise(results), 2):
         assert (after.messages[: len(before.messages)] == before.messages) != after.stats.edited
-    assert max(cut_turns(results[-1])) < 22
+        assert max(cut_turns(after), default=-99) < turns - WORKING_TURNS
+    assert results[-1].stats.sent_tokens < results[-1].stats.raw_tokens / 2
 
 
 def test_no_edit_where_rewriting_costs_more_than_it_saves():
-    assert edited_at(replay(working(24, said_lines=200))) == []
+    assert edited_at(replay(WORDY)) == []
 
 
-@pytest.mark.parametrize("free", [{"cache_read_price": 1, "cache_write_price": 1}, {"edits": "always"}])
-def test_free_edits_are_made_at_once(free):
-    assert edited_at(replay(working(5, said_lines=200), **free)) == [3, 4, 5]
+def test_a_persons_message_is_a_better_moment():
+    steps = reading(14, functions=50)
+    assert not edited_at(replay([*steps, *small_steps(1)]))
+    assert edited_at(replay([*steps, new_task()], cache_read_price=0.2)) == [15]
 
 
-@pytest.mark.parametrize(("ttl", "turns"), [("5m", [0, 1, 2, 3]), ("1h", [])])
-def test_an_expired_cache_makes_an_edit_free(ttl, turns):
+@pytest.mark.parametrize(
+    ("settings", "first"),
+    [({"cache_read_price": 1, "cache_write_price": 1}, WORKING_TURNS + 1), ({"edits": "always"}, 3)],
+)
+def test_free_edits_are_made_at_once(settings, first):
+    assert edited_at(replay(WORDY, **settings)) == list(range(first, 17))
+
+
+@pytest.mark.parametrize(
+    ("ttl", "settings", "is_cut"),
+    [("5m", {}, True), ("1h", {}, False), ("1h", {"cache_lifetime": 60}, False), (None, {"cache_lifetime": 60}, True)],
+)
+def test_an_expired_cache_makes_an_edit_free(ttl, settings, is_cut):
+    compressor = auto(**settings)
+    *early, last = (body(m, control={**CACHED, "ttl": ttl}) if ttl else m for m in requests(WORDY, "anthropic"))
+    assert not any(compressor.compress(request, at=1000).cuts for request in early)
+    assert cut_turns(compressor.compress(last, at=1600)) == (list(range(16 - RESTING_TURNS)) if is_cut else [])
+
+
+@pytest.mark.parametrize(
+    ("change", "is_cut"),
+    [
+        ({"system": "It is a new day."}, True),
+        ({"tools": [{"name": "new"}]}, True),
+        ({"model": "claude-opus-4-5"}, True),
+        ({"tools": [{"name": "found", "defer_loading": True}]}, False),
+    ],
+)
+def test_so_does_a_change_that_loses_the_cache(change, is_cut):
     compressor = auto()
-    *early, last = (body(m, control={**CACHED, "ttl": ttl}) for m in requests(working(6, 200), "anthropic"))
+    *early, last = ({"model": MODEL, "messages": messages} for messages in requests(WORDY, "anthropic"))
     assert not any(compressor.compress(request).cuts for request in early)
-    assert cut_turns(auto(clock=lambda: time.time() + 600).compress(last)) == turns
+    assert bool(compressor.compress(last | change).cuts) == is_cut
 
 
-@pytest.mark.parametrize(("model", "edits"), [("claude-opus-5-5", "auto"), (None, "auto"), (MODEL, "never")])
-@pytest.mark.parametrize("format", ["chat", "anthropic"])
-def test_nothing_is_edited_before_bound_reasoning(model, edits, format):
-    results = replay(working(12, thinking=True), format, model, edits=edits, recall="tool", max_context=3000)
-    for before, after in pairwise(results):
-        assert after.messages[: len(before.messages)] == before.messages
+def observed(steps, scale=1.0, thought=0, format="chat", model=MODEL, misses=False, **settings):
+    """With replies from a provider that counts `scale` tokens for one of ours, and thinks this much on each turn."""
+    compressor, results, cached = auto(**settings), [], 0
+    for request, following in zip(requests(steps, format), [*steps[1:], steps[-1]], strict=True):
+        result = compressor.compress(request, model=model)
+        size = round(scale * result.stats.sent_tokens) + thought * thinking_turns(result)
+        read = 1 if misses and result.stats.edited else cached - round(scale * result.stats.rewritten_tokens)
+        said = round(scale * len(following.said) / 4)
+        compressor.observe(result, input_tokens=size, cache_read_tokens=max(read, 1), output_tokens=said + thought)
+        results, cached = [*results, result], size
+    return results
+
+
+def test_replies_give_the_real_size_of_text(tmp_path):
+    plain, dense = (observed(reading(8), scale, max_context=20_000, store=tmp_path / f"{scale}.db")[-1] for scale in (1, 2))
+    assert not plain.cuts and 2 * dense.stats.sent_tokens <= 20_000
+
+
+THOUGHTFUL = [*reading(3, thinking=True), *small_steps(30, thinking=True), new_task(thinking=True)]
+
+
+@pytest.mark.parametrize("model", [MODEL, BOUND, "gpt-6.2-astra"])
+@pytest.mark.parametrize("format", FORMATS)
+def test_earlier_thinking_goes_with_an_edit_if_replies_show_that_there_is_much(format, model):
+    steps = [*THOUGHTFUL, *small_steps(3, "later", thinking=True)]
+    results = observed(steps, thought=2000, format=format, model=model)
+    assert edited_at(results) == [34] and [thinking_turns(result) for result in results[32:]] == [33, 0, 1, 2, 3]
+    assert not any(result.stats.voids_reasoning for result in results)
+
+
+@pytest.mark.parametrize(("model", "settings"), [(MODEL, {"thinking": "keep"}), ("deepseek-reasoner", {})])
+def test_thinking_stays_where_the_user_or_the_model_wants_it(model, settings):
+    assert thinking_turns(observed(THOUGHTFUL, thought=2000, model=model, **settings)[-1]) == 34
+
+
+@pytest.mark.parametrize(("model", "settings"), [(BOUND, {}), (None, {}), (MODEL, {"edits": "never"})])
+@pytest.mark.parametrize("format", FORMATS)
+def test_within_a_task_nothing_is_edited_before_bound_reasoning(model, settings, format):
+    results = replay(reading(16, thinking=True), format, model, max_context=3000, **settings)
+    assert not edited_at(results) and results[-1].stats.over_context
+
+
+def test_a_bound_model_is_edited_at_a_persons_message_unless_its_thinking_is_kept():
+    steps = [*reading(40, thinking=True), new_task(thinking=True)]
+    assert edited_at(replay(steps, model=BOUND)) == [41]
+    assert edited_at(replay(steps, model=BOUND, thinking="keep")) == []
 
 
 def test_outputs_after_the_last_bound_reasoning_may_be_edited():
-    steps = [run("make", log()), *small_steps(1, thinking=True), *working(12)]
-    turns = cut_turns(replay(steps, "anthropic", "claude-opus-5-5")[-1])
-    assert min(turns) == 2
+    steps = [*reading(2, "early"), *small_steps(1, thinking=True), *reading(60)]
+    assert min(cut_turns(replay(steps, "anthropic", BOUND)[-1])) == 3
 
 
-def test_opting_in_reports_the_loss():
-    assert replay(working(3, thinking=True), "anthropic", "claude-opus-5-5", edits="always")[-1].stats.voids_reasoning
+def test_opting_in_reports_the_loss_and_leaves_the_voided_thinking_out():
+    result = replay(reading(3, thinking=True), "anthropic", BOUND, edits="always")[-1]
+    assert result.stats.voids_reasoning and not thinking_turns(result)
+
+
+@pytest.mark.parametrize(("steps", "left"), [(reading(3, thinking=True), 0), (small_steps(3, thinking=True), 6)])
+def test_thinking_that_may_rest_on_an_edit_that_the_store_has_lost_is_left_out(steps, left):
+    history = build([*steps, new_task(thinking=True), *small_steps(2, "later", thinking=True)])
+    assert thinking_turns(auto().compress(history, model=BOUND)) == left
 
 
 @pytest.mark.parametrize("taken", [1, 2])
 def test_each_edit_reads_from_a_breakpoint_that_the_previous_request_wrote(taken):
-    compressor, control = auto(), {**CACHED, "ttl": "1h"}
-    results = [compressor.compress(body(m, taken, control)) for m in requests(working(24), "anthropic")]
+    compressor = auto()
+    results = [compressor.compress(body(m, taken)) for m in requests(reading(60), "anthropic")]
     assert len(edited_at(results)) >= 2
     for before, after in pairwise(results):
-        assert len(breakpoints(after.messages)) + taken <= 4
-        assert all(found == control for _, found in breakpoints(after.messages))
+        assert len(marks(after.messages)) + taken <= 4
         if after.stats.edited:
             first_change = 2 + 2 * min(cut.slot[0] for cut in after.cuts if cut not in before.cuts)
-            assert any(
-                mark in breakpoints(before.messages) for mark in breakpoints(after.messages) if mark[0] < first_change
-            )
+            assert first_change - 2 in set(marks(before.messages)) & set(marks(after.messages))
+
+
+@pytest.mark.parametrize(
+    ("model", "options", "count"), [("gpt-5.6", {}, 1), ("gpt-5.5", {}, 0), ("gpt-5.6", {"breakpoints": False}, 0)]
+)
+def test_newer_openai_models_get_a_breakpoint_too(model, options, count):
+    result = auto().compress({"model": model, "input": build(reading(3), "responses")}, **options)
+    assert len(marks(result.messages, "prompt_cache_breakpoint")) == count
 
 
 def test_no_breakpoint_is_added_where_none_is_spare_or_the_count_is_unknown():
-    messages = build(working(5), "anthropic")
-    assert len(breakpoints(auto().compress(body(messages, 3)).messages)) == 1
-    assert len(breakpoints(auto().compress(messages, model="claude-opus-4-5").messages)) == 1
+    messages = build(reading(5), "anthropic")
+    assert len(marks(auto().compress(body(messages, 3)).messages)) == 1
+    assert len(marks(auto().compress(messages, model="claude-opus-4-5").messages)) == 1
+
+
+def test_edits_that_miss_the_whole_cache_become_rarer(tmp_path):
+    steps = reading(110, said=log(30, "plan"))
+    hits, misses = (edited_at(observed(steps, misses=missed, store=tmp_path / f"{missed}.db")) for missed in (False, True))
+    assert len(misses) < len(hits)
 
 
 def test_a_first_request_passes_through():

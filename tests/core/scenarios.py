@@ -5,10 +5,10 @@ import re
 
 from hypothesis import strategies as st
 
-from tests.histories import FORMATS, Step, Use, log, source
+from tests.histories import FORMATS, Step, Use, log, new_task, source
 
 MARKER = re.compile(r"\[\.\.\. lines? (\d+)(?::(\d+))?(?:-(\d+)(?::(\d+))?)? cut(?:: .*?)? \.\.\.\]")
-NOTICE = re.compile(r"\[Partial output\. For cut lines call expand with id (\w+)\]\n")
+NOTICE = re.compile(r"\[Partial output[^.]*\. For cut lines call expand with id (\w+)\]\n")
 
 _names = st.sampled_from(["alpha", "beta", "gamma", "delta"])
 _logs = st.builds(log, st.sampled_from([30, 60, 150]), _names, st.sampled_from(["\n", "\r\n"]))
@@ -23,7 +23,10 @@ _outputs = (
 )
 _commands = st.builds(lambda n: {"command": f"make target{n}"}, st.integers(0, 20))
 _reads = st.builds(
-    lambda name, size: Use(source(size, name), {"path": f"{name}.py"}, "read"), _names, st.sampled_from([6, 12])
+    lambda name, size, first: Use(source(size, name), {"command": f"tail -n +{first} {name}.py"}),
+    st.sampled_from(["alpha", "beta"]),
+    st.sampled_from([6, 12, 20]),
+    st.sampled_from([1, 70]),
 )
 _steps = st.builds(
     Step,
@@ -33,7 +36,8 @@ _steps = st.builds(
     note=st.sampled_from(["", "", "", "Also see this:\n" + log(40, "pasted")]),
 )
 
-conversations = st.lists(_steps, min_size=4, max_size=7)
+_tasks = st.builds(new_task, thinking=st.booleans())
+conversations = st.lists(st.one_of(_steps, _steps, _steps, _tasks), min_size=5, max_size=8)
 formats = st.sampled_from(FORMATS)
 
 
@@ -71,3 +75,22 @@ def rebuild(shown, expand):
         text += shown[position : marker.start()] + gap
         position = marker.end() + (gap.endswith("\n") and marker.end() < len(shown))
     return text + shown[position:]
+
+
+def _is_thinking(item):
+    return isinstance(item, dict) and item.get("type") in ("thinking", "reasoning")
+
+
+def without_thinking(value):
+    """A history as it would be had the model never thought."""
+    if isinstance(value, list):
+        return [without_thinking(item) for item in value if not _is_thinking(item)]
+    if not isinstance(value, dict):
+        return value
+    return {key: without_thinking(item) for key, item in value.items() if key != "thinking_blocks"}
+
+
+def thinking_prefixes(messages):
+    """For each piece of thinking, what a provider binds it to: all before it, other thinking aside."""
+    thinks = [n for n, message in enumerate(messages) if [message] != without_thinking([message])]
+    return [json.dumps(without_thinking(messages[:n])) for n in thinks]

@@ -76,7 +76,7 @@ def test_wrapped_output_is_cut_inside_and_the_wrapper_keeps_its_bytes(before):
     sent = compress(build([run("make", wrapped)])).messages[-1]["content"]
     assert sent.startswith(f'{before}{{"exit_code":  1, "output": "[Partial output')
     assert sent.endswith('", "big": 1e999}')
-    assert "cut ...]\n" in json.loads(sent.removeprefix(before))["output"]
+    assert "\n[... lines " in json.loads(sent.removeprefix(before))["output"]
 
 
 def test_a_json_document_without_long_text_stays_valid():

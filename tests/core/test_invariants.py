@@ -1,6 +1,7 @@
-"""The six invariants of docs/architecture.md, for both methods and all three formats."""
+"""The invariants of docs/architecture.md, for both methods and all three formats."""
 
 import copy
+import json
 import tempfile
 from dataclasses import replace
 
@@ -9,12 +10,36 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from attncompress import Compressor, UnknownIdError
-from tests.core.scenarios import MARKER, NOTICE, conversations, cut_texts, differences, formats, rebuild
+from attncompress.methods.auto import planner, timing
+from tests.core.scenarios import (
+    MARKER,
+    NOTICE,
+    conversations,
+    cut_texts,
+    differences,
+    formats,
+    rebuild,
+    thinking_prefixes,
+    without_thinking,
+)
 from tests.engine.tiny import FASTEST, reader_for, tiny_model
-from tests.histories import Use, build, log, requests, run, small_steps
+from tests.histories import Use, build, log, new_task, requests, run, small_steps, source
 
 MODEL = "claude-sonnet-4-5"
+BOUND = "claude-opus-5-5"
 few = settings(max_examples=8)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def eager_edits():
+    """With a working set of one turn, a short conversation goes through all that a long one does."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("WORKING_TOKENS", "WORKING_TURNS", "RESTING_TOKENS", "RESTING_TURNS"):
+            patch.setattr(timing, name, 1)
+        patch.setattr(planner, "RESTING_TOKENS", 1)
+        patch.setattr(timing, "OVERDRAFT", 1)
+        patch.setattr(timing, "HORIZON", 50)
+        yield
 
 
 @pytest.fixture(scope="module", params=["auto", "paper"])
@@ -45,7 +70,9 @@ def replay(compressor, raw_requests):
 def every_cut(compressor, steps, format):
     raw_requests = requests(with_log(steps), format)
     cuts = {
-        pair for both in zip(raw_requests, replay(compressor, raw_requests), strict=True) for pair in cut_texts(*both)
+        pair
+        for both in zip(raw_requests, replay(compressor, raw_requests), strict=True)
+        for pair in cut_texts(*map(without_thinking, both))
     }
     assert cuts
     return cuts
@@ -58,8 +85,12 @@ def test_1_only_the_text_of_outputs_changes(start, steps, format, first_seen):
     for raw in requests(with_log(steps), format)[first_seen:]:
         raw[-1]["x-unknown"] = {"field": [1, None]}
         untouched = copy.deepcopy(raw)
-        changes = differences(raw, compressor.compress(raw, model=MODEL).messages)
+        result = compressor.compress(raw, model=MODEL)
         assert raw == untouched
+        in_hand = [turn.start for turn in result.request.history.turns if turn.user_texts and not turn.calls]
+        assert len(thinking_prefixes(result.messages)) >= len(thinking_prefixes(raw[max(in_hand, default=-2) + 2 :]))
+        raw = without_thinking(raw)
+        changes = differences(raw, without_thinking(result.messages))
         for path, _, _ in changes:
             holder = raw[path[0]]["content"][path[2]] if format == "anthropic" else raw[path[0]]
             assert holder.get("type", holder.get("role")) in ("tool", "tool_result", "function_call_output")
@@ -97,16 +128,23 @@ def test_4_a_cut_is_never_longer_or_empty(start, steps, format, ratio):
 @few
 @given(conversations, formats, st.data())
 def test_5_retries_forks_restarts_and_replicas_send_the_same_bytes(start, steps, format, data):
-    steps = with_log(steps)
-    undisturbed = replay(start(), requests(steps, format))
-    compressor = start()
+    # A pause makes one request an edit. Nothing but its stored plan can tell a later request so.
+    steps, times = with_log([run("cat a.py", source()), *steps]), [0, 1, 2, 3, *range(1000, 1010)]
+
+    def send(compressor, history, count):
+        return compressor.compress(build(history, format), model=MODEL, at=times[count]).messages
+
+    steady, compressor = (start(cache_lifetime=300, cache_write_price=100) for _ in range(2))
+    undisturbed = [send(steady, steps[:count], count) for count in range(1, len(steps) + 1)]
+    assert "len(row) > 35]" not in str(undisturbed[-1]) or steady.settings.method == "paper"
     for count, expected in enumerate(undisturbed, 1):
-        compressor = start(compressor) if data.draw(st.booleans(), label="restart") else compressor
-        assert compressor.compress(build(steps[:count], format), model=MODEL).messages == expected
+        if data.draw(st.booleans(), label="restart"):
+            compressor = start(compressor, cache_lifetime=300, cache_write_price=100)
+        assert send(compressor, steps[:count], count) == expected
         fork = data.draw(st.integers(1, count), label="fork at")
-        compressor.compress(build([*steps[:fork], run("make fork", log(90, "fork"))], format), model=MODEL)
+        send(compressor, [*steps[:fork], run("make fork", log(90, "fork"))], fork + 1)
         retried = data.draw(st.integers(1, count), label="retry")
-        assert compressor.compress(build(steps[:retried], format), model=MODEL).messages == undisturbed[retried - 1]
+        assert send(compressor, steps[:retried], retried) == undisturbed[retried - 1]
 
 
 def new_system_prompt(steps, format):
@@ -170,3 +208,42 @@ def test_6_conversations_do_not_affect_or_reveal_each_other(start, steps, format
     assert "AAA" in shared.expand(cut.id)
     with pytest.raises(UnknownIdError):
         shared.expand(cut.id, owner="someone else")
+
+
+@few
+@given(conversations, formats, st.integers(1, 9))
+def test_7_every_reference_points_to_text_in_the_same_request(start, steps, format, cleared_at):
+    compressor = start()
+    if compressor.settings.method != "auto":
+        pytest.skip("only auto makes references")
+    steps, checked = [run("cat a.py", source(20, "alpha")), run("cat ./a.py", source(21, "alpha")), *steps], 0
+    for count in range(1, len(steps) + 1):
+        result = compressor.compress(
+            (cleared_output if count > cleared_at + 1 else build)(steps[:count], format), model=MODEL
+        )
+        shown = {output.slot: output.text for output in result.request.history.outputs}
+        shown |= {cut.slot: cut.text for cut in result.cuts}
+        for cut, marker in ((one, found) for one in result.cuts for found in MARKER.finditer(one.text)):
+            if "same as above" in marker[0] and not marker[2]:
+                passage = compressor.expand(cut.id, int(marker[1]), int(marker[3])).replace("\r", "").rstrip("\n")
+                assert any(passage in text.replace("\r", "") for slot, text in shown.items() if slot < cut.slot)
+                checked += 1
+    assert checked
+
+
+@few
+@given(conversations, formats, st.sampled_from(["auto", "always"]), st.data())
+def test_8_no_request_holds_thinking_that_an_edit_has_voided(start, steps, format, edits, data):
+    opening = [run("cat a.py", source(), thinking=True), *small_steps(2, thinking=True), new_task(thinking=True)]
+    steps, compressor = [*opening, *steps], start(edits=edits)
+    may_lose_store = edits == compressor.settings.method == "auto"
+    answered, edited = {json.dumps(build([], format))}, 0
+    for raw in requests(steps, format):
+        trouble = data.draw(st.sampled_from(["none", "none", "restart", "lost store" if may_lose_store else "none"]))
+        if trouble != "none":
+            compressor = start(compressor if trouble == "restart" else None, edits=edits)
+        result = compressor.compress(raw, model=BOUND)
+        assert set(thinking_prefixes(result.messages)) <= answered
+        answered.add(json.dumps(without_thinking(result.messages)))
+        edited += bool(result.cuts)
+    assert edited

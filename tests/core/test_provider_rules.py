@@ -69,7 +69,7 @@ def test_what_a_program_reads_is_not_cut_counted_or_marked(format):
 
 def edits(usage):
     compressor, count = auto(), 0
-    for messages in requests(working(12, said_lines=200), "anthropic"):
+    for messages in requests(working(18, said_lines=300), "anthropic"):
         result = compressor.compress({"model": MODEL, "messages": messages})
         count += result.stats.edited
         if usage is not None:

@@ -57,7 +57,7 @@ def test_a_range_or_a_match_in_a_huge_line_gives_only_that():
     assert "f20000(a)" in found and len(found) < 500 and ask(lines=place) == found
 
 
-@pytest.mark.parametrize("text", [MINIFIED[:100_000], log(2000)], ids=["one line", "many"])
+@pytest.mark.parametrize("text", [MINIFIED[:300_000], log(2000)], ids=["one line", "many"])
 def test_pages_join_up_to_what_was_asked_for(text):
     ask, pages, lines = recall(text), [], "1-"
     while lines:

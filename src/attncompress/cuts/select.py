@@ -1,6 +1,6 @@
 """Choose the units to keep: by rank as the paper does, or by whether each is worth its size."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import accumulate
 
 
@@ -24,11 +24,3 @@ def worth_keeping(gains: Sequence[float], gap_cost: float) -> list[bool]:
         keeping = lead >= (0 if keeping else gap_cost)
         keep.append(keeping)
     return keep[::-1]
-
-
-def lowest_price(fits: Callable[[float], bool], low: float = 1e-9, high: float = 1e3, steps: int = 14) -> float:
-    """About the lowest price at which the selection fits its budget; `high` if none does."""
-    for _ in range(steps):
-        middle = (low * high) ** 0.5
-        low, high = (low, middle) if fits(middle) else (middle, high)
-    return high

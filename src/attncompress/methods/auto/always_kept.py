@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, takewhile
 
 from attncompress.cuts.numbering import PLAIN, numbering_of
@@ -51,29 +51,26 @@ def always_kept(output: Output) -> frozenset[int]:
     if _PERSONS_KEY.search(output.key):
         return frozenset(range(len(lines)))
     spans = [*output.secrets, *(match.span() for match in _REMINDER.finditer(text))]
-    is_log = output.failed or output.call.purpose.kind in ("run", "listing") or not output.call.purpose.only_reads
-    # In a file or a search hit these are only text, whatever they say.
-    reports = [n for n in range(len(lines)) if is_log and lines.rows[n] and lines.rows[n] == lines.whole[n]]
-    if (output.failed or output.call.purpose.kind == "run") and (person := _PERSON.search(text)):
+    is_log = output.failed or output.call.purpose.kind == "run"
+    if is_log and (person := _PERSON.search(text)):
         spans.append((person.start(), len(text)))
     starts = [start for start, _ in lines.units]
     kept = {n for start, end in spans for n in range(bisect_right(starts, start) - 1, bisect_left(starts, end))}
     # Markers can number no line before the file's first. Of a file, the call tells more than the first line.
     kept.update(range(max((output.derived(numbering_of) or PLAIN).header_lines, not output.call.purpose.only_reads)))
-    edges = {*reports[:6], *reports[-3:]}
-    if output.failed or output.call.purpose.kind == "run":
-        kept.update(_within(lines, _varied_first(lines, _failures(lines, reports)), FAILURE_CHARS))
-        edges.update(reports)
-    statuses = [n for n in sorted(edges) if _STATUS.search(lines.rows[n]) or _HANDLE.search(lines.rows[n])]
+    reports: Sequence[int] = range(len(lines))
+    if is_log:
+        kept.update(_within(lines, _varied_first(lines, _failures(lines)), FAILURE_CHARS))
+    else:
+        # In a file or a search hit they are only text, whatever they say. The client's own lines lie around it.
+        reports = [n for n in sorted({*reports[:6], *reports[-3:]}) if lines.rows[n] == lines.whole[n]]
+    statuses = [n for n in reports if _STATUS.search(lines.whole[n]) or _HANDLE.search(lines.whole[n])]
     return frozenset(kept.union(_within(lines, _varied_first(lines, [[n] for n in statuses]), FAILURE_CHARS)))
 
 
-def _failures(lines: Lines, reports: list[int]) -> list[list[int]]:
+def _failures(lines: Lines) -> list[list[int]]:
     """Each with the lines after it that give its place and its values."""
-    found: list[list[int]] = []
-    for n in reports:
-        if _FAILURE.search(lines.rows[n]):
-            found.append([n])
+    found = [[n] for n, line in enumerate(lines.whole) if _FAILURE.search(line)]
     for failure, following in zip(found, [*found[1:], [len(lines)]], strict=False):
         after = range(failure[0] + 1, min(failure[0] + DETAIL_LINES, following[0]))
         failure += (n for n in after if _DETAIL.search(lines.whole[n]))

@@ -88,9 +88,13 @@ def _middle(lines: Lines, dropped: set[int], tokens: float) -> set[int]:
 
 
 def _asked_again(output: Output, earlier: Sequence[Output], cuts: Mapping[Slot, Cut]) -> bool:
-    """An agent that repeats a call that was cut wants to see it all, unless it has changed a file and expects news."""
+    """An agent that repeats a call wants to see it all, unless it has changed a file or is waiting for news."""
+    runs = output.derived(Lines).runs
     for before in reversed([one for one in earlier if one.turn < output.turn]):
-        if before.call == output.call and before.slot in cuts:
+        same_call, was_cut = before.call == output.call, before.slot in cuts
+        if before.text == output.text and (same_call or was_cut):
+            return True
+        if same_call and was_cut and 2 * len(runs & before.derived(Lines).runs) > len(runs):
             return True
         if before.call.purpose.writes:
             break

@@ -1,13 +1,13 @@
 """An edit: old outputs shrink to what tells the agent what they held, and the blocks that it is likely to use."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 from attncompress.cuts.decision import Work
 from attncompress.cuts.render import Cut, sent_tokens
-from attncompress.cuts.select import lowest_price, worth_keeping
+from attncompress.cuts.select import greedy, worth_keeping
 from attncompress.history.turns import Output, Slot
 from attncompress.methods.auto.arrival import cut_on_arrival
 from attncompress.methods.auto.gaps import cut_without
@@ -18,6 +18,8 @@ from attncompress.settings import Settings
 
 GAP_TOKENS = 30
 """What a gap costs: its marker, and a break in what the agent reads."""
+MOST_KEPT = 1 / 3
+"""Of the outputs together. A shallow edit would not repay its rewrite."""
 OUTLINE_SHARE = 0.03
 """Of an output, this much may go to the lines that define its likeliest names. They tell more than a bare name."""
 MOST_NAMES = 60
@@ -26,33 +28,44 @@ MOST_NAMES = 60
 
 @dataclass(frozen=True)
 class Edit:
-    """Selects these outputs, all from turn `start` on, afresh from their raw text."""
+    """Selects these outputs, which lie in these turns, afresh from their raw text. Gives all cuts of the request."""
 
     situation: Situation
     settings: Settings
     scorer: Scorer
     work: Work
-    start: int
+    turns: range
     outputs: Sequence[Output]
+    price: float
+    """A token stays if it is expected to save this many look-ups."""
 
-    def at_price(self, price: float) -> dict[Slot, Cut]:
-        """All cuts of the request. A token stays if it is expected to save this many look-ups."""
-        history, shrunk = self.situation.history, self._shrunk(price)
-        cuts = {**self._staying, **shrunk}
+    def by_worth(self) -> dict[Slot, Cut]:
+        best = self._best_blocks(MOST_KEPT * sum(output.tokens for output in self.outputs))
+        worthwhile = (_worthwhile_blocks(scored, self.price) for scored in self._scored)
+        return self._all_cuts(self._shrunk([some & others for some, others in zip(best, worthwhile, strict=True)]))
+
+    def within(self, tokens: float) -> dict[Slot, Cut]:
+        """The outputs come to about this many tokens, or as close as what is always kept allows."""
+        none = self._best_blocks(0)
+        least = self._shrunk(none)
+        if (room := tokens - sum(sent_tokens(output, least) for output in self.outputs)) < 0:
+            return self._all_cuts(self._shrunk(none, names=False))
+        return self._all_cuts(self._shrunk(self._best_blocks(room)))
+
+    def _all_cuts(self, shrunk: dict[Slot, Cut]) -> dict[Slot, Cut]:
+        history, cuts = self.situation.history, {**self._staying, **shrunk}
+        others = (o for o in history.outputs_in(self.turns.start, len(history.turns)) if o.slot not in self._slots)
         # What these refer to may be gone now, and an output that is in use again comes back.
-        others = (o for o in history.outputs_in(self.start, len(history.turns)) if o.slot not in self._slots)
-        stale = [o for o in others if (cut := cuts.get(o.slot)) and (cut.sources or self._was_edited(o))]
+        stale = [o for o in others if (cut := cuts.get(o.slot)) and (cut.sources or o.turn in self.turns)]
         return cut_on_arrival(history, stale, cuts, self.situation.terms, self.settings)
 
-    def price_to_fit(self, tokens: float) -> float:
-        """At which the outputs come to this many tokens together, or as close as what is always kept allows."""
-        return lowest_price(lambda price: self._size(self._shrunk(price)) <= tokens, steps=10)
-
-    def _size(self, cuts: Mapping[Slot, Cut]) -> int:
-        return sum(sent_tokens(output, cuts) for output in self.outputs)
-
-    def _was_edited(self, output: Output) -> bool:
-        return bool(self.outputs) and output.turn <= self.outputs[-1].turn
+    def _best_blocks(self, tokens: float) -> list[set[int]]:
+        """For each output, its blocks among those that are worth most for their size."""
+        sizes = [size + GAP_TOKENS // 3 for scored in self._scored for size in scored.sizes]
+        scores = (score for scored in self._scored for score in scored.scores)
+        worth = [round(score - math.log(size), 4) for score, size in zip(scores, sizes, strict=True)]
+        taken = iter(greedy(worth, sizes, tokens))
+        return [{index for index in range(len(scored.sizes)) if next(taken)} for scored in self._scored]
 
     @cached_property
     def _slots(self) -> set[Slot]:
@@ -67,15 +80,14 @@ class Edit:
         self.work.scored_tokens += sum(output.tokens for output in self.outputs)
         return self.scorer(replace(self.situation, cuts=self._staying), self.outputs, self.work)
 
-    def _shrunk(self, price: float) -> dict[Slot, Cut]:
-        blocks = [_worthwhile_blocks(scored, price) for scored in self._scored]
+    def _shrunk(self, blocks: list[set[int]], names: bool = True) -> dict[Slot, Cut]:
         pairs = zip(self.outputs, blocks, strict=True)
         shown = {name for output, kept in pairs for n in kept for name in output.derived(Lines).block_names[n]}
-        homes = _homes(self._scored, shown, price)
+        homes = _homes(self._scored, shown, self.price if names else math.inf)
         cuts = map(self._cut, self.outputs, self._scored, blocks, homes)
         return {cut.slot: cut for cut in cuts if cut}
 
-    def _cut(self, output: Output, scored: Scored, blocks: list[int], names: list[str]) -> Cut | None:
+    def _cut(self, output: Output, scored: Scored, blocks: set[int], names: list[str]) -> Cut | None:
         lines = output.derived(Lines)
         kept = {n for block in blocks for n in lines.blocks[block]}
         kept.update(_outline(lines, names, OUTLINE_SHARE * len(output.text)))
@@ -87,9 +99,9 @@ class Edit:
         return cut_without(output, dropped, self.situation.terms.recall, describe, scores=scored.by_line(output))
 
 
-def _worthwhile_blocks(scored: Scored, price: float) -> list[int]:
+def _worthwhile_blocks(scored: Scored, price: float) -> set[int]:
     gains = [math.exp(min(score, 0)) / price - size for score, size in zip(scored.scores, scored.sizes, strict=True)]
-    return [index for index, keep in enumerate(worth_keeping(gains, GAP_TOKENS)) if keep]
+    return {index for index, keep in enumerate(worth_keeping(gains, GAP_TOKENS)) if keep}
 
 
 def _homes(scored: Sequence[Scored], shown: set[str], price: float) -> list[list[str]]:

@@ -44,7 +44,7 @@ class Planner:
         memo, timing = self._memo, self._timing
         said = self._history.turns[-1].said_tokens if self._turns else 0
         memo.learn(self._situation, said, sum(timing.sizes[-1:]) - said)
-        thinking_from = self._turns if self._has_lost_track() else self._situation.thinking_from
+        thinking_from = self._turns if self._has_lost_track else self._situation.thinking_from
         earliest = self._earliest_edit(thinking_from)
         choice, cuts = self._edit(earliest)
         if (most := self._settings.max_context) and self._size(cuts) > CONTEXT_LIMIT * most:
@@ -87,6 +87,7 @@ class Planner:
         earlier = range(self._situation.thinking_from, self._timing.task_start)
         return next((n for n in earlier if self._history.turns[n].signed), None)
 
+    @cached_property
     def _has_lost_track(self) -> bool:
         """A request that we have no record of may have been an edit. All bound thinking since would rest on that."""
         seen, history = self._situation.seen or 0, self._history
@@ -108,13 +109,13 @@ class Planner:
 
     def _edit(self, earliest: int) -> tuple[Choice | None, dict[Slot, Cut]]:
         timing, memo, cuts = self._timing, self._memo, dict(self._situation.cuts)
-        # Up to the working set's least size, nothing is edited. A lost store can then be made good.
+        # A short history keeps its thinking, so that a lost store does it no harm.
         is_short = self._history.tokens - self._history.opening_tokens <= RESTING_TOKENS
         thinking_turn = None if is_short else self._thinking_turn
         first = 0 if thinking_turn is not None else earliest
         if self._terms.edits == "never" or (first >= self._working_set and thinking_turn is None):
             return None, cuts
-        if self._terms.edits == "always" or timing.cache_is_lost:
+        if self._terms.edits == "always" or timing.cache_is_lost or self._has_lost_track:
             return Choice(first, thinking_turn is not None, 0), self._edited(first)
         if not self._terms.recall and (
             gone := [s[0] for s in pointed_to(self._history) & cuts.keys() if s[0] >= earliest]
@@ -153,13 +154,14 @@ class Planner:
     def _open(self, start: int, end: int, spared: set[Slot]) -> Edit:
         allowed = (o for o in self._history.outputs_in(start, end) if may_cut(o, self._settings.protect))
         outputs = [output for output in allowed if output.slot not in spared]
-        return Edit(self._situation, self._settings, self._scorer, self._work, start, outputs)
+        return Edit(
+            self._situation, self._settings, self._scorer, self._work, range(start, end), outputs, self._timing.price()
+        )
 
     def _edited(self, start: int) -> dict[Slot, Cut]:
         edit = self._open(start, self._working_set, in_use(self._history, self._terms.recall))
-        if (ratio := self._settings.ratio) is None:
-            return edit.at_price(self._timing.price())
-        return edit.at_price(edit.price_to_fit(ratio * sum(output.tokens for output in edit.outputs)))
+        ratio = self._settings.ratio
+        return edit.within(ratio * sum(output.tokens for output in edit.outputs)) if ratio else edit.by_worth()
 
     def _squeeze(self, start: int, most: int) -> dict[Slot, Cut]:
         """Give up the working set, then the outputs in use, then the tail, until the history fits."""
@@ -170,11 +172,11 @@ class Planner:
             (tail_start, set[Slot](), CONTEXT_AIM),
             (self._turns, set[Slot](), CONTEXT_LIMIT),
         ):
-            edit, price = self._open(start, end, kept), self._timing.price()
-            cuts = edit.at_price(price)
+            edit = self._open(start, end, kept)
+            cuts = edit.by_worth()
             if (excess := (self._size(cuts) - share * most) / self._memo.scale) > 0:
                 room = sum(sent_tokens(output, cuts) for output in edit.outputs) - excess
-                cuts = edit.at_price(max(price, edit.price_to_fit(room)))
+                cuts = edit.within(room)
             if self._size(cuts) <= CONTEXT_LIMIT * most:
                 break
         return cuts

@@ -17,23 +17,25 @@ from attncompress.history.turns import Slot
 from attncompress.methods.auto.memo import Memo
 from attncompress.methods.base import Situation
 
-WORKING_TOKENS, WORKING_TURNS = 10_000, 10
+WORKING_TOKENS, WORKING_TURNS = 8000, 10
 """The working set is the newest of these, whichever is more."""
-RESTING_TOKENS, RESTING_TURNS = 4000, 4
+RESTING_TOKENS, RESTING_TURNS = 4000, 7
 """The same at a person's new message, or after a pause that has cost the cache."""
 
-HORIZON, HORIZON_GROWTH, LONGEST_HORIZON = 5, 0.5, 60
+HORIZON, HORIZON_GROWTH, LONGEST_HORIZON = 10, 0.5, 60
 """The requests still to come: a conversation that has lasted tends to last."""
 IN_TASK_MARGIN = 2.0
 """Within a task an edit has to repay this many times its cost, since a better moment may come."""
 OVERDRAFT = 0.09
 """How far an edit may put the bill so far above the uncompressed one."""
+SURE_REQUESTS, SURE_IN_TASK = 5, 2
+"""Requests that nearly always follow, and so repay a part of it."""
 EXPIRY_MARGIN = 1.02
 
 CARRIED_REQUESTS = 40
 LOOK_UP = Usage(input=5000, written=5000, output=150)
 """What a look-up costs beyond reading the context: its call, and an answer that stays a while."""
-LOOK_UP_WEIGHT, NO_RECALL_WEIGHT = 1.5, 4.0
+LOOK_UP_WEIGHT, NO_RECALL_WEIGHT = 1.5, 3.0
 """It also costs the agent's attention and time, and far more if the text cannot be had back."""
 
 
@@ -95,7 +97,7 @@ class Timing:
         memo, turns = self.memo, len(self.sizes)
         taken = _from_each_turn_on([memo.scale * savings.get(turn, 0) for turn in range(turns)])
         horizon = min(HORIZON + HORIZON_GROWTH * turns, LONGEST_HORIZON)
-        margin = 1 if self.task_start == turns else IN_TASK_MARGIN
+        margin, sure = (1, SURE_REQUESTS) if self.task_start == turns else (IN_TASK_MARGIN, SURE_IN_TASK)
         options = [(start, False) for start in savings if start >= earliest]
         if thinking_turn is not None:
             options += [(start, True) for start in {thinking_turn, *savings} if start <= thinking_turn]
@@ -104,7 +106,7 @@ class Timing:
             saved = taken[start] + drops_thinking * memo.old_thinking
             cost = self._rewriting(self._lost[start], saved)
             gain = horizon * self._reading(saved) - margin * cost
-            if gain > 0 and cost <= max(memo.ahead, 0) + OVERDRAFT * memo.bill:
+            if gain > 0 and cost - sure * self._reading(saved) <= max(memo.ahead, 0) + OVERDRAFT * memo.bill:
                 due.append((gain, -start, Choice(start, drops_thinking, cost)))
         return max(due)[2] if due else None
 

@@ -13,6 +13,7 @@ Signals = dict[str, float]
 
 QUOTABLE_CHARS = 16
 RECENT_TURNS = 4
+FOCUS_CHARS = 1000
 
 _PART = re.compile(r"[A-Z]?[a-z]{3,}|[A-Z]{3,}(?![a-z])")
 _FILE = re.compile(r"[\w-]+\.[A-Za-z]\w{0,5}\b")
@@ -54,6 +55,9 @@ class Focus:
         self.names_in_view = {*self._said, *names_in(history.system)}
         self.rows_in_view = set(self._quoted)
         self._spread = Counter(name for output in outputs for name in output.derived(Lines).names)
+        asked = next((turn.user_texts for turn in reversed(history.turns) if turn.ends_task), [history.task])
+        talk = [*asked, *(turn.said for turn in history.turns[-2:])]
+        self._in_focus = {name for text in talk for name in names_in(text[:FOCUS_CHARS])}
         self._recent_names: set[str] = set()
         for output in history.outputs:
             if output.slot in open_slots:
@@ -104,6 +108,9 @@ class Focus:
             "names_said_share": sum(name in self._said for name in names) / (len(names) + 1),
             "names_recent_share": len(self._recent_names.intersection(names)) / (len(names) + 1),
             "definition_said": max((self._lately(self._said.get(name)) for name in defined[:2]), default=0),
+            "in_focus": not self._in_focus.isdisjoint(
+                defined[:1] or [name for name in names if self._spread[name] == 1]
+            ),
             "comments": sum(bool(_COMMENT.match(lines.rows[n])) for n in block) / len(block),
             "first_block": index == 0,
         }

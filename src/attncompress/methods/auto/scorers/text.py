@@ -18,6 +18,9 @@ from attncompress.methods.auto.scorers.weights import NAMING, QUOTING
 from attncompress.methods.base import Situation
 from attncompress.methods.scorer import Scored
 
+FOCUS_WEIGHT = 3.0
+"""For a block that the person or the agent has just named. The fit sees what an agent quotes, not what it reads."""
+
 _FILE_STEM = re.compile(r"(\w+)(?:\.[a-z]{1,4}\b|/)")
 
 
@@ -35,7 +38,7 @@ def score_by_text(situation: Situation, outputs: Sequence[Output], work: Work, /
         lines = output.derived(Lines)
         units = list(map(lines.span, lines.blocks))
         quoting, naming = (weights["bias"] + _weigh(signals.output, weights) for weights in (QUOTING, NAMING))
-        scores = [quoting + _weigh(block, QUOTING) for block in signals.blocks]
+        scores = [quoting + _weigh(block, QUOTING) + FOCUS_WEIGHT * block["in_focus"] for block in signals.blocks]
         names = {name: naming + _weigh(of_name, NAMING) for name, of_name in signals.names.items()}
         scored.append(Scored(units, scores, [(end - start) // 4 + 1 for start, end in units], names))
     return scored[::-1]

@@ -4,7 +4,7 @@ import re
 
 from attncompress.methods.auto.lines import Lines
 
-FEWEST_PASSES = 150
+FEWEST_PASSES = 40
 
 _PASSED = re.compile(
     r"\s*(?:[✓✔√] \S|--- PASS: |=== (?:RUN|PAUSE|CONT) |PASS(?:ED)?(?: +[\[\w./]|$)|\(pass\) |\[ +(?:OK|RUN) +\] )"

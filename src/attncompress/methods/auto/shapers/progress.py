@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from attncompress.methods.auto.always_kept import TROUBLE
 from attncompress.methods.auto.lines import Lines
 
-FEWEST_STEPS = 150
+FEWEST_STEPS = 40
 ENDS = 2
 """Kept at each end, to show what the others were like."""
 
