@@ -6,11 +6,12 @@ import shlex
 import shutil
 import subprocess
 import sys
+from itertools import product
 from pathlib import Path
 
 from attncompress.cuts.render import GAP, NOTICE
 from attncompress.history.text import split_lines
-from tests.histories import log
+from tests.histories import log, source
 from tests.mock_provider import Reply
 
 KEY = "dummy-key"
@@ -43,7 +44,7 @@ class Stage:
 
     def play(self, model, *args, options=(), input=""):
         """`model` yields replies, and is sent the request that follows each. Its last reply must end the run."""
-        self._run(model, self.command(*args, options=options), input)
+        self.run(model, self.command(*args, options=options), input)
         assert "saved about" in self.done.stderr
 
     def resume(self, change):
@@ -53,7 +54,7 @@ class Stage:
         def model():
             yield "Resumed."
 
-        self._run(model(), change(shlex.split(self.done.stderr.splitlines()[-1])))
+        self.run(model(), change(shlex.split(self.done.stderr.splitlines()[-1])))
         assert self.mock.requests[-1].results == before
 
     def follow_recipe(self, model, heading, options, *args):
@@ -67,11 +68,11 @@ class Stage:
                     # Where there are access tokens, the client's machine has the command.
                     self.env["PATH"] += os.pathsep + str(Path(sys.executable).parent)
                 recipe = next(serve.stdout).strip().replace("/t/TOKEN", f"/t/{TOKEN}").replace("=TOKEN", f"={TOKEN}")
-                self._run(model, ["sh", "-c", f"{recipe} {shlex.join(args)}"])
+                self.run(model, ["sh", "-c", f"{recipe} {shlex.join(args)}"])
             finally:
                 serve.terminate()
 
-    def _run(self, model, command, input=""):
+    def run(self, model, command, input=""):
         script = self.mock.script = Script(model)
         self.done = subprocess.run(
             command,
@@ -155,3 +156,32 @@ def _bounds(marker):
 
 def _size(line):
     return _bounds(line)[1] - _bounds(line)[0] if GAP.match(line) else -1
+
+
+def long_session(stage, shell, prompted, read_price):
+    """150 requests over five prompts, run directly and then through `wrap`, which starts anew for each prompt.
+
+    `prompted(n)` gives the client's arguments. Returns both bills.
+    """
+
+    def model(task):
+        for n in range(29):
+            command = f"cat task{task}_{n}.py" if n % 3 else f"echo checked {task} {n}"
+            yield Reply(calls=[shell(command)], thinking=f"Step {n} of task {task}. " + "Let me think it over. " * 20)
+        yield Reply("Done.", thinking="That is all.")
+
+    for task, n in product(range(5), range(29)):
+        stage.write(f"project/task{task}_{n}.py", source(12, f"task{task}_{n}"))
+    stage.mock.read, bills = read_price, []
+    for command in (lambda *args: [stage.program, *args], stage.command):
+        stage.mock.reset()
+        for task in range(5):
+            stage.run(model(task), command(*prompted(task)))
+        replies = [seen for seen in stage.mock.requests if seen.output_tokens]
+        assert len(replies) >= 150 and len(replies[-1].results) == 145
+        assert not any(seen.dropped for seen in replies)
+        bills.append(stage.mock.whole_bill)
+    assert any(NOTICE.search(result) for result in replies[-1].results)
+    assert all(f"Step {n} of task 4.".encode() in replies[-1].raw for n in range(29))
+    print(f"{replies[-1].body['model']}: {bills[0]:,.0f} directly, {bills[1]:,.0f} through wrap")
+    return bills

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from attncompress.cuts.render import GAP, NOTICE
-from tests.clients.stage import KEY, LOG, SERVE_OPTIONS, recalling, until_cut
+from tests.clients.stage import KEY, LOG, SERVE_OPTIONS, long_session, recalling, until_cut
 from tests.mock_provider import Reply, ToolCall
 
 PROGRAM = "node_modules/.bin/claude"
@@ -112,3 +112,11 @@ def test_the_printed_command_resumes_with_the_same_cuts_and_thinking(stage):
 def test_the_recipe_that_serve_prints(stage, settings, options):
     settings.unlink()
     stage.follow_recipe(thinking_model(), "Claude Code", options, "Fix the build.", "-p", "--permission-mode=manual")
+
+
+def test_a_long_session_on_a_bound_model_is_valid_and_cheaper(stage):
+    def prompted(task):
+        return ["-p", f"Do task {task}.", "--model=claude-opus-5-6", "--permission-mode=manual", *["-c"] * bool(task)]
+
+    direct, wrapped = long_session(stage, shell, prompted, read_price=0.05)
+    assert wrapped < direct

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import pytest
 from starlette.responses import JSONResponse
 
-from tests.clients.stage import KEY, SERVE_OPTIONS, recalling
+from tests.clients.stage import KEY, SERVE_OPTIONS, long_session, recalling
 from tests.mock_provider import MockProvider, Reply, ToolCall
 
 PROGRAM = "node_modules/.bin/codex"
@@ -96,3 +96,13 @@ def test_a_chatgpt_login_reaches_the_backend_of_its_workspace(stage):
         stage.mock = backend
         stage.play(scripting_model(), "exec", *TASK)
         stage.assert_all_went_to("/backend-api/codex/responses")
+
+
+def test_a_long_session_on_a_bound_model_is_valid_and_cheaper(stage):
+    def prompted(task):
+        return ["exec", *TASK[:-1], *["resume", "--last"] * bool(task), f"Do task {task}."]
+
+    stage.write(".codex/config.toml", f'{OFFLINE}model = "gpt-6.2-astra"\nopenai_base_url = "{stage.mock.url}/v1"')
+    stage.write(".codex/auth.json", {"auth_mode": "apikey", "OPENAI_API_KEY": KEY})
+    direct, wrapped = long_session(stage, scripted_shell, prompted, read_price=0.05)
+    assert wrapped < direct

@@ -3,8 +3,9 @@ import copy
 import pytest
 
 from attncompress import Compressor, SettingsError
+from attncompress.history.recalls import expand_command
 from attncompress.integrations.adapter import Adapter
-from attncompress.integrations.recalls import expand_command, with_answers
+from attncompress.integrations.recalls import with_answers
 from attncompress.recall.tool import Answer
 from tests.histories import FORMATS, Step, Use, build, log, run, small_steps
 

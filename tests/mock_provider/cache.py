@@ -1,9 +1,9 @@
-"""The two kinds of prompt cache."""
+"""The three kinds of prompt cache."""
 
 import hashlib
 
 from tests.mock_provider.prompt import BYTES_PER_TOKEN, encoded, text_of
-from tests.mock_provider.script import Rejected, Usage, blocks_of
+from tests.mock_provider.script import Rejected, Usage, as_blocks, blocks_of
 
 LIFETIMES = {"5m": 300, "1h": 3600}
 MOST_BREAKPOINTS = 4
@@ -31,6 +31,10 @@ def breakpoints(body, blocks):
     return [(index, lifetime) for (index, _), lifetime in zip(controls, lifetimes, strict=True)]
 
 
+def _has_explicit_breakpoint(item):
+    return any("prompt_cache_breakpoint" in part for part in as_blocks(item.get("output") or item.get("content")))
+
+
 class PromptCache:
     def __init__(self, clock):
         self._clock = clock
@@ -49,8 +53,19 @@ class PromptCache:
             self._keep(blocks[index].prefix, lifetime)
         return Usage(blocks[-1].tokens - end, read, end - long_end, long_end - read)
 
+    def at_message_ends(self, blocks):
+        """OpenAI's from GPT-5.6: entries at the end and at explicit breakpoints. Only the end looks back."""
+        explicit = [block for block in blocks if _has_explicit_breakpoint(block.value)]
+        hits = [block for block in (*explicit, *blocks[-LOOK_BACK:]) if self._is_live(block.prefix)]
+        hit = max(hits, key=lambda block: block.tokens, default=None)
+        kept = [b for b in (hit, *explicit[1 - MOST_BREAKPOINTS :], blocks[-1]) if b and b.tokens >= SHORTEST_ENTRY]
+        for block in kept:
+            self._keep(block.prefix, PREFIX_LIFETIME)
+        read, total = hit.tokens if hit else 0, blocks[-1].tokens
+        return Usage(0, read, total - read) if kept else Usage(total)
+
     def by_prefix(self, model, prompt):
-        """OpenAI's: any prefix that was sent before, in steps of 128 tokens."""
+        """OpenAI's before that: any prefix that was sent before, in steps of 128 tokens."""
         data, step = encoded(text_of(prompt)), STEP * BYTES_PER_TOKEN
         state, read = hashlib.sha256(encoded(model)), 0
         for end in range(step, len(data) + 1, step):

@@ -2,19 +2,23 @@
 
 import hashlib
 import json
+import re
 from dataclasses import dataclass
 
 from tests.mock_provider.script import as_blocks, blocks_of
 
 BYTES_PER_TOKEN = 4
 IMAGE_TEXT = " " * 1000 * BYTES_PER_TOKEN
-THINKING = ("thinking", "redacted_thinking")
-_NOT_READ = {"type", "role", "id", "call_id", "tool_use_id", "tool_call_id", "signature", "cache_control", "status"}
+THINKING = ("thinking", "redacted_thinking", "reasoning")
+_NOT_READ = {
+    "type", "role", "id", "call_id", "tool_use_id", "tool_call_id", "status",
+    "signature", "encrypted_content", "cache_control", "prompt_cache_breakpoint",
+}  # fmt: skip
 
 
 @dataclass(frozen=True)
 class Block:
-    """One block of a Messages request."""
+    """One block of a Messages request, or one item of a Responses request."""
 
     path: str
     value: dict
@@ -25,13 +29,20 @@ class Block:
     """Like `prefix`, but blind to thinking, which may be removed from the front."""
     tokens: int
 
+    @property
+    def signature(self):
+        """None unless this is thinking."""
+        field = {"thinking": "signature", "reasoning": "encrypted_content"}.get(self.value.get("type"))
+        return field and (self.value.get(field) or "")
+
 
 def blocks(body, without=()):
     found, prefix, bound_to, tokens, position, last_type = [], str(body.get("model")), "", 0, 0, None
-    for path, role, value in _walk(body):
+    for path, role, value in _walk(body) if "messages" in body else _walk_items(body):
         if path in without:
             continue
-        kind, content = value.get("type"), json.dumps([role, _normalised(value)], sort_keys=True)
+        kind = value.get("type")
+        content = json.dumps([role, _normalised(value) if "messages" in body else text_of(value)], sort_keys=True)
         position += not (kind == last_type and kind in ("tool_use", "tool_result"))
         prefix, last_type = hashed(prefix, content), kind
         bound_to = bound_to if kind in THINKING else hashed(bound_to, content)
@@ -69,6 +80,17 @@ def _walk(body):
     yield from ((f"system.{i}", "system", block) for i, block in enumerate(as_blocks(body.get("system"))))
     for i, message in enumerate(body["messages"]):
         yield from ((f"messages.{i}.content.{j}", message["role"], b) for j, b in enumerate(blocks_of(message)))
+
+
+def _walk_items(body):
+    yield "instructions", "system", {"text": text_of([body.get("tools"), body.get("instructions")])}
+    items = [{"role": "user", "content": body["input"]}] if isinstance(body["input"], str) else body["input"]
+    yield from ((f"input.{i}", item.get("role") or item.get("type"), item) for i, item in enumerate(items))
+
+
+def gpt_version(model):
+    found = re.search(r"gpt-(\d+)(?:\.(\d+))?", model)
+    return (int(found[1]), int(found[2] or 0)) if found else (0, 0)
 
 
 def _normalised(block):

@@ -25,6 +25,7 @@ ROUTES = {
     "/messages/count_tokens": ("anthropic", True),
 }
 WIRES = {"chat": chat_wire, "responses": responses_wire, "anthropic": anthropic_wire}
+OUTPUT_PRICE = 5
 METHODS = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"]
 
 
@@ -84,6 +85,11 @@ class MockProvider:
         self._skipped += seconds
 
     @property
+    def whole_bill(self):
+        """`bill` is that of the input."""
+        return self.bill + OUTPUT_PRICE * sum(seen.output_tokens for seen in self.requests)
+
+    @property
     def rejected(self):
         """The message of every 400 that a broken rule caused."""
         return [seen.error for seen in self.requests if seen.error]
@@ -141,32 +147,44 @@ class MockProvider:
         if isinstance(reply, Response):
             return reply
         reply, wire = Reply(reply) if isinstance(reply, str) else reply, WIRES[seen.api]
-        whole = wire.whole(seen, reply, _sign(blocks, reply.thinking or "") if blocks else None)
+        signed_text = (reply.thinking or "") if seen.api == "anthropic" else ""
+        whole = wire.whole(seen, reply, _sign(blocks, signed_text) if blocks else "opaque")
+        seen.output_tokens = whole["usage"].get("output_tokens") or whole["usage"].get("completion_tokens", 0)
         if seen.body.get("stream"):
             return StreamingResponse(_server_sent(wire.events(seen, whole)), media_type="text/event-stream")
         return _json(whole)
 
     def _read_messages(self, seen):
-        blocks = prompt.blocks(seen.body)
-        if self.bound and (voided := rules.voided_thinking(seen, blocks)):
-            seen.dropped, blocks = voided, prompt.blocks(seen.body, without=voided)
+        blocks = _valid_blocks(seen, self.bound)
         marks = breakpoints(seen.body, blocks)
         self._check_size(blocks[-1].tokens)
         seen.usage = Usage(blocks[-1].tokens) if seen.counting else self._cache.at_breakpoints(blocks, marks)
         return blocks
 
     def _read_openai(self, seen):
+        if seen.api == "responses" and (version := prompt.gpt_version(seen.body["model"])) >= (5, 6):
+            blocks = _valid_blocks(seen, self.bound and version >= (6, 2))
+            self._check_size(blocks[-1].tokens)
+            seen.usage = Usage(blocks[-1].tokens) if seen.counting else self._cache.at_message_ends(blocks)
+            return blocks
         parts = [seen.body.get("tools"), seen.body.get("instructions"), seen.messages]
         self._check_size(tokens := prompt.count_tokens(parts))
         seen.usage = Usage(tokens) if seen.counting else self._cache.by_prefix(seen.body["model"], parts)
+        return None
 
     def _check_size(self, tokens):
         if self.context and tokens > self.context:
             raise Rejected(f"prompt is too long: {tokens} tokens > {self.context} maximum")
 
 
+def _valid_blocks(seen, bound):
+    blocks = prompt.blocks(seen.body)
+    seen.dropped = rules.voided_thinking(seen, blocks) if bound else []
+    return prompt.blocks(seen.body, without=seen.dropped) if seen.dropped else blocks
+
+
 def _sign(blocks, thinking):
-    earlier = (block.value.get("signature", "") for block in reversed(blocks) if block.value.get("type") == "thinking")
+    earlier = (block.signature for block in reversed(blocks) if block.signature is not None)
     return rules.signature(blocks[-1].bound_to, thinking, next(earlier, ""))
 
 

@@ -14,13 +14,14 @@ def whole(seen, reply, signature):
     output = []
     if reply.thinking is not None:
         summary = [{"type": "summary_text", "text": reply.thinking}]
-        output.append({"type": "reasoning", "id": _id("rs"), "summary": summary, "encrypted_content": uuid4().hex})
+        output.append({"type": "reasoning", "id": _id("rs"), "summary": summary, "encrypted_content": signature})
     if reply.text:
         content = [{"type": "output_text", "text": reply.text, "annotations": []}]
         message = {"type": "message", "id": _id("msg"), "role": "assistant", "status": "completed"}
         output.append({**message, "content": content})
     output += map(_call, reply.calls)
     written = count_tokens(output)
+    dropped = [{"type": "reasoning", "path": path, "reason": "prefix_mismatch"} for path in seen.dropped]
     return {
         "id": _id("resp"),
         "object": "response",
@@ -33,11 +34,12 @@ def whole(seen, reply, signature):
         "tools": [],
         "usage": {
             "input_tokens": seen.usage.total,
-            "input_tokens_details": {"cached_tokens": seen.usage.read},
+            "input_tokens_details": {"cached_tokens": seen.usage.read, "cache_write_tokens": seen.usage.written},
             "output_tokens": written,
-            "output_tokens_details": {"reasoning_tokens": 0},
+            "output_tokens_details": {"reasoning_tokens": count_tokens(reply.thinking)},
             "total_tokens": seen.usage.total + written,
         },
+        **({"input_transformations": dropped} if dropped else {}),
         **reply.extra,
     }
 

@@ -22,19 +22,18 @@ def signature(bound_to, thinking, previous):
 
 
 def voided_thinking(seen, blocks):
-    """Paths of the thinking whose prefix has changed, if the request asks to drop it. Otherwise a 400."""
+    """Paths of the thinking whose prefix has changed. Messages answers 400, unless the request asks to drop it."""
     voided, previous = [], None
     for block in blocks:
-        if block.value.get("type") != "thinking":
+        if (given := block.signature) is None:
             continue
-        given = block.value.get("signature", "")
-        # Thinking may be removed from the front of a history, but not from its middle.
+        # The oldest may be left out, or the newest. A gap, or one that is put back, breaks the chain.
         follows = given.partition(".")[2] if previous is None else previous
         if given == signature(block.bound_to, block.value.get("thinking", ""), follows):
             previous = given
         else:
             voided.append(block.path)
-    if voided and not _drops_blocks(seen):
+    if voided and seen.api == "anthropic" and not _drops_blocks(seen):
         raise Rejected(
             f"{voided[0]}: Invalid `signature` in `thinking` block. The block is bound to a different conversation."
         )

@@ -19,7 +19,7 @@ class Reply:
     text: str = ""
     calls: list[ToolCall] = field(default_factory=list)
     thinking: str | None = None
-    """Messages signs it, bound to the request. Responses returns it as encrypted reasoning."""
+    """Messages and Responses sign it, bound to the request."""
     extra: dict = field(default_factory=dict)
     """More top-level fields for the reply."""
 
@@ -55,9 +55,11 @@ class Seen:
     error: str | None = None
     usage: Usage = field(default_factory=Usage)
     cost: float = 0.0
-    """In tokens at the full input price."""
+    """Of the input, in tokens at the full input price."""
+    output_tokens: int = 0
+    """Thinking included."""
     dropped: list[str] = field(default_factory=list)
-    """Paths of the thinking blocks that drop_block removed."""
+    """Paths of the thinking blocks that the provider dropped as void."""
 
     @property
     def messages(self):

@@ -12,6 +12,7 @@ from cachetools import LRUCache
 from attncompress.clients.launch import table
 from attncompress.cuts.render import GAP, NOTICE, Cut
 from attncompress.history.calls import command_in, same_file
+from attncompress.history.commands import writes_in_powershell
 from attncompress.history.turns import Call, Output
 from attncompress.recall import tool
 
@@ -24,12 +25,6 @@ RECENT_AGENTS = 64
 
 # The numbers that Read, `cat -n`, `grep -n` and a search with `expand` put before a line.
 _NUMBERING = re.compile(r"^(?:\d+:)?(?:\s*\d+[\t→])?")
-# Cmdlets, their aliases, .NET's methods, and a redirection of standard output.
-_POWERSHELL_WRITE = re.compile(
-    r"(?:^|[|;&({])\s*(?:(?:Set|Add)-Content|Out-File|Tee-Object|New-Item|sc|ac|ni|tee)\s"
-    r"|::(?:Write|Append)All|(?<![2-6>=-])>>?(?!>|&|\s*\$null)",
-    re.IGNORECASE | re.MULTILINE,
-)
 
 
 @dataclass(frozen=True)
@@ -86,7 +81,7 @@ def _refusal(call: Call, folder: Path, view: _View) -> str | None:
 
 def _writes(call: Call) -> bool:
     command = command_in(call.arguments)
-    return bool(call.purpose.writes or (call.name == "PowerShell" and _POWERSHELL_WRITE.search(command)))
+    return bool(call.purpose.writes or (call.name == "PowerShell" and writes_in_powershell(command)))
 
 
 def _markers(text: str) -> list[str]:

@@ -6,7 +6,7 @@ from typing import Any
 
 from attncompress.history.commands import patched_files, script_purpose
 from attncompress.history.purpose import Kind, Purpose, reading
-from attncompress.history.text import ID_LENGTH
+from attncompress.history.recalls import is_recall_call
 
 __all__ = ["Kind", "Purpose", "classify", "command_in", "same_file"]
 
@@ -33,14 +33,13 @@ _COMMAND_KEYS = ("command", "cmd", "commands", "input")
 _NOT_A_START = (*_PATH_KEYS, "command", "limit", "end_line")
 
 _NAME_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
-_RECALL_ID = re.compile(rf"\s*[a-z2-7]{{{ID_LENGTH}}}\s*")
 # Of a folder, a notebook, a PDF or an image, a tool shows something other than lines.
 _TEXT_FILE = re.compile(r"[^/\\]\.(?!(?:ipynb|pdf|png|jpe?g|gif|webp)$)[a-z]\w*$", re.IGNORECASE)
 _READING_TOOL = re.compile(r"(?:read|view|open)(?:_?file)?", re.IGNORECASE)
 
 
 def classify(name: str, arguments: dict[str, Any]) -> Purpose:
-    if _is_recall_tool(name, arguments):
+    if is_recall_call(name, arguments):
         return Purpose("recall")
     command, path = command_in(arguments), _first(arguments, _PATH_KEYS)
     name = _operation(arguments) or name
@@ -68,13 +67,6 @@ def _operation(arguments: dict[str, Any]) -> str:
     """An editor tool names its operation in `command`."""
     command = _first(arguments, _COMMAND_KEYS)
     return command if command.isidentifier() and _first(arguments, _PATH_KEYS) else ""
-
-
-def _is_recall_tool(name: str, arguments: dict[str, Any]) -> bool:
-    """Clients put a server's name before ours, and other servers have an `expand` too."""
-    if not name.endswith("expand"):
-        return False
-    return name == "expand" or "attncompress" in name or bool(_RECALL_ID.fullmatch(str(arguments.get("id"))))
 
 
 def same_file(one: str, other: str) -> bool:

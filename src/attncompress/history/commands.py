@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 
 from attncompress.history.purpose import LOG_FILE, Kind, Purpose, reading
+from attncompress.history.recalls import script_recalls
 from attncompress.history.shell import Command, Pipeline, pipelines
 from attncompress.history.wrappers import unwrapped
 
@@ -28,7 +29,6 @@ _PATCHED_FILE = re.compile(
     r"^(?:\*\*\* (?:Update|Add) File: |\+\+\+ b/)(\S+)|\\n\*\*\* (?:Update|Add) File: ([^\s\\]+)", re.MULTILINE
 )
 _JAVASCRIPT = re.compile(r"\s*(?://|(?:const|let|var|await|async|try) |(?:for|if) \((?!\()|[\w.]+\((?!\)))")
-_RECALL = re.compile(r"attncompress(?:['\"]? |\w{0,40}?__)expand\b")
 _PLAIN_READ = re.compile(r"(?:cat|nl|head|tail|sed -n '?[\d,]+p'?)(?: +[\w./~@+=,-]+)+")
 _SCRIPTED_COMMAND = re.compile(r"""\b(?:cmd|command)["']?\s*:\s*(["'`])((?:(?!\1)[^\\]|\\.)*+)\1""")
 _FILE_NAME = re.compile(r"(?:[A-Za-z]:)?(?=.*[./])[\w.~/@+-]+[A-Za-z]\d?|[A-Z][a-z]+file")
@@ -40,11 +40,17 @@ _STRETCH = re.compile(
     re.IGNORECASE,
 )
 _ONE_FILE = re.compile(r"[^-*?\[{$`<][^*?\[{$`]*")
+# Cmdlets, their aliases, .NET's methods, and a redirection of standard output.
+_POWERSHELL_WRITE = re.compile(
+    r"(?:^|[|;&({])\s*(?:(?:Set|Add)-Content|Out-File|Tee-Object|New-Item|sc|ac|ni|tee)\s"
+    r"|::(?:Write|Append)All|(?<![2-6>=-])>>?(?!>|&|\s*\$null)",
+    re.IGNORECASE | re.MULTILINE,
+)
 
 
 def script_purpose(script: str) -> Purpose:
     opening = script[:_SEARCHED_CHARS]
-    if _RECALL.search(opening):
+    if script_recalls(opening):
         return Purpose("recall")
     # Some agents call their shell from JavaScript, which may print anything around the output.
     if scripted := _JAVASCRIPT.match(opening):
@@ -65,6 +71,10 @@ def script_purpose(script: str) -> Purpose:
         only_reads=bool(_PLAIN_READ.fullmatch(script)),
         first_line=_first_line(printing[0]) if len(printing) == 1 else None,
     )
+
+
+def writes_in_powershell(script: str) -> bool:
+    return bool(_POWERSHELL_WRITE.search(script))
 
 
 def patched_files(text: str) -> tuple[str, ...]:

@@ -8,8 +8,10 @@ from functools import partial
 from threading import Lock
 from typing import Any, Self, Unpack
 
+from attncompress.billing.prices import Usage
 from attncompress.compressor import Compressor, Options, Payload
 from attncompress.errors import SettingsError, StoreError
+from attncompress.formats import APIS
 from attncompress.recall import tool
 from attncompress.result import Result
 from attncompress.settings import RecallKind, load_settings
@@ -31,6 +33,13 @@ def shared_compressor(**settings: Any) -> Compressor:
         if key not in _compressors:
             _compressors[key] = Compressor(**settings)
         return _compressors[key]
+
+
+def usage_in(reported: Mapping[str, Any] | None) -> Usage | None:
+    """From a reply's `usage` in any of the three formats."""
+    found = (api.usage({k: n for k, n in api.counts_in({"usage": reported}) if n is not None}) for api in APIS.values())
+    # Messages and Responses share a name for input. The one that it is knows the cache reads.
+    return max(filter(None, found), key=lambda usage: usage.read is not None, default=None)
 
 
 class Adapter:
@@ -56,8 +65,19 @@ class Adapter:
         except Exception as error:  # noqa: BLE001 - the fall-back boundary: an agent must outlive our faults
             return self._fall_back(payload, options, error)
         if result.stats.voids_reasoning:
-            log.warning("an edit lies before signed thinking, which the model may reject; `auto` avoids that")
+            log.warning("an edit voids the model's earlier reasoning")
         return result
+
+    def observe(self, result: Result | None, usage: Usage | None) -> None:
+        """Tell what the provider counted. Frameworks fill in zeros where it did not say."""
+        if result and usage and usage.input:
+            self.compressor.observe(
+                result,
+                input_tokens=usage.input,
+                cache_read_tokens=usage.read,
+                cache_write_tokens=usage.written,
+                output_tokens=usage.output,
+            )
 
     def answer(self, call: Mapping[str, Any] | str, owner: str | None = None) -> tool.Answer:
         """Answer the arguments of an `expand` call, or an `attncompress expand` command."""

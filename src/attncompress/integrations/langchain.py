@@ -8,12 +8,15 @@ from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResp
 from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, SystemMessage, ToolMessage
 from langchain_core.tools import BaseTool, StructuredTool, ToolException
 
+from attncompress.billing.prices import Usage
 from attncompress.compressor import Compressor
 from attncompress.history.turns import Message
 from attncompress.integrations.adapter import Adapter
-from attncompress.integrations.projection import compress_items
+from attncompress.integrations.projection import SEALED, compress_items
 from attncompress.recall import tool
+from attncompress.result import Result
 
+_THINKING_FIELDS = ("thinking_blocks", "reasoning_details", "reasoning_content")
 _ROLES = ((AIMessage, "assistant"), (ToolMessage, "tool"), (SystemMessage, "system"))
 
 
@@ -28,26 +31,33 @@ class CompressionMiddleware(AgentMiddleware):
         self.tools = [_expand_tool(self.adapter)] if self.adapter.recall == "tool" else []
 
     def wrap_model_call(self, request: ModelRequest, handler: Callable[[ModelRequest], ModelResponse]) -> ModelResponse:
-        return handler(self._compressed(request))
+        compressed, result = self._compressed(request)
+        response = handler(compressed)
+        self.adapter.observe(result, _usage(response))
+        return response
 
     async def awrap_model_call(
         self, request: ModelRequest, handler: Callable[[ModelRequest], Awaitable[ModelResponse]]
     ) -> ModelResponse:
-        return await handler(await asyncio.to_thread(self._compressed, request))
+        compressed, result = await asyncio.to_thread(self._compressed, request)
+        response = await handler(compressed)
+        await asyncio.to_thread(self.adapter.observe, result, _usage(response))
+        return response
 
-    def _compressed(self, request: ModelRequest) -> ModelRequest:
+    def _compressed(self, request: ModelRequest) -> tuple[ModelRequest, Result | None]:
         # Another middleware may have taken the tool away, or the agent may have its own of that name.
         offered = all(any(ours is given for given in request.tools) for ours in self.tools)
-        messages = compress_items(
+        messages, result = compress_items(
             self.adapter,
             request.messages,
             _request_fields(request),
             view=_view,
             with_content=lambda message, content: message.model_copy(update={"content": content}),
+            without_thinking=_without_thinking,
             from_summary=HumanMessage,
             recall=offered,
         )
-        return request.override(messages=messages)
+        return request.override(messages=messages), result
 
 
 def _expand_tool(adapter: Adapter) -> BaseTool:
@@ -93,6 +103,30 @@ def _thinking(message: AIMessage) -> Iterator[dict[str, Any]]:
     """Each chat model class keeps a signature in a place of its own, but the standard blocks have one place for it."""
     for block in message.content_blocks:
         if block["type"] == "reasoning":
-            yield block.get("extras", {})
+            yield SEALED if str(block.get("id")).startswith("rs_") else block.get("extras", {})
         elif block["type"] == "non_standard":  # Redacted thinking is one.
             yield block["value"]
+
+
+def _without_thinking(message: AnyMessage) -> AnyMessage:
+    content = message.content
+    if isinstance(content, list):
+        content = [block for block in content if not (isinstance(block, dict) and _is_claudes_thinking(block))]
+    fields = {name: value for name, value in message.additional_kwargs.items() if name not in _THINKING_FIELDS}
+    return message.model_copy(update={"content": content, "additional_kwargs": fields})
+
+
+def _is_claudes_thinking(block: dict[str, Any]) -> bool:
+    kind = (block["value"] if block.get("type") == "non_standard" else block).get("type")
+    is_signed = kind == "reasoning" and "signature" in block.get("extras", {})
+    return is_signed or kind in ("thinking", "redacted_thinking", "reasoning_content")
+
+
+def _usage(response: ModelResponse) -> Usage | None:
+    counts = next((message.usage_metadata for message in response.result if isinstance(message, AIMessage)), None)
+    if not counts:
+        return None
+    cache = counts.get("input_token_details", {})
+    return Usage(
+        counts["input_tokens"], cache.get("cache_read"), cache.get("cache_creation") or 0, counts["output_tokens"]
+    )

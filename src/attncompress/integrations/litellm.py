@@ -15,12 +15,14 @@ from litellm.types.integrations.custom_logger import AgenticLoopPlan, AgenticLoo
 from attncompress.compressor import Compressor
 from attncompress.cuts.render import Recall
 from attncompress.errors import FormatError
+from attncompress.formats.events import dig
 from attncompress.history.text import digest
 from attncompress.integrations import hidden_turns
-from attncompress.integrations.adapter import Adapter
+from attncompress.integrations.adapter import Adapter, usage_in
 from attncompress.integrations.recalls import with_answers
 from attncompress.recall import tool
 from attncompress.recall.offer import offered
+from attncompress.result import Result
 
 MOST_HIDDEN_TURNS = 3
 """LiteLLM's own default limit, past which it fails the request."""
@@ -38,6 +40,8 @@ class _Offer:
 
 # Not in the request's metadata, which a client can write.
 _offer: ContextVar[_Offer | None] = ContextVar("attncompress_offer", default=None)
+_sent: ContextVar[tuple[Any, Result | None]] = ContextVar("attncompress_sent", default=(None, None))
+"""LiteLLM's id of the call that is being served, and what we made of it."""
 
 
 class CompressionCallback(CustomLogger):
@@ -54,16 +58,25 @@ class CompressionCallback(CustomLogger):
         self, user_api_key_dict: Any, cache: Any, data: dict[str, Any], call_type: str
     ) -> dict[str, Any]:
         _offer.set(None)
+        _sent.set((None, None))
         format = _FORMATS.get(call_type)
         if format is None or data.get("previous_response_id") or data.get("conversation"):
             return data
         owner = digest("litellm", user_api_key_dict.api_key or "")
         try:
-            rewritten, added_tool = await asyncio.to_thread(self._rewrite, data, format, owner)
+            rewritten, result, added_tool = await asyncio.to_thread(self._rewrite, data, format, owner)
         except FormatError:
             return data  # LiteLLM tells the client what is wrong with it.
         _offer.set(_Offer(owner) if added_tool else None)
+        _sent.set((data.get("litellm_call_id"), result))
         return rewritten
+
+    async def async_log_success_event(self, kwargs: dict[str, Any], *_: Any, **__: Any) -> None:
+        (call, result), offer = _sent.get(), _offer.get()
+        # A guardrail's own call, a hidden turn and a cached reply say nothing about our request.
+        if kwargs.get("litellm_call_id") == call and not (kwargs.get("cache_hit") or (offer and offer.turns)):
+            usage = usage_in(dig(kwargs, "standard_logging_object", "metadata", "usage_object"))
+            await asyncio.to_thread(self.adapter.observe, result, usage)
 
     async def async_should_run_agentic_loop(self, response: Any, *_: Any, **__: Any) -> tuple[bool, dict[str, Any]]:
         reply = hidden_turns.recalling_reply(response) if _offer.get() else None
@@ -81,7 +94,7 @@ class CompressionCallback(CustomLogger):
             patch.tools = hidden_turns.without_expand(given["anthropic_messages_optional_request_params"]["tools"])
         return AgenticLoopPlan(run_agentic_loop=True, request_patch=patch)
 
-    def _rewrite(self, data: dict[str, Any], format: str, owner: str) -> tuple[dict[str, Any], bool]:
+    def _rewrite(self, data: dict[str, Any], format: str, owner: str) -> tuple[dict[str, Any], Result | None, bool]:
         models = _deployed_models(str(data.get("model")))
         recall = offered(data, format, self.adapter.recall)
         # A hidden turn passes no guardrail, and could bring back text that one would mask.
@@ -99,8 +112,10 @@ class CompressionCallback(CustomLogger):
             recall=recall.kind,
             recall_name=recall.name,
             owner=owner,
+            # We would not see a refusal of those on Responses, so could not send the request again.
+            breakpoints=format != "responses",
         )
-        return result.body if result else data, add_tool
+        return result.body if result else data, result, add_tool
 
 
 def _deployed_models(alias: str) -> list[str]:

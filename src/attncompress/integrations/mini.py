@@ -7,9 +7,10 @@ from minisweagent.models.litellm_response_model import LitellmResponseModel
 from minisweagent.models.litellm_textbased_model import LitellmTextbasedModel
 
 from attncompress.compressor import Compressor
+from attncompress.history.recalls import expand_command
 from attncompress.history.turns import Message
-from attncompress.integrations.adapter import Adapter
-from attncompress.integrations.recalls import expand_command
+from attncompress.integrations.adapter import Adapter, usage_in
+from attncompress.result import Result
 
 _NO_OPERATION = "true"
 
@@ -25,10 +26,11 @@ class CompressedModel(LitellmModel):
         super().__init__(**kwargs)
         settings = {name: value for name, value in kwargs.items() if name not in type(self.config).model_fields}
         self.adapter = Adapter("command", settings, compressor, owner)
+        self._sent: Result | None = None
 
     def _prepare_messages_for_api(self, messages: list[Message]) -> list[Message]:
         prepared = super()._prepare_messages_for_api(messages)
-        result = self.adapter.compress(
+        result = self._sent = self.adapter.compress(
             prepared,
             model=self.config.model_name,
             format="responses" if isinstance(self, LitellmResponseModel) else "chat",
@@ -36,6 +38,11 @@ class CompressedModel(LitellmModel):
             recall="none" if self.adapter.recall == "none" else "command",
         )
         return result.messages if result else prepared
+
+    def _query(self, messages: list[Message], **kwargs: Any) -> Any:
+        response = super()._query(messages, **kwargs)
+        self.adapter.observe(self._sent, usage_in(response.model_dump(mode="json").get("usage")))
+        return response
 
     def _parse_actions(self, response: Any) -> list[dict[str, Any]]:
         """The agent hands every action to its environment, so that of a recall is one that does nothing."""

@@ -2,22 +2,29 @@
 
 import asyncio
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from pathlib import Path
+from threading import Lock
 from typing import Any, ClassVar, Self, TypeVar
 
+from cachetools import LRUCache
 from openhands.sdk import LLM, AgentBase, LocalConversation, Message, TextContent
 from openhands.sdk.context.condenser import CondenserBase, PipelineCondenser
 from openhands.sdk.context.condenser.base import PipelinableCondenserBase
 from openhands.sdk.context.view import View
-from openhands.sdk.event import LLMConvertibleEvent, MessageEvent, ObservationEvent, SystemPromptEvent
+from openhands.sdk.event import ActionEvent, LLMConvertibleEvent, MessageEvent, ObservationEvent, SystemPromptEvent
 from openhands.sdk.tool import Action, Observation, Tool, ToolAnnotations, ToolDefinition, ToolExecutor, register_tool
 from pydantic import ConfigDict, Field, PrivateAttr, SerializationInfo, field_serializer
 
+from attncompress.billing.prices import Usage
 from attncompress.integrations.adapter import Adapter
-from attncompress.integrations.projection import compress_items
+from attncompress.integrations.projection import SEALED, compress_items
 from attncompress.recall import tool
+from attncompress.result import Result
 
 AnyAgent = TypeVar("AnyAgent", bound=AgentBase)
+
+MOST_UNANSWERED = 32
 
 _ARGUMENTS = tool.SCHEMA["properties"]
 
@@ -28,6 +35,25 @@ def with_compression(agent: AnyAgent, **settings: Any) -> AnyAgent:
     added = [Tool(name=tool.NAME)] if ours.adapter.recall == "tool" else []
     condenser = PipelineCondenser(condensers=[ours, *_condensers(agent.condenser)]) if agent.condenser else ours
     return agent.model_copy(update={"condenser": condenser, "tools": [*agent.tools, *added]})
+
+
+class _Unanswered:
+    """Results by the last event of their request. One agent may serve several conversations at once."""
+
+    def __init__(self) -> None:
+        self._results: LRUCache[str, Result] = LRUCache(MOST_UNANSWERED)
+        self._lock = Lock()
+
+    def put(self, event: str, result: Result) -> None:
+        with self._lock:
+            self._results[event] = result
+
+    def take(self, event: str) -> Result | None:
+        with self._lock:
+            return self._results.pop(event, None)
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
 
 
 class CompressionCondenser(PipelinableCondenserBase):
@@ -42,6 +68,7 @@ class CompressionCondenser(PipelinableCondenserBase):
     owner: str = ""
     store: str | Path | None = None
     _adapter: Adapter = PrivateAttr()
+    _unanswered: _Unanswered = PrivateAttr(default_factory=_Unanswered)
 
     def model_post_init(self, context: Any, /) -> None:
         settings = {**(self.model_extra or {}), **({"store": self.store} if self.store else {})}
@@ -57,19 +84,35 @@ class CompressionCondenser(PipelinableCondenserBase):
         return None if store is None or (secret and not (info.context or {}).get("expose_secrets")) else str(store)
 
     def condense(self, view: View, agent_llm: LLM | None = None) -> View:
-        events = compress_items(
+        self._observe(view, agent_llm)
+        events, result = compress_items(
             self.adapter,
             view.events,
             _request_fields(agent_llm),
             view=_view,
             with_content=_with_content,
+            without_thinking=_without_thinking,
             from_summary=_summary,
             recall=self.adapter.recall != "tool" or _has_expand(view),
         )
+        if result and view.events:
+            self._unanswered.put(view.events[-1].id, result)
         return view.model_copy(update={"events": events})
 
     async def acondense(self, view: View, agent_llm: LLM | None = None) -> View:
         return await asyncio.to_thread(self.condense, view, agent_llm)
+
+    def _observe(self, view: View, llm: LLM | None) -> None:
+        """A condenser sees no reply, but the next view names it, and the model keeps the usage of each."""
+        for last, following in pairwise(view.events):
+            if (
+                llm
+                and (reply := getattr(following, "llm_response_id", None))
+                and (sent := self._unanswered.take(last.id))
+            ):
+                for used in (used for used in llm.metrics.token_usages if used.response_id == reply):
+                    counts = used.prompt_tokens, used.cache_read_tokens, used.cache_write_tokens, used.completion_tokens
+                    self.adapter.observe(sent, Usage(*counts))
 
 
 class CutObservation(Observation):
@@ -144,6 +187,7 @@ def _view(event: LLMConvertibleEvent) -> dict[str, Any]:
         "tool_calls": [call.to_chat_dict() for call in message.tool_calls or ()],
         "tool_call_id": message.tool_call_id,
         "thinking_blocks": [block.model_dump() for block in message.thinking_blocks],
+        "reasoning_details": [SEALED] if message.responses_reasoning_item else [],
     }
 
 
@@ -155,6 +199,13 @@ def _with_content(event: LLMConvertibleEvent, cut: list[dict[str, Any]]) -> LLMC
         for part, new in zip(event.observation.to_llm_content, cut, strict=True)
     ]
     return event.model_copy(update={"observation": CutObservation(content=content)})
+
+
+def _without_thinking(event: LLMConvertibleEvent) -> LLMConvertibleEvent:
+    blank: dict[str, Any] = {"thinking_blocks": [], "reasoning_content": None}
+    if isinstance(event, MessageEvent):
+        return event.model_copy(update={"llm_message": event.llm_message.model_copy(update=blank)})
+    return event.model_copy(update=blank) if isinstance(event, ActionEvent) else event
 
 
 def _summary(text: str) -> LLMConvertibleEvent:

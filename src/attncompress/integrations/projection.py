@@ -5,8 +5,12 @@ from typing import Any, TypeVar
 
 from attncompress.history.turns import Message
 from attncompress.integrations.adapter import Adapter
+from attncompress.result import Result
 
 Item = TypeVar("Item")
+
+SEALED = {"type": "reasoning.encrypted"}
+"""Among a view's thinking, it stands for a reasoning item of Responses."""
 
 _POSITION = "attncompress_position"
 
@@ -18,21 +22,27 @@ def compress_items(
     *,
     view: Callable[[Item], Message],
     with_content: Callable[[Item, Any], Item],
+    without_thinking: Callable[[Item], Item],
     from_summary: Callable[[str], Item],
     recall: bool = True,
-) -> list[Item]:
+) -> tuple[list[Item], Result | None]:
     """A new list, with a copy in place of each item that is cut. `request` holds the body's other fields."""
     views = [{**view(item), _POSITION: position} for position, item in enumerate(items)]
     kind = adapter.recall if recall else "none"
-    result = adapter.compress({**request, "messages": views}, format="chat", recall=kind)
+    # OpenAI's reasoning cannot go without the ids of the calls after it, which the frameworks write themselves.
+    thinking = adapter.compressor.settings.thinking if "claude" in request.get("model", "").lower() else "keep"
+    result = adapter.compress({**request, "messages": views}, format="chat", recall=kind, thinking=thinking)
     if result is None:
-        return list(items)
+        return list(items), None
 
     def restored(message: Message) -> Item:
         # Two baselines drop turns, and one of them writes a summary in their place.
         position: int | None = message.get(_POSITION)
         if position is None:
             return from_summary(message["content"])
-        return items[position] if message is views[position] else with_content(items[position], message["content"])
+        item = items[position]
+        if message is views[position]:
+            return item
+        return without_thinking(item) if message["role"] == "assistant" else with_content(item, message["content"])
 
-    return [restored(message) for message in result.messages]
+    return [restored(message) for message in result.messages], result

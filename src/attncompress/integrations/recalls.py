@@ -1,22 +1,14 @@
 """Answer recalls for an agent whose own tools cannot reach the store."""
 
-import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from attncompress import formats
 from attncompress.cuts.decision import Decision
 from attncompress.cuts.render import Cut
+from attncompress.history.recalls import expand_command
 from attncompress.history.turns import Call
 from attncompress.recall import tool
-
-_CHANGE_DIRECTORY = re.compile(r"\A\s*cd [\w./~-]+ *&&")
-
-
-def expand_command(command: Any) -> str | None:
-    """The `attncompress expand` line that this shell command is. Agents put `cd` before everything."""
-    bare = _CHANGE_DIRECTORY.sub("", command) if isinstance(command, str) else ""
-    return bare if tool.is_command(bare) else None
 
 
 def with_answers(

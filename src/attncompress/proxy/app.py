@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
+import httpx
 from anyio.to_thread import run_sync
 from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.applications import Starlette
@@ -25,11 +26,18 @@ from attncompress.proxy.upstream import Upstream
 
 
 def create_app(
-    compressor: Compressor, config: ProxyConfig | None = None, *, observe: Observer | None = None
+    compressor: Compressor,
+    config: ProxyConfig | None = None,
+    *,
+    observe: Observer | None = None,
+    transport: httpx.AsyncBaseTransport | None = None,
 ) -> Starlette:
-    """The proxy as an ASGI app. Build the compressor from `proxy_settings`; closing it stays the caller's job."""
+    """The proxy as an ASGI app. Build the compressor from `proxy_settings`; closing it stays the caller's job.
+
+    `transport` carries the upstream calls in place of the network.
+    """
     config = config or ProxyConfig()
-    rewriter, upstream, ledger = Rewriter(compressor, config), Upstream(config), Ledger(compressor)
+    rewriter, upstream, ledger = Rewriter(compressor, config), Upstream(config, transport), Ledger(compressor)
     service, relay = Service(compressor, rewriter), Relay(rewriter, upstream, ledger, observe)
 
     async def pass_on(scope: Scope, receive: Receive, send: Send) -> None:

@@ -15,7 +15,7 @@ from attncompress.compressor import Options
 from attncompress.proxy import bodies
 from attncompress.proxy.apis import Endpoint, Refusal, endpoint_of
 from attncompress.proxy.ledger import Ledger
-from attncompress.proxy.remedies import remedies
+from attncompress.proxy.remedies import REFUSALS, remedies
 from attncompress.proxy.replies import ReplyReader
 from attncompress.proxy.rewrite import Job, Rewriter
 from attncompress.proxy.upstream import Upstream, end_to_end
@@ -23,8 +23,6 @@ from attncompress.result import Result
 
 Observer = Callable[[Mapping[str, str], dict[str, Any], Result], None]
 """Given a request's headers, its body as it came and what was sent, just before the client gets the reply."""
-
-_BINDING_ERROR = b"bound to a different conversation"
 
 log = logging.getLogger(__name__)
 
@@ -77,32 +75,29 @@ class Relay:
             content = await self._rewriter.rewrite(job)
         try:
             async with self._upstream.call(request, _headers(request, job), content) as reply:
-                if reply.status_code == 400 and job.result:
-                    await self._recover(request, job, reply, send)
+                if reply.status_code in REFUSALS and job.result:
+                    await self._recover(request, job, content, reply, send)
                 else:
                     await self._answer(request, job, reply, send)
         finally:
             if endpoint.purpose != "count":
                 self._ledger.record(job)
 
-    async def _recover(self, request: Request, job: Job, refused: httpx.Response, send: Send) -> None:
-        """If the request does not match the model's bound reasoning, try each way to mend that."""
+    async def _recover(self, request: Request, job: Job, sent: bytes, refused: httpx.Response, send: Send) -> None:
+        """Try each remedy. If none is accepted, the client gets the first refusal."""
         raw = b"".join([chunk async for chunk in refused.aiter_raw()])
-        refused = httpx.Response(400, headers=refused.headers, stream=httpx.ByteStream(raw))
-        if _is_about_binding(refused.headers, raw):
-            first = job.result
-            for remedy in remedies(self._rewriter, job):
-                content = await self._rewriter.attempt(job, remedy.propose)
-                async with self._upstream.call(request, _headers(request, job), content) as reply:
-                    if reply.is_success:
-                        log.warning(
-                            "a request did not match the model's bound reasoning, and went again %s", remedy.how
-                        )
-                        job.events["resent"] += 1
-                        await self._rewriter.briefly(remedy.settle)
-                    if reply.status_code != 400:
-                        return await self._answer(request, job, reply, send)
-            job.result = first
+        refused = httpx.Response(refused.status_code, headers=refused.headers, stream=httpx.ByteStream(raw))
+        first = job.result
+        for remedy in remedies(self._rewriter, job, sent, _decoded(refused.headers, raw)):
+            content = await self._rewriter.attempt(job, remedy.propose)
+            async with self._upstream.call(request, _headers(request, job), content) as reply:
+                if reply.is_success:
+                    log.warning("the provider refused a request, and accepted it %s", remedy.how)
+                    job.events["resent"] += 1
+                    await self._rewriter.briefly(remedy.settle)
+                if reply.status_code not in REFUSALS:
+                    return await self._answer(request, job, reply, send)
+        job.result = first
         return await self._answer(request, job, refused, send)
 
     async def _answer(self, request: Request, job: Job, reply: httpx.Response, send: Send) -> None:
@@ -117,7 +112,7 @@ class Relay:
             reader.feed(chunk)
             # Before the chunk goes on, so that the client's next request cannot overtake the note.
             if reader.lost_reasoning and not known and self._rewriter.may_stop_editing:
-                await self._rewriter.briefly(partial(self._rewriter.stop_editing, job))
+                await self._rewriter.briefly(partial(self._rewriter.note_lost_reasoning, job))
             if job.result:
                 job.result.plan.usage = reader.usage
             yield chunk
@@ -127,7 +122,10 @@ def _open(request: Request, endpoint: Endpoint, data: bytes) -> Job:
     data = bodies.decode(data, request.headers.get("content-encoding", ""))
     options = Options(owner=request.state.owner, format=endpoint.api.name, dry_run=endpoint.purpose != "reply")
     body = bodies.load(data)
-    return Job(endpoint, data, options, body if isinstance(body, dict) else None, httpx.Headers(request.headers.raw))
+    job = Job(endpoint, data, options, body if isinstance(body, dict) else None, httpx.Headers(request.headers.raw))
+    _, asking = endpoint.api.dropping_voided_thinking(job.body or {}, job.headers)
+    options["drops_voided"] = bool(asking)
+    return job
 
 
 def _headers(request: Request, job: Job) -> httpx.Headers:
@@ -139,11 +137,11 @@ def _headers(request: Request, job: Job) -> httpx.Headers:
     return headers
 
 
-def _is_about_binding(headers: httpx.Headers, raw: bytes) -> bool:
+def _decoded(headers: httpx.Headers, raw: bytes) -> bytes:
     try:
-        return _BINDING_ERROR in httpx.Response(400, headers=headers, content=raw).content
+        return httpx.Response(400, headers=headers, content=raw).content
     except httpx.DecodingError:
-        return False
+        return b""
 
 
 async def _send_back(reply: httpx.Response, chunks: AsyncIterator[bytes], send: Send) -> None:

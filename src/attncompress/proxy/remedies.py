@@ -1,4 +1,4 @@
-"""What to send once the provider has said that a request's thinking is bound to a different conversation."""
+"""What to send once the provider has refused a request, where the cause may be a change of ours."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -6,6 +6,12 @@ from typing import NamedTuple
 
 from attncompress.proxy.rewrite import Job, Rewriter
 from attncompress.result import Result
+
+REFUSALS = (400, 422)
+
+_BINDING_ERROR = b"bound to a different conversation"
+_THINKING_WORDS = (b"thinking", b"reasoning")
+_BREAKPOINT = b'"prompt_cache_breakpoint"'
 
 
 class Remedy(NamedTuple):
@@ -15,22 +21,26 @@ class Remedy(NamedTuple):
     """Makes later requests go the same way. Called only if the provider accepts."""
 
 
-def remedies(rewriter: Rewriter, job: Job) -> Iterator[Remedy]:
-    """The least loss first. The last holds no thinking, so it is accepted whatever the store has lost."""
-    result = job.result
+def remedies(rewriter: Rewriter, job: Job, sent: bytes, error: bytes) -> Iterator[Remedy]:
+    """The least loss first. The last for bound thinking holds none, so it is accepted whatever the store has lost."""
+    result, is_void = job.result, _BINDING_ERROR in error
     assert result is not None
 
-    def holding(how: str, **change: bool) -> Remedy:
-        hold = partial(rewriter.hold, job, **change)
+    def holding(how: str, uncut: bool = False, drop_thinking: bool = False) -> Remedy:
+        hold = partial(rewriter.hold, job, uncut=uncut, drop_thinking=drop_thinking)
         return Remedy(how, partial(hold, dry_run=True), hold)
 
-    if result.stats.edited and rewriter.may_stop_editing:
-        yield Remedy(
-            "without its edit", partial(rewriter.compress, job, edits="never"), partial(rewriter.stop_editing, job)
-        )
-    elif result.cuts:
+    # Servers word this refusal in many ways, and some give no reason.
+    if not is_void and sent.count(_BREAKPOINT) > job.data.count(_BREAKPOINT):
+        unmarked = partial(rewriter.hold, job, breakpoints=False)
+        yield Remedy("without our cache breakpoints", unmarked, partial(rewriter.stop_marking, job))
+    # A server may also insist on the thinking that an edit took along.
+    if result.stats.edited and rewriter.may_stop_editing and (is_void or any(w in error for w in _THINKING_WORDS)):
+        unedited = partial(rewriter.compress, job, edits="never")
+        yield Remedy("without its edit", unedited, partial(rewriter.stop_editing, job))
+    elif is_void and result.cuts:
         # The cuts of a conversation that is new to us are a guess at what it sent before.
         yield holding("uncut", uncut=True)
     # A client that has changed its own history is told, once: it may have a better remedy.
-    if not result.client_edited:
+    if is_void and not result.client_edited:
         yield holding("without the thinking so far", drop_thinking=True)

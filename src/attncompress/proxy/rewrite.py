@@ -15,6 +15,7 @@ from anyio.to_thread import run_sync
 
 from attncompress import deadline
 from attncompress.billing.binding import first_editable_turn
+from attncompress.billing.models import family_of
 from attncompress.compressor import Compressor, Options
 from attncompress.errors import AttnCompressError, FormatError
 from attncompress.proxy import bodies
@@ -34,6 +35,7 @@ MOST_THREADS = 64
 """A compression that timed out while it waits for a model leaves the queue, but keeps its thread."""
 
 _LOSES_REASONING = "a model loses reasoning after an edit"
+_REFUSES_BREAKPOINTS = "a model's server refuses our cache breakpoints"
 _VOIDED = "a conversation holds voided reasoning"
 
 Value = TypeVar("Value")
@@ -126,14 +128,22 @@ class Rewriter:
     def compress(self, job: Job, **changes: Unpack[Options]) -> Result:
         return self._compressor.compress(job.body, **self._options(job) | changes)
 
-    def hold(self, job: Job, *, uncut: bool = False, drop_thinking: bool = False, dry_run: bool = False) -> Result:
-        options = self._options(job) | Options(dry_run=dry_run or job.options.get("dry_run", False))
+    def hold(self, job: Job, *, uncut: bool = False, drop_thinking: bool = False, **changes: Unpack[Options]) -> Result:
+        options = self._options(job) | changes
         return self._compressor.hold(job.body, uncut=uncut, drop_thinking=drop_thinking, **options)
 
     def stop_editing(self, job: Job) -> None:
         if not self._facts.has(job.owner, _LOSES_REASONING, job.model):
-            log.warning("%r binds its reasoning to the history, so its old outputs are no longer edited", job.model)
+            log.warning("%r refuses an edit or loses reasoning to it, so old outputs are no longer edited", job.model)
             self._facts.add(job.owner, _LOSES_REASONING, job.model)
+
+    def note_lost_reasoning(self, job: Job) -> None:
+        """A model that is known to bind also loses it to its client's changes, which say nothing against our edits."""
+        if not family_of(job.model).binds or (job.result and job.result.stats.edited):
+            self.stop_editing(job)
+
+    def stop_marking(self, job: Job) -> None:
+        self._facts.add(job.owner, _REFUSES_BREAKPOINTS, job.endpoint.api.name, job.model)
 
     async def _compress(self, job: Job) -> Result:
         allowed = self._timeout - self._reserve
@@ -163,6 +173,8 @@ class Rewriter:
             options.pop("recall_name", None)
         if self.may_stop_editing and self._facts.has(job.owner, _LOSES_REASONING, job.model):
             options["edits"] = "never"
+        if self._facts.has(job.owner, _REFUSES_BREAKPOINTS, job.endpoint.api.name, job.model):
+            options["breakpoints"] = False
         return options | job.options
 
     def _encode(self, job: Job) -> bytes:

@@ -9,6 +9,7 @@ from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+import httpx
 import uvicorn
 
 from attncompress.compressor import Compressor
@@ -37,10 +38,11 @@ def running(
     port: int | socket.socket = 0,
     *,
     observe: Observer | None = None,
+    transport: httpx.AsyncBaseTransport | None = None,
 ) -> Iterator[RunningProxy]:
     """Serve from a thread, on a listening socket or a port (0: a free one). Signals and logging are the caller's."""
     config = config or ProxyConfig()
-    app = create_app(compressor, config, observe=observe)
+    app = create_app(compressor, config, observe=observe, transport=transport)
     logging.getLogger("uvicorn.error").addFilter(_is_not_cancellation)
     server = _Server(
         uvicorn.Config(

@@ -17,7 +17,7 @@ from attncompress.proxy import bodies
 from attncompress.proxy.access import viewer
 from attncompress.proxy.apis import Endpoint, Refusal
 from attncompress.proxy.rewrite import Job, Rewriter
-from attncompress.settings import Edits, RecallKind
+from attncompress.settings import Edits, RecallKind, Thinking
 
 PRIVATE = {"cache-control": "no-store", "referrer-policy": "no-referrer", "x-content-type-options": "nosniff"}
 
@@ -32,6 +32,8 @@ class _Query(BaseModel):
     recall: RecallKind | None = None
     recall_name: str | None = Field(None, max_length=200)
     edits: Edits | None = None
+    thinking: Thinking | None = None
+    breakpoints: bool | None = None
     dry_run: bool = False
 
 

@@ -51,10 +51,13 @@ class UncutWatch:
             return None
         if terms.recall and self._settings.arrival != "none":
             return None
-        if terms.edits != "always" and is_bound(history, terms.model):
-            old = "the model binds its reasoning to old outputs"
-        elif terms.edits == "never":
+        is_closed = terms.edits != "always" and is_bound(history, terms.model)
+        if terms.edits == "never":
             old = "edits is never" if self._settings.edits == "never" else "the model loses reasoning after an edit"
+        elif is_closed and terms.thinking == "keep":
+            old = "the model binds its reasoning to old outputs, and thinking is keep"
+        elif is_closed and not any(history.task_starts):
+            old = "the model binds its reasoning to old outputs until a person's next message"
         else:
             return None
         if self._settings.arrival == "none":

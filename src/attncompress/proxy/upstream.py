@@ -22,13 +22,13 @@ _HOP_BY_HOP = {
 
 
 class Upstream:
-    def __init__(self, config: ProxyConfig) -> None:
+    def __init__(self, config: ProxyConfig, transport: httpx.AsyncBaseTransport | None = None) -> None:
         self._config = config
         # A model may think for an hour. The client decides how long to wait, and hanging up cancels the call.
         timeout = httpx.Timeout(None, connect=CONNECT_SECONDS)
         limits = httpx.Limits(max_connections=None, max_keepalive_connections=64, keepalive_expiry=KEEP_ALIVE_SECONDS)
         try:
-            self._client = httpx.AsyncClient(timeout=timeout, limits=limits)
+            self._client = httpx.AsyncClient(timeout=timeout, limits=limits, transport=transport)
         except (ImportError, ValueError, OSError, httpx.InvalidURL) as error:
             raise SettingsError(f"check the variables HTTPS_PROXY, ALL_PROXY and SSL_CERT_FILE: {error}") from None
 

@@ -7,15 +7,11 @@ from typing import Any
 from attncompress.cuts.render import Recall
 from attncompress.formats import APIS, parse
 from attncompress.formats.api import Tool
-from attncompress.recall import tool
+from attncompress.history.recalls import is_recall_tool, scripted_recall_tool
 from attncompress.settings import RecallKind
 
 OPENING_MESSAGES = 20
 
-_EXPAND = re.compile(rf"(?:^|[\W_]){tool.NAME}$")
-_OUR_SERVER = "attncompress"
-_OUR_WORDS = "[Partial output"
-_SCRIPTED_EXPAND = re.compile(rf"\bmcp__\w{{0,40}}{_OUR_SERVER}\w{{0,40}}?__{tool.NAME}\b")
 _SHELL = re.compile(
     r"(?:(?:execute|exec|run|local)_)?(?:bash|shell|powershell|terminal)(?:_(?:command|cmd|tool))?"
     r"|(?:execute|exec|run)_command",
@@ -39,13 +35,13 @@ def offered(body: Mapping[str, Any], format: str, wanted: RecallKind, name: str 
 
 def _expand_name(tools: list[Tool], deferred: str | None) -> str | None:
     for name, description, _ in tools:
-        if _EXPAND.search(name) and (_OUR_SERVER in name or _OUR_WORDS in description):
+        if is_recall_tool(name, description):
             return name
     for _, description, runs_scripts in tools:
         if runs_scripts and deferred:
             return deferred
-        if runs_scripts and (listed := _SCRIPTED_EXPAND.search(description)):
-            return f"tools.{listed[0]}"
+        if runs_scripts and (listed := scripted_recall_tool(description)):
+            return f"tools.{listed}"
     return None
 
 

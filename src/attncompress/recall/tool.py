@@ -6,9 +6,9 @@ from typing import Any, NamedTuple, Protocol
 
 from attncompress.cuts.excerpt import PAGE_CHARS, Place, parse_lines
 from attncompress.errors import RecallError, StoreError, UnknownIdError
+from attncompress.history import recalls
 
-SERVER = "attncompress"
-NAME = "expand"
+SERVER, NAME = COMMAND = recalls.COMMAND
 DESCRIPTION = (
     "Get back lines that were cut from an earlier tool output, exactly as they were. "
     "Use it when an output starts with [Partial output ...] and you need what is in one of its gaps. "
@@ -23,7 +23,6 @@ SCHEMA: dict[str, Any] = {
     },
     "required": ["id"],
 }
-COMMAND = ("attncompress", "expand")
 _USAGE = "usage: attncompress expand ID [--lines A-B] [--pattern REGEX]"
 
 
@@ -42,7 +41,7 @@ class Answer(NamedTuple):
 
 
 def answer(expand: Expand, call: Mapping[str, Any] | str) -> Answer:
-    """Answer a tool call's arguments, or a command line for which `is_command` holds."""
+    """Answer a tool call's arguments, or an `attncompress expand` command line."""
     try:
         arguments = _command_arguments(call) if isinstance(call, str) else call
         output_id, lines, pattern = (_text(arguments, name) for name in SCHEMA["properties"])
@@ -53,11 +52,6 @@ def answer(expand: Expand, call: Mapping[str, Any] | str) -> Answer:
         return Answer(f"Cannot expand: {error}. If the lines were a file's, read that file.", failed=True)
     except RecallError as error:
         return Answer(f"Cannot expand: {error}.", failed=True)
-
-
-def is_command(command: str) -> bool:
-    """Whether a shell command starts with `attncompress expand`."""
-    return tuple(command.split(maxsplit=2)[:2]) == COMMAND
 
 
 def _text(arguments: Mapping[str, Any], name: str) -> str | None:

@@ -9,8 +9,7 @@ from typing import Any, Unpack
 
 from attncompress.billing.prices import Prices, Usage, prices_for
 from attncompress.compressor import Compressor, Options, Payload
-from attncompress.formats import APIS
-from attncompress.integrations.adapter import Adapter
+from attncompress.integrations.adapter import Adapter, usage_in
 from attncompress.lab.evaluation import programs
 from attncompress.lab.evaluation.errors import EvalError, Stopped
 from attncompress.result import Result
@@ -96,6 +95,7 @@ class Meter(Adapter):
         self._budget, self._prices, self._llm_prices, self._scoring_price = budget, prices, llm_prices, scoring_price
         self._use = Use()
         self._started: float | None = None
+        self._sent: Result | None = None
 
     def compress(self, payload: Payload, **options: Unpack[Options]) -> Result | None:
         if self._budget.stop_reason:
@@ -104,7 +104,7 @@ class Meter(Adapter):
         started = time.perf_counter()
         # The clock starts here, so that it leaves out the start of a container.
         self._started = self._started or started
-        result = super().compress(payload, **options)
+        result = self._sent = super().compress(payload, **options)
         self._use.compression_seconds += time.perf_counter() - started
         if result:
             stats = result.stats
@@ -117,13 +117,10 @@ class Meter(Adapter):
 
     def record(self, reported: Mapping[str, Any] | None) -> None:
         """Count a reply, from its `usage` in any of the three formats."""
-        found = (
-            api.usage({k: n for k, n in api.counts_in({"usage": reported}) if n is not None}) for api in APIS.values()
-        )
-        # Messages and Responses share a name for input. The one that it is knows the cache reads.
-        usage = max(filter(None, found), key=lambda usage: usage.read is not None, default=None)
+        usage = usage_in(reported)
         if not (usage and usage.input):
             raise self.halt("the provider reports no token usage, so nothing can be priced or capped")
+        self.observe(self._sent, usage)
         cost = self._prices(usage.input).dollars(usage)
         self._budget.pay(cost)
         self._use.steps += 1
