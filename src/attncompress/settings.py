@@ -62,7 +62,7 @@ def _choice(*words: str) -> Parser:
 
 def _method(value: Any) -> Any:
     """Accept the paper's SlidingWindow as well as sliding-window and sliding_window."""
-    return _choice(*get_args(Method))(re.sub("[-_]", "", value).lower()).replace("cliffcompaction", "cliff")
+    return _choice(*get_args(Method))(re.sub("[-_]", "", value).lower().replace("cliffcompaction", "cliff"))
 
 
 def _switch(value: Any) -> bool:

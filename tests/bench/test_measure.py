@@ -14,7 +14,7 @@ from attncompress.lab.bench.whole_bill import WholeBill
 from attncompress.logs import Log
 from attncompress.settings import load_settings
 from tests.bench.runs import MODEL, steps
-from tests.histories import FORMATS, build, log, run, small_steps
+from tests.histories import FORMATS, build, run, small_steps, source
 from tests.mock_provider import MockProvider
 
 
@@ -51,7 +51,8 @@ def test_the_anthropic_replay_sends_the_same_history_with_one_breakpoint_to_spar
     native = Run.of(Log(build(steps(said="Next.", note="Go on."), format), format))
     *_, body = native.as_anthropic().requests()
     request = formats.parse(body)
-    assert (request.format, request.caching.breakpoints, request.caching.spare) == ("anthropic", True, 1)
+    caching = request.caching(MODEL)
+    assert (request.format, caching.breakpoints, caching.spare) == ("anthropic", True, 1)
     assert [(t.action, t.user_texts, [o.text for o in t.outputs]) for t in request.history.turns] == [
         (t.action, t.user_texts, [o.text for o in t.outputs]) for t in native.history.turns[:-1]
     ]
@@ -76,7 +77,7 @@ def test_a_logs_own_breakpoints_do_not_reach_the_replay():
 
 def test_signed_thinking_shows_what_a_model_that_binds_it_would_get():
     long_run = [
-        *(run(f"make {n}", log(300, f"job{n}"), thinking=True) for n in range(3)),
+        *(run(f"cat m{n}.py", source(40, f"m{n}"), thinking=True) for n in range(15)),
         *small_steps(40, thinking=True),
     ]
     free, bound = (measured(build(long_run, "anthropic"), model) for model in (MODEL, "claude-sonnet-5-5"))

@@ -43,7 +43,9 @@ def test_a_pipe_carries_any_text_and_the_named_id_expands():
 
 
 def test_the_model_decides_whether_signed_thinking_holds_edits_back(tmp_path, capsys):
-    path = save(tmp_path / "run.json", "anthropic", thinking=True)
+    path = tmp_path / "run.json"
+    reads = [run(f"cat m{n}.py", source(40, f"m{n}"), thinking=True) for n in range(14)]
+    path.write_text(json.dumps(build(reads, "anthropic")))
     no_cache = "--scoring-model", "none", "--cache-read-price", 1, "--cache-write-price", 1
     for model, unchanged in (("claude-sonnet-5-5", True), ("claude-sonnet-4-5", False)):
         assert call("compress", path, "--model", model, *no_cache) == 0

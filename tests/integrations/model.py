@@ -11,7 +11,9 @@ LOG = log(180, "設定")
 """Under the 10,000 characters at which mini-swe-agent elides an output."""
 MOST_FILLERS = 8
 FREE_EDITS = {"edits": "auto", "arrival": "none", "cache_read_price": 1, "cache_write_price": 1}
-"""With no cache to lose, only bound thinking keeps `auto` from an edit."""
+"""With no cache to lose, only bound thinking and the working set keep `auto` from an edit."""
+LONG_TASK = 14
+"""After this many reads of the log, the first is behind the working set."""
 
 
 def read_file(path):
@@ -47,6 +49,32 @@ class Reading:
 
     def _reply(self, call):
         return Reply(f"Turn {self.turns}.", [call], thinking=self.thinking)
+
+
+def long_task(read=read_file, last="done", thinking=None):
+    """A script that reads the log again and again, and ends any later task at once."""
+
+    def script(seen):
+        ending = Reply(last, thinking=thinking) if isinstance(last, str) else last
+        return Reply("Next.", [read("build.log")], thinking) if len(seen.results) < LONG_TASK else ending
+
+    return script
+
+
+def observed(compressor, monkeypatch):
+    """A list that grows by the input, cached and output tokens of each reply that the compressor is told of."""
+    observe, counts = compressor.observe, []
+
+    def noting(result, **usage):
+        counts.append((usage["input_tokens"], usage["cache_read_tokens"] or 0, usage["output_tokens"]))
+        observe(result, **usage)
+
+    monkeypatch.setattr(compressor, "observe", noting)
+    return counts
+
+
+def billed(mock):
+    return [(seen.usage.total, seen.usage.read, seen.output_tokens) for seen in mock.requests]
 
 
 def loop_stays_free(compressor, monkeypatch, work):

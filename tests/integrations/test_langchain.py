@@ -11,7 +11,17 @@ from langchain.chat_models import init_chat_model
 
 from attncompress.integrations.langchain import CompressionMiddleware
 from examples import langchain_agent
-from tests.integrations.model import FREE_EDITS, LOG, Reading, expand, loop_stays_free
+from tests.integrations.model import (
+    FREE_EDITS,
+    LOG,
+    LONG_TASK,
+    Reading,
+    billed,
+    expand,
+    long_task,
+    loop_stays_free,
+    observed,
+)
 
 TASK = {"messages": ["Why did the build fail?"]}
 
@@ -37,11 +47,31 @@ def test_async_calls_leave_the_event_loop_free(mock, monkeypatch):
 
 
 @pytest.mark.parametrize(("version", "thinking"), [("v0", None), ("v0", "Hm."), ("v1", "Hm.")])
-def test_nothing_before_bound_thinking_is_edited(mock, version, thinking):
-    mock.script = Reading(thinking=thinking)
+def test_bound_thinking_holds_edits_back_until_a_persons_message_and_then_goes(mock, version, thinking):
+    mock.script = long_task(thinking=thinking)
     model = init_chat_model("anthropic:claude-opus-5-5", thinking={"type": "adaptive"}, output_version=version)
-    agent(model, CompressionMiddleware(**FREE_EDITS)).invoke(TASK)
+    working = agent(model, CompressionMiddleware(**FREE_EDITS))
+    state = working.invoke(TASK)
     assert (mock.requests[-1].results[0] == LOG) is bool(thinking)
+    working.invoke({"messages": [*state["messages"], "Go on."]})
+    assert mock.requests[-1].results[0] != LOG and b"Hm." not in mock.requests[-1].raw
+
+
+@pytest.mark.parametrize("version", ["responses/v1", "v1"])
+def test_openais_bound_reasoning_stays_and_nothing_before_it_is_edited(mock, version):
+    mock.script = long_task(thinking="Hm.")
+    model = init_chat_model("openai:gpt-6.2", use_responses_api=True, output_version=version)
+    working = agent(model, CompressionMiddleware(**FREE_EDITS))
+    working.invoke({"messages": [*working.invoke(TASK)["messages"], "Go on."]})
+    assert mock.requests[-1].results[0] == LOG and mock.requests[-1].raw.count(b"Hm.") == LONG_TASK + 1
+
+
+@pytest.mark.parametrize("model", ["openai:gpt-4.1", "anthropic:claude-sonnet-4-5"])
+def test_each_replys_usage_is_fed_back(mock, monkeypatch, model):
+    mock.script, middleware = Reading(), CompressionMiddleware()
+    counts = observed(middleware.adapter.compressor, monkeypatch)
+    agent(model, middleware).invoke(TASK)
+    assert counts == billed(mock)
 
 
 def test_a_failed_recall_is_an_error_result_and_no_exception(mock):
@@ -58,7 +88,7 @@ def test_markers_name_no_tool_that_another_middleware_removed(mock):
 
     mock.script = Reading(recall=None)
     agent("openai:gpt-4.1", without_expand, CompressionMiddleware()).invoke(TASK)
-    assert mock.requests[-1].results[0].startswith("[Partial output. The cut lines are not available.")
+    assert mock.requests[-1].results[0].startswith("[Partial output. For cut lines read the file again.")
 
 
 def test_a_baseline_that_drops_turns(mock, tmp_path):

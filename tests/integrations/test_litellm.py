@@ -18,12 +18,17 @@ needs("litellm_proxy_extras")
 
 from litellm.integrations.custom_guardrail import CustomGuardrail
 
+from attncompress import Compressor, formats
 from attncompress.cuts.render import NOTICE
+from attncompress.history.text import digest
 from attncompress.integrations import hidden_turns
 from attncompress.integrations.litellm import MOST_HIDDEN_TURNS, CompressionCallback
+from attncompress.store.encoding import Outline
+from attncompress.store.lineage import Lineage
 from tests.histories import FORMATS, Step, Use, build, log, run, small_steps
 from tests.integrations.model import expand, loop_stays_free
 from tests.mock_provider import MockProvider, Reply, ToolCall
+from tests.proxy.harness import wait_until
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "litellm_proxy.yaml"
 MASTER_KEY = "sk-dummy-master-key-for-this-test"
@@ -48,7 +53,7 @@ def gateway(tmp_path_factory):
         with subprocess.Popen(command, env={**env, "LITELLM_MASTER_KEY": MASTER_KEY}, cwd=folder) as process:
             try:
                 wait_until_ready(client, process)
-                yield SimpleNamespace(mock=mock, client=client)
+                yield SimpleNamespace(mock=mock, client=client, store=ours["STORE"])
             finally:
                 process.kill()
 
@@ -139,6 +144,30 @@ def test_a_streaming_client_with_our_mcp_tool_gets_its_recalls_answered(gateway,
     failed = Step([Use("Cannot expand: no stored output has that id.", {"id": cut_id(upstream.requests[0])}, name)])
     send(gateway, "anthropic", "opus", [*STEPS, failed], tools=("bash", name), stream=True)
     assert upstream.requests[1].results[-1] == LOG
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize(("format", "model"), [("chat", "gpt"), ("responses", "gpt"), ("anthropic", "sonnet")])
+def test_each_replys_usage_reaches_the_store(gateway, upstream, format, model, stream):
+    def usages():
+        with Compressor(store=gateway.store, scoring_model="none") as compressor:
+            records = compressor.store.records(owner, Lineage(history, owner, "").spines[-1:])
+            return [usage.input for record in records if (usage := Outline.of(record).usage)]
+
+    upstream.script, steps = (lambda seen: "Done."), [*STEPS, run(f"echo {format} {stream}", "ok")]
+    owner = digest("litellm", "litellm_proxy_master_key")
+    history = formats.parse(request(format, model, steps), format).history
+    send(gateway, format, model, steps, stream=stream)
+    wait_until(usages, 10)
+    assert usages() == [upstream.requests[0].usage.total]
+
+
+def test_no_breakpoint_is_added_to_responses():
+    hook, body = CompressionCallback(scoring_model="none").async_pre_call_hook, request("responses", "gpt-5.6")
+    assert "prompt_cache_breakpoint" in str(Compressor(scoring_model="none").compress(body).body)
+    assert "prompt_cache_breakpoint" not in str(
+        asyncio.run(hook(SimpleNamespace(api_key=None), None, body, "aresponses"))
+    )
 
 
 def test_keys_are_kept_apart_and_the_event_loop_stays_free(monkeypatch):

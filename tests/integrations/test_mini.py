@@ -17,7 +17,7 @@ from attncompress import SettingsError
 from attncompress.cuts.render import NOTICE
 from attncompress.integrations.mini import CompressedModel, CompressedResponseModel, CompressedTextModel
 from examples import mini_agent
-from tests.integrations.model import FREE_EDITS, LOG, Reading
+from tests.integrations.model import FREE_EDITS, LOG, Reading, billed, long_task, observed
 from tests.mock_provider import Reply, ToolCall
 
 SUBMIT = "echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"
@@ -89,7 +89,7 @@ def test_text_mode(mock):
 
 @pytest.mark.parametrize("thinking", [None, "Hm."])
 def test_nothing_before_bound_thinking_is_edited(mock, thinking):
-    mock.script = reading(thinking=thinking)
+    mock.script = long_task(lambda path: bash(f"cat {path}"), Reply("Done.", [bash(SUBMIT)]), thinking)
     adaptive = {"thinking": {"type": "adaptive"}, "allowed_openai_params": ["thinking"]}
     play(
         CompressedModel(
@@ -97,6 +97,19 @@ def test_nothing_before_bound_thinking_is_edited(mock, thinking):
         )
     )
     assert (LOG in mock.requests[-1].results[0]) is bool(thinking)
+
+
+@pytest.mark.parametrize(
+    ("kind", "name"), [(CompressedModel, "anthropic/claude-sonnet-4-5"), (CompressedResponseModel, "openai/gpt-4.1")]
+)
+def test_each_replys_usage_is_fed_back(mock, monkeypatch, kind, name):
+    mock.script, model = (
+        long_task(lambda path: bash(f"cat {path}"), Reply("Done.", [bash(SUBMIT)])),
+        kind(model_name=name),
+    )
+    counts = observed(model.adapter.compressor, monkeypatch)
+    play(model)
+    assert counts == billed(mock)
 
 
 def test_a_misspelt_setting_is_refused():

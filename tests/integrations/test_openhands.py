@@ -11,7 +11,7 @@ from openhands.sdk.event import CondensationRequest, ObservationEvent
 
 from attncompress.integrations.openhands import CompressionCondenser, with_compression
 from examples import openhands_agent
-from tests.integrations.model import FREE_EDITS, LOG, Reading, loop_stays_free
+from tests.integrations.model import FREE_EDITS, LOG, Reading, billed, long_task, loop_stays_free, observed
 
 TASK = "Why did the build fail?"
 
@@ -47,14 +47,26 @@ def test_async_runs_leave_the_event_loop_free(mock, monkeypatch):
 def test_without_the_tool_markers_do_not_name_it(mock):
     mock.script = Reading(recall=None)
     started(agent(condenser=CompressionCondenser())).run()
-    assert mock.requests[-1].results[0].startswith("[Partial output. The cut lines are not available.")
+    assert mock.requests[-1].results[0].startswith("[Partial output. For cut lines read the file again.")
 
 
 @pytest.mark.parametrize("thinking", [None, "Hm."])
-def test_nothing_before_bound_thinking_is_edited(mock, thinking):
-    mock.script = Reading(thinking=thinking)
-    started(with_compression(agent("anthropic/claude-opus-5-5"), **FREE_EDITS)).run()
+def test_bound_thinking_holds_edits_back_until_a_persons_message_and_then_goes(mock, thinking):
+    mock.script = long_task(thinking=thinking)
+    conversation = started(with_compression(agent("anthropic/claude-opus-5-5"), **FREE_EDITS))
+    conversation.run()
     assert (mock.requests[-1].results[0] == LOG) is bool(thinking)
+    conversation.send_message("Go on.")
+    conversation.run()
+    assert mock.requests[-1].results[0] != LOG and b"Hm." not in mock.requests[-1].raw
+
+
+@pytest.mark.parametrize("model", ["openai/gpt-5", "anthropic/claude-sonnet-4-5"])
+def test_each_replys_usage_is_fed_back_before_the_next_request(mock, monkeypatch, model):
+    mock.script, compressed = long_task(), with_compression(agent(model))
+    counts = observed(compressed.condenser.adapter.compressor, monkeypatch)
+    started(compressed).run()
+    assert counts == billed(mock)[:-1]
 
 
 def test_a_summariser_runs_after_ours_and_still_gets_its_requests(mock):

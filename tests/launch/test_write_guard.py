@@ -30,11 +30,11 @@ def expand(first, last):
     return Use("".join(NUMBERED[first - 1 : last]), {"id": "x"}, "mcp__attncompress__expand")
 
 
-def having_seen(*uses):
+def having_seen(*uses, words=""):
     """A guard for an agent whose first output was cut to eight lines."""
     body = {"messages": build([Step([use]) for use in uses], "anthropic"), "tools": [{"name": "Write"}]}
     output = formats.parse(body).history.outputs[0]
-    cut = render(output, [(0, len("".join(split_lines(output.text)[:8])))], Recall())
+    cut = render(output, [(0, len("".join(split_lines(output.text)[:8])))], Recall(), describe=lambda gap: words)
     guard = WriteGuard()
     guard.observe(SESSION, body, SimpleNamespace(cuts=[cut]))
     guard.observe(SESSION, {"messages": [{"role": "user", "content": "Write a title."}]}, SimpleNamespace(cuts=[]))
@@ -102,3 +102,13 @@ def test_the_hook_is_served_at_a_secret_address(path):
 )
 def test_powershell_is_guarded_as_bash_is(path, command, refused):
     assert bool(refusal(having_seen(read(path)), "PowerShell", path, command=command.format(MARKER))) == refused
+
+
+def test_a_line_that_a_gap_only_mentions_has_not_been_seen(path):
+    text = SOURCE + "parser_stage_9\n"
+    path.write_text(text)
+    whole = Use(text, {"command": "cat parser.py"}, "Bash")
+    guard = having_seen(whole, Use(SOURCE, {"id": "x"}, "mcp__attncompress__expand"), words="mentions parser_stage_9")
+    assert "seen only part" in refusal(guard, "Write", path, content="new")
+    marker = "[... lines 9-81 cut: mentions parser_stage_9 ...]"
+    assert marker in refusal(guard, "Bash", path, command=f"echo '{marker}' > copy.py")

@@ -92,3 +92,41 @@ def test_openai_reads_any_shared_prefix(mock):
     post(mock, [user(LONG + "a" * 4000)], "/v1/responses")
     usage = post(mock, [user(LONG + "b" * 4000)], "/v1/responses").json()["usage"]
     assert (usage["input_tokens"], usage["input_tokens_details"]["cached_tokens"]) == (3000, 1920)
+
+
+def reasoned(mock, items, turns):
+    """Add turns of three items each: reasoning, a call and its output."""
+    for _ in range(turns):
+        reasoning, _, call = post(mock, items, "/v1/responses", model="gpt-6.2").json()["output"]
+        items = [*items, reasoning, call, {"type": "function_call_output", "call_id": call["call_id"], "output": LONG}]
+    return items
+
+
+def test_responses_drops_reasoning_after_an_edit_a_gap_or_a_return_and_says_so(mock):
+    def dropped(items, without=(), model="gpt-6.2"):
+        sent = [item for n, item in enumerate(items) if n not in without]
+        return len(post(mock, sent, "/v1/responses", model=model).json().get("input_transformations", ()))
+
+    items = reasoned(mock, [user("Go.")], 3)
+    assert [dropped(items, without) for without in ((), [1], [7], [1, 4, 7], [4])] == [0, 0, 0, 0, 1]
+    edited = [*items[:3], {**items[3], "output": "cut"}, *items[4:]]
+    assert (dropped(edited), dropped(edited, model="gpt-6.1")) == (2, 0)
+    later = reasoned(mock, [item for item in items if item.get("type") != "reasoning"], 1)
+    assert (dropped(later), dropped([*items, *later[-3:]])) == (0, 1)
+
+
+def test_responses_finds_an_entry_far_back_only_at_an_explicit_breakpoint(mock):
+    post(mock, [user(LONG)], "/v1/responses", model="gpt-5.6")
+    marked = user(LONG, prompt_cache_breakpoint={"mode": "explicit"})
+    for first, count in ((user(LONG), 25), (marked, 25), (user(LONG), 15)):
+        post(mock, [first, *[user(f"{len(mock.requests)}")] * count], "/v1/responses", model="gpt-5.6")
+    assert [seen.usage.read for seen in mock.requests] == [0, 0, 2000, 2000]
+
+
+@pytest.mark.parametrize(("path", "field"), [("/v1/messages", "content"), ("/v1/responses", "output")])
+def test_thinking_is_billed_as_output_and_then_as_input(mock, monkeypatch, path, field):
+    monkeypatch.setattr(mock, "script", lambda seen: Reply("Done", thinking=LONG))
+    said = post(mock, [user("Go")], path, model="gpt-6.2").json()[field]
+    turn = said if field == "output" else [{"role": "assistant", "content": said}]
+    post(mock, [user("Go"), *turn, user("More")], path, model="gpt-6.2")
+    assert (mock.requests[0].output_tokens, mock.requests[1].usage.total) == (2001, 2003)

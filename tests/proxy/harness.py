@@ -11,7 +11,7 @@ import httpx
 
 from attncompress.recall import tool
 from tests import histories
-from tests.histories import log, run
+from tests.histories import log, run, source
 from tests.mock_provider import Reply, ToolCall
 
 PATHS = {"chat": "/v1/chat/completions", "responses": "/v1/responses", "anthropic": "/v1/messages"}
@@ -62,25 +62,49 @@ def wait_until(condition, seconds=30):
 
 
 class Agent:
-    """A Messages client that keeps the model's signed thinking, as Claude Code does."""
+    """A client that keeps the model's signed thinking, as Claude Code and Codex do."""
 
-    def __init__(self, mock, model=BOUND_MODEL):
-        mock.script = lambda seen: Reply(
-            calls=[ToolCall("bash", {"command": f"make {len(seen.results)}"})], thinking="Hm."
-        )
-        self.model, self.messages = model, [{"role": "user", "content": histories.TASK}]
+    def __init__(self, mock, model=BOUND_MODEL, format="anthropic", thinking="Hm."):
+        def script(seen):
+            call = ToolCall("bash", {"command": f"make {len(seen.results)}"})
+            return Reply("Done.", thinking=thinking) if self._finishing else Reply(calls=[call], thinking=thinking)
+
+        mock.script, self._finishing = script, False
+        self.model, self.format, self.messages = model, format, [{"role": "user", "content": histories.TASK}]
 
     def request(self):
+        if self.format == "responses":
+            return body([], "responses", model=self.model, input=self.messages, store=False)
         return body([], "anthropic", model=self.model, messages=self.messages, thinking={"type": "adaptive"})
 
     def work(self, client, outputs):
         """For each output: ask the model, and answer its call with that output."""
         for output in outputs:
-            reply = client.post(PATHS["anthropic"], json=self.request(), headers={"anthropic-beta": "clients-own"})
-            assert reply.status_code == 200, reply.text
-            content = reply.json()["content"]
-            result = {"type": "tool_result", "tool_use_id": content[-1]["id"], "content": output}
-            self.messages += [{"role": "assistant", "content": content}, {"role": "user", "content": [result]}]
+            call = self._ask(client)
+            if self.format == "responses":
+                self.messages.append({"type": "function_call_output", "call_id": call["call_id"], "output": output})
+            else:
+                result = {"type": "tool_result", "tool_use_id": call["id"], "content": output}
+                self.messages.append({"role": "user", "content": [result]})
+
+    def finish(self, client, prompt):
+        """The model ends its task, and a person gives it the next."""
+        self._finishing = True
+        self._ask(client)
+        self._finishing = False
+        self.messages.append({"role": "user", "content": prompt})
+
+    def _ask(self, client):
+        reply = client.post(PATHS[self.format], json=self.request(), headers={"anthropic-beta": "clients-own"})
+        assert reply.status_code == 200, reply.text
+        content = reply.json()["output" if self.format == "responses" else "content"]
+        self.messages += content if self.format == "responses" else [{"role": "assistant", "content": content}]
+        return content[-1]
+
+
+def sources(count, name="module", functions=20):
+    """Code arrives whole, so only an edit cuts it."""
+    return [source(functions, f"{name}_{n}") for n in range(count)]
 
 
 def logs(count, lines=400, name="job"):

@@ -32,7 +32,7 @@ def test_01_between_scheduled_edits_a_cut_is_sent_the_same_whatever_is_asked(pro
 
 
 def test_02_nothing_before_bound_thinking_is_edited_by_default(start, mock):
-    Agent(mock).work(start(arrival="none"), [LOG, *logs(17)])
+    Agent(mock).work(start(arrival="none"), [LOG, *logs(40, 200)])
     assert all(extends(later, earlier) for earlier, later in pairwise(mock.requests))
     assert mock.requests[-1].results[0] == LOG and not mock.rejected
 
@@ -201,7 +201,7 @@ def test_14_an_overflow_reaches_the_client_unchanged_and_both_sizes_are_counted(
 
 def test_15_japanese_crlf_and_a_very_long_line_are_cut_exactly(start, mock):
     original = "".join(f"{n} 設定を読み込めません 🚫\r\n" for n in range(1, 301)) + "設定🚫" * 5000 + "\r\n"
-    proxy = start(view_token=VIEW)
-    proxy.ask([run("make check", original)])
-    [shown] = mock.requests[0].results
+    proxy = start(view_token=VIEW, edits="always")
+    proxy.ask([run("make check", original), *small_steps(3)])
+    shown = mock.requests[0].results[0]
     assert len(shown) < len(original) / 2 and rebuilt(proxy, shown) == original

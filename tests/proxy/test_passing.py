@@ -26,7 +26,8 @@ ANTHROPIC = {"anthropic-version": "2023-06-01"}
 
 
 def test_a_body_with_nothing_to_cut_and_its_headers_go_as_they_came(proxy, mock):
-    data = b"\xef\xbb\xbf" + json.dumps(body(small_steps(3), "anthropic"), indent=3).replace("\n", "\r\n").encode()
+    request = body(small_steps(3), "anthropic", cache_control=None)
+    data = b"\xef\xbb\xbf" + json.dumps(request, indent=3).replace("\n", "\r\n").encode()
     headers = {"anthropic-beta": "a, b", "x-api-key": "dummy", "connection": "x-hop", "x-hop": "1"}
     assert proxy.post("/v1/messages?beta=true", content=data, headers=headers).status_code == 200
     [seen] = mock.requests

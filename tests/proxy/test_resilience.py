@@ -17,7 +17,7 @@ from attncompress.cuts.render import GAP, NOTICE
 from attncompress.proxy import rewrite
 from tests.histories import log, run, small_steps
 from tests.mock_provider import Reply
-from tests.proxy.harness import EXPAND, LOG, ONE_LOG, PATHS, Agent, body, extends, logs, serve, wait_until
+from tests.proxy.harness import EXPAND, LOG, ONE_LOG, PATHS, Agent, body, extends, logs, serve, sources, wait_until
 
 
 def test_64_conversations_at_once_send_what_each_would_alone(start, mock, tmp_path):
@@ -105,7 +105,7 @@ def test_a_bound_conversation_goes_on_whatever_the_store_has_lost(start, mock, m
     agent.work(resumed, ["ok"])
     refusals = len(mock.rejected)
     assert refusals and "without the thinking so far" in caplog.text
-    agent.work(resumed if stays_full else start(), logs(3, name="later"))
+    agent.work(resumed if stays_full else start(), sources(3))
     assert len(mock.rejected) == refusals and mock.requests[-1].usage.read
     assert mock.requests[-1].raw.count(b'"signature"') == 3
 
@@ -159,9 +159,9 @@ def test_lost_reasoning_ends_edits_for_that_model_on_every_replica(start, mock, 
     mock.script = lambda seen: Reply("ok", extra={"input_transformations": [change]})
     start().ask([], "responses", stream=stream)
     mock.script, replica, edited = (lambda seen: "ok"), start(arrival="none"), {}
-    steps = [run(f"make {n}", text) for n, text in enumerate(logs(16, 200))]
+    steps = [run(f"make {n}", text) for n, text in enumerate(sources(40))]
     for model in ("gpt-5", "gpt-5-mini"):
-        for count in range(1, 17):
+        for count in range(1, 41):
             replica.ask(steps[:count], "responses", model=model, task=model)
         edited[model] = bool(GAP.search(mock.requests[-1].results[0]))
     assert edited == {"gpt-5": reason == "other", "gpt-5-mini": True}
@@ -208,9 +208,9 @@ def test_requests_do_not_queue_behind_slow_replies(proxy, mock):
 
 
 def test_an_edit_that_a_model_refuses_is_undone_and_not_tried_again(proxy, mock):
-    Agent(mock, "claude-sonnet-4-5").work(proxy, [LOG, *logs(30, 100)])
+    Agent(mock, "claude-sonnet-4-5").work(proxy, [LOG, *sources(50)])
     accepted = [seen for seen in mock.requests if not seen.error]
-    assert len(mock.rejected) == proxy.totals(31)["resent"] == 1
+    assert len(mock.rejected) == proxy.totals(51)["resent"] == 1
     assert all(extends(later, earlier) for earlier, later in pairwise(accepted)) and GAP.search(accepted[-1].results[0])
 
 
@@ -223,10 +223,10 @@ def test_no_request_waits_for_the_scoring_model_and_the_unread_share_is_counted(
         raise ModelError("the test is over")
 
     proxy = start(scoring_model="auto", reader=SimpleNamespace(info=stuck, read=stuck), arrival="none")
-    steps = [run(f"make {n}", text, said="Now the next.") for n, text in enumerate(logs(8, 200))]
-    for count in range(1, 9):
+    steps = [run(f"make {n}", text, said="Now the next.") for n, text in enumerate(sources(40))]
+    for count in range(1, 41):
         proxy.ask(steps[:count])
-    totals = proxy.totals(8)
+    totals = proxy.totals(40)
     assert asked.wait(20) and GAP.search(mock.requests[-1].results[0])
     release.set()
     assert not totals["failures"] and totals["unread_tokens"] == totals["scored_tokens"] > 0

@@ -77,7 +77,7 @@ def test_a_key_in_the_upstream_url_is_spent_only_with_the_printed_token(mock):
 @pytest.mark.parametrize(
     ("settings", "names", "model", "cause"),
     [
-        ({}, ["bash"], BOUND_MODEL, "binds its reasoning to old outputs, and new ones are cut only with recall"),
+        ({}, ["bash"], BOUND_MODEL, "until a person's next message, and new ones are cut only with recall"),
         ({"arrival": "none"}, ["bash", EXPAND], BOUND_MODEL, "arrival is none"),
         ({"edits": "never", "recall": "none"}, ["bash"], "claude-sonnet-4-5", "edits is never"),
         ({}, ["bash", EXPAND], BOUND_MODEL, None),

@@ -20,7 +20,7 @@ from tests.proxy.harness import LOG, MODELS, ONE_LOG, PATHS, body, logs
 VIEW = "view-0123456789abcdef"
 WORK = [
     step
-    for n, text in enumerate(logs(8, 200))
+    for n, text in enumerate(logs(16, 200))
     for step in (run(f"cat m{n}.py", source(25, f"m{n}")), run(f"make {n}", text), *small_steps(1, f"s{n}"))
 ]
 

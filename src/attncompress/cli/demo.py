@@ -13,9 +13,9 @@ from rich.text import Text
 from attncompress import formats
 from attncompress.cli.options import with_settings
 from attncompress.compressor import Compressor
-from attncompress.cuts.render import GAP, NOTICE, Cut
+from attncompress.cuts.render import GAP, NOTICE, Cut, sent_tokens
 from attncompress.engine.availability import require_extra
-from attncompress.history.text import estimate_tokens, split_lines
+from attncompress.history.text import split_lines
 from attncompress.history.turns import History, Output
 from attncompress.result import Result
 from attncompress.settings import load_settings
@@ -37,11 +37,16 @@ def command(settings: dict[str, Any]) -> None:
     console.print(ORIGIN, style="dim", end="\n\n")
     with (
         tempfile.TemporaryDirectory() as folder,
-        Compressor(store=Path(folder, "store.db"), edits="always", recall="tool", deadline=None, **settings) as tool,
+        Compressor(store=Path(folder, "store.db"), recall="tool", deadline=None, **settings) as tool,
     ):
         with Console(stderr=True).status("Reading the history"):
-            result = tool.compress(messages)
-        console.print(_table(history, result))
+            stages = (
+                {"On arrival": tool.compress(messages, edits="never", dry_run=True)}
+                if tool.settings.method == "auto"
+                else {}
+            )
+            result = stages["Once old"] = tool.compress(messages, edits="always")
+        console.print(_table(history, stages))
         if result.cuts:
             cut = next((cut for cut in result.cuts if cut.slot == SHOWN), result.cuts[0])
             output = history.turns[cut.slot[0]].outputs[cut.slot[1]]
@@ -52,7 +57,7 @@ def command(settings: dict[str, Any]) -> None:
 
 def _sent(output: Output, cut: Cut) -> Iterator[Text]:
     """The notice, and the lines around the first gap."""
-    yield Text(f"\nPart of what the agent is sent for: {output.call.text}", "bold cyan")
+    yield Text(f"\nPart of what the agent is sent, once it is old: {output.call.text}", "bold cyan")
     notice, *lines = filter(str.strip, cut.text.splitlines())
     gap = next((index for index, line in enumerate(lines) if GAP.search(line)), 0)
     for line in (notice, *lines[max(gap - 1, 0) :][: SHOWN_LINES - 1]):
@@ -71,14 +76,15 @@ def _is_kept(cut: Cut, line: int) -> bool:
     return any(first <= line <= last for first, last in cut.kept)
 
 
-def _table(history: History, result: Result) -> Table:
-    sent = {cut.slot: estimate_tokens(cut.text) for cut in result.cuts}
+def _table(history: History, stages: dict[str, Result]) -> Table:
+    cuts = [{cut.slot: cut for cut in result.cuts} for result in stages.values()]
     table = Table(box=None, pad_edge=False)
     table.add_column("Output of", no_wrap=True, max_width=48)
-    table.add_column("Tokens before", justify="right")
-    table.add_column("After", justify="right")
+    for heading in ("Tokens", *stages):
+        table.add_column(heading, justify="right")
     for output in history.outputs:
-        table.add_row(Text(output.call.text), f"{output.tokens:,}", f"{sent.get(output.slot, output.tokens):,}")
+        sizes = (f"{sent_tokens(output, made):,}" if output.slot in made else "whole" for made in cuts)
+        table.add_row(Text(output.call.text), f"{output.tokens:,}", *sizes)
     return table
 
 
@@ -88,5 +94,5 @@ def _summary(result: Result) -> str:
     return (
         f"\nAbout {stats.raw_tokens:,} tokens cut to {stats.sent_tokens:,} "
         f"({1 - stats.sent_tokens / stats.raw_tokens:.0%} fewer).{read}\n"
-        "The demo cuts at once; in use, cuts wait. Next: attncompress wrap claude"
+        "In use, an output is old after about ten turns. Next: attncompress wrap claude"
     )
