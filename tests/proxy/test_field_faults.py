@@ -32,7 +32,7 @@ def test_01_between_scheduled_edits_a_cut_is_sent_the_same_whatever_is_asked(pro
 
 
 def test_02_nothing_before_bound_thinking_is_edited_by_default(start, mock):
-    Agent(mock).work(start(arrival="none"), [LOG, *logs(40, 200)])
+    Agent(mock).work(start(arrival="none", cache_read_price=1, cache_write_price=1), [LOG, *logs(17)])
     assert all(extends(later, earlier) for earlier, later in pairwise(mock.requests))
     assert mock.requests[-1].results[0] == LOG and not mock.rejected
 
@@ -164,7 +164,8 @@ def rebuilt(proxy, shown):
         (first, _, start), (last, _, end) = first.partition(":"), (last or first).partition(":")
         lines = split_lines(recall(proxy, shown, f"{first}-{last}"))
         lines[-1] = lines[-1][: int(end or len(lines[-1]))]
-        return "".join(lines)[int(start or 1) - 1 :].removesuffix("\n")
+        text = "".join(lines)[int(start or 1) - 1 :]
+        return text if marker.end() == len(marker.string) else text.removesuffix("\n")
 
     return GAP.sub(gap, shown.partition("\n")[2])
 

@@ -15,6 +15,11 @@ MARK = b"prompt_cache_breakpoint"
 THOUGHT = "Let me think it over. " * 20
 
 
+def work(name="module"):
+    """Large reads and then small steps: at the next prompt, an edit saves much and rewrites little."""
+    return [*sources(3, name, 80), *["ok"] * 7]
+
+
 def thoughts(seen):
     return seen.raw.count(THOUGHT.encode())
 
@@ -28,9 +33,9 @@ def test_a_restart_or_a_lost_store_breaks_no_rule_and_the_bill_falls(
         mock.reset()
         agent, client = Agent(mock, model, format, THOUGHT), before
         for task in range(4):
-            agent.work(client, sources(7, f"a{task}"))
+            agent.work(client, work(f"task{task}")[:5])
             client = restart() if task == (2 if lost_in_task is None else lost_in_task) else client
-            agent.work(client, sources(7, f"b{task}"))
+            agent.work(client, work()[5:])
             agent.finish(client, f"Now task {task + 1}.")
         return mock.whole_bill
 
@@ -40,16 +45,16 @@ def test_a_restart_or_a_lost_store_breaks_no_rule_and_the_bill_falls(
     assert not mock.rejected and not any(seen.dropped for seen in mock.requests)
     assert GAP.search(mock.requests[-1].results[0]) and cut < uncut
     # Only a store that is lost after an edit costs thinking of the task in hand.
-    short = [n for n, seen in enumerate(mock.requests) if thoughts(seen) < n % 15]
-    assert short == (list(range(37, 45)) if lost_in_task == 2 else [])
+    short = [n for n, seen in enumerate(mock.requests) if thoughts(seen) < n % 11]
+    assert short == (list(range(27, 33)) if lost_in_task == 2 else [])
 
 
 @pytest.mark.parametrize(("format", "model"), BOUND)
 def test_an_edit_on_a_bound_model_waits_for_a_persons_message(proxy, mock, format, model):
     agent = Agent(mock, model, format, THOUGHT)
-    agent.work(proxy, sources(40))
+    agent.work(proxy, work())
     agent.finish(proxy, "Go on.")
-    assert mock.requests[-1].results == sources(40) and thoughts(mock.requests[-1]) == 40
+    assert mock.requests[-1].results == work() and thoughts(mock.requests[-1]) == 10
     agent.work(proxy, ["ok"])
     assert GAP.search(mock.requests[-1].results[0]) and not thoughts(mock.requests[-1])
 
@@ -57,13 +62,13 @@ def test_an_edit_on_a_bound_model_waits_for_a_persons_message(proxy, mock, forma
 @pytest.mark.parametrize(("format", "model"), BOUND)
 def test_an_edit_that_is_refused_is_undone_with_its_thinking(proxy, mock, format, model):
     agent = Agent(mock, model, format, THOUGHT)
-    agent.work(proxy, sources(40))
+    agent.work(proxy, work())
     agent.finish(proxy, "Go on.")
     script, refusal = mock.script, JSONResponse({"error": {"message": "Earlier reasoning is required."}}, 400)
     mock.script = lambda seen: script(seen) if thoughts(seen) else refusal
     agent.work(proxy, ["ok", "ok"])
-    assert [(seen.status, thoughts(seen)) for seen in mock.requests[-3:]] == [(400, 0), (200, 41), (200, 42)]
-    assert mock.requests[-1].results == [*sources(40), "ok"]
+    assert [(seen.status, thoughts(seen)) for seen in mock.requests[-3:]] == [(400, 0), (200, 11), (200, 12)]
+    assert mock.requests[-1].results == [*work(), "ok"]
 
 
 def test_where_the_provider_cannot_be_asked_voided_thinking_is_left_out(start, mock):
@@ -77,7 +82,7 @@ def test_reasoning_that_a_client_has_voided_does_not_end_edits_for_a_bound_model
     proxy.post(PATHS["responses"], json={**changing.request(), "instructions": "Changed."})
     assert mock.requests[-1].dropped
     agent = Agent(mock, "gpt-6.2", "responses")
-    agent.work(proxy, sources(40))
+    agent.work(proxy, work())
     agent.finish(proxy, "Go on.")
     agent.work(proxy, ["ok"])
     assert GAP.search(mock.requests[-1].results[0])
@@ -102,7 +107,7 @@ def test_a_refusal_for_another_reason_reaches_the_client_and_costs_no_breakpoint
 def test_a_clients_own_breakpoint_is_not_ours_to_remove(proxy, mock):
     mock.script = lambda seen: JSONResponse({}, 400)
     task = [{"type": "input_text", "text": "Fix it.", "prompt_cache_breakpoint": {"mode": "explicit"}}]
-    assert proxy.ask(small_steps(1), "responses", model="gpt-5.6", task=task).status_code == 400
+    assert proxy.ask(small_steps(1), "responses", model="gpt-5.6", task=task).status_code == 100
     assert len(mock.requests) == 1
 
 

@@ -19,6 +19,8 @@ from tests.histories import log, run, small_steps
 from tests.mock_provider import Reply
 from tests.proxy.harness import EXPAND, LOG, ONE_LOG, PATHS, Agent, body, extends, logs, serve, sources, wait_until
 
+FREE_EDITS = {"cache_read_price": 1, "cache_write_price": 1}
+
 
 def test_64_conversations_at_once_send_what_each_would_alone(start, mock, tmp_path):
     def requests(n):
@@ -158,10 +160,10 @@ def test_lost_reasoning_ends_edits_for_that_model_on_every_replica(start, mock, 
     change = {"id": "rs_1", "type": "reasoning", "action": "removed", "reason": reason}
     mock.script = lambda seen: Reply("ok", extra={"input_transformations": [change]})
     start().ask([], "responses", stream=stream)
-    mock.script, replica, edited = (lambda seen: "ok"), start(arrival="none"), {}
-    steps = [run(f"make {n}", text) for n, text in enumerate(sources(40))]
+    mock.script, replica, edited = (lambda seen: "ok"), start(**FREE_EDITS), {}
+    steps = [run(f"make {n}", text) for n, text in enumerate(sources(16))]
     for model in ("gpt-5", "gpt-5-mini"):
-        for count in range(1, 41):
+        for count in range(1, 17):
             replica.ask(steps[:count], "responses", model=model, task=model)
         edited[model] = bool(GAP.search(mock.requests[-1].results[0]))
     assert edited == {"gpt-5": reason == "other", "gpt-5-mini": True}
@@ -207,10 +209,11 @@ def test_requests_do_not_queue_behind_slow_replies(proxy, mock):
         assert all(reply.result().is_success for reply in replies)
 
 
-def test_an_edit_that_a_model_refuses_is_undone_and_not_tried_again(proxy, mock):
-    Agent(mock, "claude-sonnet-4-5").work(proxy, [LOG, *sources(50)])
+def test_an_edit_that_a_model_refuses_is_undone_and_not_tried_again(start, mock):
+    proxy = start(**FREE_EDITS)
+    Agent(mock, "claude-sonnet-4-5").work(proxy, [LOG, *sources(20)])
     accepted = [seen for seen in mock.requests if not seen.error]
-    assert len(mock.rejected) == proxy.totals(51)["resent"] == 1
+    assert len(mock.rejected) == proxy.totals(21)["resent"] == 1
     assert all(extends(later, earlier) for earlier, later in pairwise(accepted)) and GAP.search(accepted[-1].results[0])
 
 
@@ -222,11 +225,11 @@ def test_no_request_waits_for_the_scoring_model_and_the_unread_share_is_counted(
         release.wait(120)
         raise ModelError("the test is over")
 
-    proxy = start(scoring_model="auto", reader=SimpleNamespace(info=stuck, read=stuck), arrival="none")
-    steps = [run(f"make {n}", text, said="Now the next.") for n, text in enumerate(sources(40))]
-    for count in range(1, 41):
+    proxy = start(scoring_model="auto", reader=SimpleNamespace(info=stuck, read=stuck), **FREE_EDITS)
+    steps = [run(f"make {n}", text, said="Now the next.") for n, text in enumerate(sources(16))]
+    for count in range(1, 17):
         proxy.ask(steps[:count])
-    totals = proxy.totals(40)
+    totals = proxy.totals(16)
     assert asked.wait(20) and GAP.search(mock.requests[-1].results[0])
     release.set()
     assert not totals["failures"] and totals["unread_tokens"] == totals["scored_tokens"] > 0

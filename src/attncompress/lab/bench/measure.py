@@ -65,7 +65,7 @@ def measure(
 ) -> Measurement:
     """`advance` is called after each request. `details` adds the input bills and the evidence, which take longer."""
     lifetime = settings.cache_lifetime or cache_lifetime(run, model)
-    timed = replace(settings, cache_lifetime=lifetime)
+    timed = replace(settings, **{"cache_lifetime": lifetime})
     meter = Meter(run, lambda tokens: prices_for(model, settings, tokens=tokens, lifetime=lifetime))
     prompts, stats = [], []
     for result in replay(

@@ -28,7 +28,7 @@ def replay(
     Only the gaps between `times` matter. `provider` counts each request, and the method is told the counts.
     """
     # Flags are shared by all rows, so those that this method ignores deserve no warning.
-    unused: dict[str, Any] = {name: FIELDS[name].default for name in ignored_settings(settings)}
+    unused = {name: FIELDS[name].default for name in ignored_settings(settings)}
     own: dict[str, Any] = {"store": ScratchStore(), "deadline": None}
     with Compressor(reader=reader, **settings.model_dump() | unused | own) as compressor:
         shift = None
