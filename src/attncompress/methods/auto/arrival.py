@@ -52,8 +52,7 @@ def _cut(
     lines, noise, sources = output.derived(Lines), dict[int, str](), {}
     wants_all = _asked_again(output, earlier, cuts)
     if not wants_all:
-        if output.call.purpose.kind == "run" and not _shows_a_file(lines):
-            noise = {n: name for name, shaper in SHAPERS.items() for n in shaper(lines)}
+        noise = noise_in(output)
         sources = repeated(output, earlier, cuts) if terms.references and not output.secrets else {}
     dropped = {*noise, *sources}
     if output.tokens > FLOOD_TOKENS:
@@ -67,6 +66,13 @@ def _cut(
         return " and ".join(dict.fromkeys(map(noise.__getitem__, gap))) if all(n in noise for n in gap) else ""
 
     return cut_without(output, dropped, terms.recall, describe, sources)
+
+
+def noise_in(output: Output) -> dict[int, str]:
+    """The lines that are known to be noise, and of which kind."""
+    if output.call.purpose.kind != "run" or _shows_a_file(lines := output.derived(Lines)):
+        return {}
+    return {n: name for name, shaper in SHAPERS.items() for n in shaper(lines)}
 
 
 def _shows_a_file(lines: Lines) -> bool:

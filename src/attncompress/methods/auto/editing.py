@@ -9,7 +9,7 @@ from attncompress.cuts.decision import Work
 from attncompress.cuts.render import Cut, sent_tokens
 from attncompress.cuts.select import lowest_price, worth_keeping
 from attncompress.history.turns import Output, Slot
-from attncompress.methods.auto.arrival import cut_on_arrival
+from attncompress.methods.auto.arrival import cut_on_arrival, noise_in
 from attncompress.methods.auto.gaps import cut_without
 from attncompress.methods.auto.lines import Lines, names_in
 from attncompress.methods.base import Situation
@@ -83,7 +83,7 @@ class Edit:
         for name in names_in("\n".join(lines.whole[n] for n in kept)):
             waiting.pop(name, None)
         dropped = set(range(len(lines))) - kept
-        describe = partial(_names_in_gap, lines, waiting)
+        describe = partial(_names_in_gap, output, waiting)
         return cut_without(output, dropped, self.situation.terms.recall, describe, scores=scored.by_line(output))
 
 
@@ -116,8 +116,9 @@ def _outline(lines: Lines, names: list[str], chars: float) -> list[int]:
     return outline
 
 
-def _names_in_gap(lines: Lines, waiting: dict[str, None], gap: range) -> str:
-    held = dict.fromkeys(names_in("\n".join(lines.whole[n] for n in gap))) if waiting else {}
+def _names_in_gap(output: Output, waiting: dict[str, None], gap: range) -> str:
+    lines, noise = output.derived(Lines), output.derived(noise_in)
+    held = dict.fromkeys(names_in("\n".join(lines.whole[n] for n in gap if n not in noise))) if waiting else {}
     chosen = set([name for name in waiting if name in held][:MOST_NAMES])
     for name in chosen:
         del waiting[name]
