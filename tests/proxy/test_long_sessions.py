@@ -15,38 +15,44 @@ MARK = b"prompt_cache_breakpoint"
 THOUGHT = "Let me think it over. " * 20
 
 
-def work(name="module"):
+def work():
     """Large reads and then small steps: at the next prompt, an edit saves much and rewrites little."""
-    return [*sources(3, name, 80), *["ok"] * 7]
+    return [*sources(3, functions=80), *["ok"] * 7]
 
 
 def thoughts(seen):
     return seen.raw.count(THOUGHT.encode())
 
 
-@pytest.mark.parametrize("lost_in_task", [None, 0, 2])
+@pytest.fixture
+def proxy(start):
+    """With dear cache reads, an edit pays after a few turns."""
+    return start(cache_read_price=0.5)
+
+
+@pytest.mark.parametrize(("lost_in_task", "lacking"), [(0, []), (3, list(range(95, 120)))])
 @pytest.mark.parametrize(("format", "model"), BOUND)
-def test_a_restart_or_a_lost_store_breaks_no_rule_and_the_bill_falls(
-    start, mock, tmp_path, format, model, lost_in_task
+def test_a_lost_store_and_restarts_break_no_rule_and_the_bill_falls(
+    start, mock, tmp_path, format, model, lost_in_task, lacking
 ):
-    def session(before, restart):
+    def session(client_for):
         mock.reset()
-        agent, client = Agent(mock, model, format, THOUGHT), before
-        for task in range(4):
-            agent.work(client, work(f"task{task}")[:5])
-            client = restart() if task == (2 if lost_in_task is None else lost_in_task) else client
-            agent.work(client, work()[5:])
+        agent, client = Agent(mock, model, format, THOUGHT), client_for(-1)
+        for task in range(5):
+            agent.work(client, [*sources(3, f"task{task}", 40), "ok", "ok"])
+            client = client_for(task)
+            agent.work(client, ["ok"] * 24)
             agent.finish(client, f"Now task {task + 1}.")
         return mock.whole_bill
 
+    mock.read = 0.05
     with Proxy(mock.url) as direct:
-        uncut = session(direct, lambda: direct)
-    cut = session(start(), lambda: start() if lost_in_task is None else start(store=tmp_path / "empty.db"))
+        uncut = session(lambda task: direct)
+    cut = session(lambda task: start(store=tmp_path / ("first.db" if task < lost_in_task else "second.db")))
     assert not mock.rejected and not any(seen.dropped for seen in mock.requests)
-    assert GAP.search(mock.requests[-1].results[0]) and cut < uncut
-    # Only a store that is lost after an edit costs thinking of the task in hand.
-    short = [n for n, seen in enumerate(mock.requests) if thoughts(seen) < n % 11]
-    assert short == (list(range(27, 33)) if lost_in_task == 2 else [])
+    assert GAP.search(mock.requests[89].results[0]) and cut < uncut
+    # A store that is lost after a person's second message costs the thinking of the task in hand. Nothing else does.
+    assert [n for n, seen in enumerate(mock.requests) if thoughts(seen) < n % 30] == lacking
 
 
 @pytest.mark.parametrize(("format", "model"), BOUND)
@@ -107,7 +113,7 @@ def test_a_refusal_for_another_reason_reaches_the_client_and_costs_no_breakpoint
 def test_a_clients_own_breakpoint_is_not_ours_to_remove(proxy, mock):
     mock.script = lambda seen: JSONResponse({}, 400)
     task = [{"type": "input_text", "text": "Fix it.", "prompt_cache_breakpoint": {"mode": "explicit"}}]
-    assert proxy.ask(small_steps(1), "responses", model="gpt-5.6", task=task).status_code == 100
+    assert proxy.ask(small_steps(1), "responses", model="gpt-5.6", task=task).status_code == 400
     assert len(mock.requests) == 1
 
 
