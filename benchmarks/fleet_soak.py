@@ -26,8 +26,8 @@ AGENTS = 8
 SAMPLES = 10
 WARM_SAMPLES = 2
 FLAT = 1.05
-# The store and the KV cache reach their steady size within the run, and dear cache reads make edits frequent.
-SETTINGS = {"store_days": 60 / DAY, "kv_budget_mb": 8, "cache_read_price": 0.5}
+# The store and the KV cache reach their steady size within the run. Runs this short need "always" to be edited.
+SETTINGS = {"store_days": 60 / DAY, "kv_budget_mb": 8, "edits": "always"}
 
 
 def converse(fleet, number):

@@ -74,7 +74,7 @@ def test_a_file_seen_only_in_part_cannot_be_replaced_until_it_is_seen_whole(stag
         yield write("whole\n")
         yield "Done."
 
-    stage.play(model(), "-p", "Rewrite it.", "--permission-mode", "acceptEdits")
+    stage.play(model(), "-p", "Rewrite it.", "--permission-mode", "acceptEdits", options=["--edits=always"])
     assert path.read_text() == "whole\n"
 
 
