@@ -21,6 +21,8 @@ def test_the_demo_cuts_and_recalls_on_one_screen_and_leaves_the_store_alone(meth
     assert after < 0.8 * before
     assert ("The model read" in recalled) == (method == "paper")
     if method == "auto":
-        raw, arrived, old = map(int, next(line for line in lines if line.startswith("pytest")).split()[-3:])
+        raw, arrived, old = map(
+            int, next(line for line in lines if line.startswith("pytest")).replace(",", "").split()[-3:]
+        )
         assert old <= arrived < raw / 4 and "whole" in next(line for line in lines if line.startswith("cat "))
     assert not (tmp_path / "store.db").exists()
