@@ -1,0 +1,29 @@
+"""The one way to make a page. Its template extends base.html, and draws with the macros in parts.html."""
+
+from functools import cache
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from attncompress.pages.words import dollars, percent, visible
+
+POLICY = "default-src 'none'; style-src 'unsafe-inline'; base-uri 'none'; form-action 'none'"
+"""Nothing is fetched, and no script runs. A page with a script passes its own `policy`."""
+
+
+def render(template: str, **values: Any) -> str:
+    """Every value is escaped."""
+    return _environment().get_template(template).render({"policy": POLICY} | values)
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("attncompress.pages"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"dollars": dollars, "percent": percent, "visible": visible}
+    return environment
