@@ -10,6 +10,7 @@ from attncompress.errors import AttnCompressError
 
 # Each names a module here with a Click command called `command`.
 COMMANDS = {
+    "spend": "Show where your agents' money went, from their own logs, and what would save most. Sends nothing.",
     "wrap": "Run a coding agent with compression and recall. Options go before its name. Here deadline is 0.",
     "demo": "Compress a small recorded history, and show before and after. Needs no key and leaves your store alone.",
     "compress": "Print a history as it would be sent next, in the same JSON shape.",

@@ -46,13 +46,7 @@ def script_purpose(script: str) -> Purpose:
     opening = script[:_SEARCHED_CHARS]
     if _RECALL.search(opening):
         return Purpose("recall")
-    # Some agents call their shell from JavaScript, which may print anything around the output.
-    if scripted := _JAVASCRIPT.match(opening):
-        inner = (match[2].replace('\\"', '"').replace("\\n", "\n") for match in _SCRIPTED_COMMAND.finditer(opening))
-        parsed = [[Command(["node"])], *(pipeline for line in inner for pipeline in pipelines(line))]
-    else:
-        parsed = pipelines(script)
-    steps = unwrapped(parsed)
+    steps, scripted = script_steps(script), _JAVASCRIPT.match(opening)
     found = list(map(_pipeline_purpose, steps))
     if patched := patched_files(script):
         patchers = (command for step in steps for command in step if command.program in _PATCHERS and not scripted)
@@ -65,6 +59,15 @@ def script_purpose(script: str) -> Purpose:
         only_reads=bool(_PLAIN_READ.fullmatch(script)),
         first_line=_first_line(printing[0]) if len(printing) == 1 else None,
     )
+
+
+def script_steps(script: str) -> list[Pipeline]:
+    """Some agents call their shell from JavaScript, which may print anything around the output."""
+    opening = script[:_SEARCHED_CHARS]
+    if not _JAVASCRIPT.match(opening):
+        return unwrapped(pipelines(script))
+    inner = (match[2].replace('\\"', '"').replace("\\n", "\n") for match in _SCRIPTED_COMMAND.finditer(opening))
+    return unwrapped([[Command(["node"])], *(pipeline for line in inner for pipeline in pipelines(line))])
 
 
 def patched_files(text: str) -> tuple[str, ...]:

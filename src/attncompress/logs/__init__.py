@@ -1,11 +1,11 @@
 """Read agents' own logs, message lists and request bodies.
 
 Each reader module has `NAME`, `matches(value)` and `read(value)`. The value is the file's JSON document,
-or the list of its lines.
+or the list of its lines. A reader that knows where its client keeps logs has `files(home, environ)` too.
 """
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,7 @@ from attncompress.logs import (
     claude_code,
     codex,
     mini_swe_agent,
+    opencode,
     openhands,
     openhands_sdk,
     sessions,
@@ -29,7 +30,7 @@ from attncompress.logs.log import COPIED, Log, objects
 from attncompress.logs.parents import parent_of
 from attncompress.logs.replies import Reply
 
-__all__ = ["SUFFIXES", "Log", "Reply", "read_log", "read_logs"]
+__all__ = ["SUFFIXES", "Log", "Reply", "client_files", "each_log", "read_log", "read_logs"]
 
 SUFFIXES = tuple(suffix + packed for suffix in (".json", ".jsonl", ".traj") for packed in ("", PACKED, XZ))
 
@@ -46,20 +47,38 @@ def read_logs(path: str | Path, format: str | None = None, skip: Callable[[str],
 
     `format` names the wire format of a plain message list. A native log has its own. `skip` is told what is left out.
     """
-    file = None if str(path) == "-" else Path(path)
-    name = str(path) if file else "standard input"
-    try:
-        logs = [_checked(log, format) for log in _conversations(_value(_documents(file, name, skip)))]
-    except FormatError as error:
-        raise FormatError(f"cannot read {name}: {error}") from None
-    if not logs:
+    name = _name(path)
+    if not (logs := list(each_log(path, format, skip))):
         raise FormatError(f"cannot read {name}: it holds no messages")
     return [replace(log, name=name if len(logs) == 1 else f"{name}#{n}") for n, log in enumerate(logs, 1)]
+
+
+def each_log(path: str | Path, format: str | None = None, skip: Callable[[str], None] = _warn) -> Iterator[Log]:
+    """As `read_logs`, but one at a time and unnamed. There may be none."""
+    file = None if str(path) == "-" else Path(path)
+    try:
+        if file and file.suffix == opencode.SUFFIX:
+            logs = opencode.read(file, skip)
+        else:
+            logs = _conversations(_value(_documents(file, _name(path), skip)))
+        yield from (_checked(log, format) for log in logs)
+    except FormatError as error:
+        raise FormatError(f"cannot read {_name(path)}: {error}") from None
+
+
+def client_files(home: Path, environ: Mapping[str, str]) -> dict[str, list[Path]]:
+    """The logs that each client keeps on this machine."""
+    keepers = (reader for reader in (*_READERS, opencode) if hasattr(reader, "files"))
+    return {reader.NAME: sorted(reader.files(home, environ)) for reader in keepers}
 
 
 def read_log(path: str | Path, format: str | None = None) -> Log:
     """The latest conversation in a file."""
     return read_logs(path, format)[-1]
+
+
+def _name(path: str | Path) -> str:
+    return "standard input" if str(path) == "-" else str(path)
 
 
 def _documents(file: Path | None, name: str, skip: Callable[[str], None], forks: tuple[Path, ...] = ()) -> list[Any]:

@@ -1,7 +1,8 @@
 """Claude Code's session files, ~/.claude/projects/*/*.jsonl: a tree of entries, one content block to an entry."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
 from attncompress.formats.events import dig
@@ -17,6 +18,14 @@ _NO_MODEL = "<synthetic>"
 _INPUT_COUNTS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 
 Entry = dict[str, Any]
+
+
+def files(home: Path, environ: Mapping[str, str]) -> Iterator[Path]:
+    """Some versions kept them under ~/.config."""
+    named = environ.get("CLAUDE_CONFIG_DIR")
+    config = Path(environ.get("XDG_CONFIG_HOME") or home / ".config")
+    for folder in [Path(named)] if named else [home / ".claude", config / "claude"]:
+        yield from (folder / "projects").rglob("*.jsonl")
 
 
 def matches(value: Any) -> bool:
@@ -46,6 +55,7 @@ def read(value: Any) -> Iterator[Log]:
             forks=True,
             replies=tuple(_replies(tree, positions)),
             project=next(filter(None, (word(entry.get("cwd")) for entry in tree)), None),
+            session=word(tree[-1].get("sessionId")),
         )
 
 

@@ -1,13 +1,16 @@
 """Codex's rollouts, ~/.codex/sessions/**/rollout-*.jsonl: Responses items among other events."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from attncompress.formats.events import dig, texts
 from attncompress.history.turns import Message
+from attncompress.logs.documents import PACKED
 from attncompress.logs.log import COPIED, Log, objects
+from attncompress.logs.parents import CODEX_FOLDERS
 from attncompress.logs.replies import Reply, count, seconds, word
 
 NAME = "Codex"
@@ -17,6 +20,12 @@ _CONTEXT = re.compile(r"\s*(# AGENTS\.md instructions.*|<(\w+)\b.*</\2>\s*)", re
 _REPLY = "attncompress_reply"
 
 Line = dict[str, Any]
+
+
+def files(home: Path, environ: Mapping[str, str]) -> Iterator[Path]:
+    for folder in CODEX_FOLDERS:
+        for pattern in ("*.jsonl", f"*.jsonl{PACKED}"):
+            yield from Path(environ.get("CODEX_HOME") or home / ".codex", folder).rglob(pattern)
 
 
 def matches(value: Any) -> bool:
@@ -30,11 +39,13 @@ def read(value: Any) -> Iterator[Log]:
     opening = [{"role": "system", "content": rules}] if rules else []
     items, model, first_input, kept, copied = list(opening), None, 0, 0, 0
     project = next(filter(None, (word(dig(line, "payload", "cwd")) for line in lines if not line.get(COPIED))), None)
+    own = next((line.get("payload") for line in objects(value) if _is_own_start(line)), None)
+    session = word(dig(own, "session_id")) or word(dig(own, "id"))
     replies: list[Reply] = []
 
     def log() -> Log:
         found = Log(items, "responses", model, first_input, kept=kept, copied=copied, forks=True)
-        return replace(found, replies=tuple(replies), project=project)
+        return replace(found, replies=tuple(replies), project=project, session=session)
 
     for line in lines:
         payload = line.get("payload") or {}
@@ -104,13 +115,17 @@ def _is_the_agents(item: Message) -> bool:
     return item.get("role") == "assistant" or str(item.get("type")).endswith(("reasoning", "_call"))
 
 
+def _is_own_start(line: Line) -> bool:
+    return line.get("type") == "session_meta" and not line.get(COPIED)
+
+
 def _is_input(line: Line) -> bool:
     return line.get("type") == "response_item" and dig(line, "payload", "role") == "user"
 
 
 def _with_copies_marked(lines: list[Line]) -> list[Line]:
     """A fork opens with its parent's turns, under new timestamps. Their ids are older than the fork's own."""
-    own = next((line for line in lines if line.get("type") == "session_meta" and not line.get(COPIED)), {})
+    own = next((line for line in lines if _is_own_start(line)), {})
     thread, first = str(dig(own, "payload", "id")), dig(own, "payload", "subagent_history_start_ordinal")
     if not first and not dig(own, "payload", "forked_from_id"):
         return lines

@@ -34,6 +34,8 @@ class Log:
     client: str | None = None
     project: str | None = None
     """The folder that the agent worked in."""
+    session: str | None = None
+    """The client's id for it, which its parts between compactions and its subagents share."""
 
 
 def objects(value: Any) -> list[dict[str, Any]]:

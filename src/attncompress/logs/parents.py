@@ -12,7 +12,7 @@ from attncompress.logs.log import objects
 
 Line = dict[str, Any]
 
-_CODEX_FOLDERS = ("sessions", "archived_sessions")
+CODEX_FOLDERS = ("sessions", "archived_sessions")
 
 
 @dataclass(frozen=True)
@@ -21,8 +21,8 @@ class CodexParent:
     end: int
 
     def find(self, fork: Path) -> Path | None:
-        home = next((folder.parent for folder in fork.parents if folder.name in _CODEX_FOLDERS), None)
-        folders = [home / name for name in _CODEX_FOLDERS] if home else [fork.parent]
+        home = next((folder.parent for folder in fork.parents if folder.name in CODEX_FOLDERS), None)
+        folders = [home / name for name in CODEX_FOLDERS] if home else [fork.parent]
         files = (file for folder in folders for file in folder.rglob("rollout-*"))
         return next((file for file in files if file.name.removesuffix(PACKED).endswith(f"{self.id}.jsonl")), None)
 

@@ -15,3 +15,7 @@ def percent(part: float, whole: float = 1) -> str:
 def visible(text: str) -> str:
     """Control characters are spelled out, so that a name cannot steer a terminal or reverse a line."""
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

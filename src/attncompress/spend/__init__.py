@@ -1,0 +1,1 @@
+"""Where the money went, from the usage that agents' own logs record."""
