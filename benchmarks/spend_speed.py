@@ -16,7 +16,7 @@ import time
 from itertools import cycle
 from pathlib import Path
 
-IDS = re.compile(rb'"(msg_|req_|toolu_|call_|rs_)')
+IDS = re.compile(rb'"(msg_|req_|toolu_|call_(?!id")|rs_)')
 SESSIONS = re.compile(rb'"[0-9a-f]{8}(?=-[0-9a-f]{4}-)')
 COMMANDS = re.compile(rb'("command": ?"|\\"cmd\\": ?\\")')
 

@@ -66,3 +66,21 @@ def test_a_packed_session_gives_its_usage_apart_from_its_messages(tmp_path):
     path.write_bytes(packed[:-20])
     with pytest.raises(FormatError, match="not a whole xz file"):
         read_log(path)
+
+
+def test_the_openhands_sdks_running_totals_become_replies(tmp_path):
+    def totals(prompt, read, output):
+        usage = {"prompt_tokens": prompt, "cache_read_tokens": read, "completion_tokens": output}
+        metrics = {"default": {"model_name": "m", "accumulated_token_usage": usage}}
+        return {"kind": "ConversationStateUpdateEvent", "value": {"usage_to_metrics": metrics}}
+
+    def message(source, role):
+        content = [{"type": "text", "text": "Hello."}]
+        return {"id": role, "kind": "MessageEvent", "source": source, "llm_message": {"role": role, "content": content}}
+
+    title, reply = totals(50, 0, 5), totals(1050, 600, 25)
+    events = [message("user", "user"), title, reply, reply, message("agent", "assistant")]
+    assert read_log(write(tmp_path / "a.jsonl", events)).replies == (
+        Reply(None, 50, output=5, model="m"),
+        Reply(1, 400, 600, output=20, model="m"),
+    )

@@ -30,7 +30,8 @@ class View:
         total = report["total_usd"]
         self._bars([(n, usd, _leaders(details.get(n, []), total) or about) for n, usd, about in parts], total)
         # The heading, the advice, the blank lines and the shell's next prompt take the rest.
-        room = self._console.height - len(parts) - len(warnings(report)) - bool(report["skipped"]) - self._advice - 10
+        notes = sum(len(Text(warning).wrap(self._console, self._console.width)) for warning in warnings(report))
+        room = self._console.height - len(parts) - notes - 2 * bool(report["skipped"]) - self._advice - 10
         count = min(max((room - 2) // 2 if self._is_tall else room, 1), 7)
         self._side_by_side({f"By {kind}": rows(report, kind)[:count] for kind in ("day", "project", "model")})
         if self._is_tall:
@@ -42,15 +43,15 @@ class View:
         if auto := report["auto"]:
             found.insert(0, (auto["saved_usd"], "Cut old tool output", "attncompress wrap AGENT", sample(report)))
         if found:
-            self._console.print("\nWould have saved (estimates that overlap; ours is net of look-ups)", style="bold")
+            self._console.print("\nWould have saved (simulated, and not to be added up)", style="bold")
             table = _table("right", "right", "left", "left")
+            room = self._console.width - max(len(row[1]) for row in found) - len(dollars(report["total_usd"])) - 9
             for usd, action, setting, remark in found:
                 how = Text.assemble((setting, "cyan"), (f" ({remark})", "dim"))
-                # A setting that is cut short is of no use.
-                fits = len(how) + max(len(row[1]) for row in found) + 20 <= self._console.width
-                table.add_row(
-                    dollars(usd), percent(usd, report["total_usd"]), action, how if fits else how[: len(setting)]
-                )
+                # A long setting tells its client well enough, and must not be cut short.
+                if len(how) > room and "=" in setting:
+                    how = how[: len(setting)]
+                table.add_row(dollars(usd), percent(usd, report["total_usd"]), action, how)
             table.columns[-1].overflow = "fold"
             self._console.print(table)
         self._console.print("More: --page spend.html, --by day|project|model|session|tool, --json", style="dim")
@@ -78,15 +79,16 @@ class View:
         self._console.print(table)
 
     def _side_by_side(self, lists: dict[str, list[Row]]) -> None:
-        outer = Table.grid(padding=(0, 3))
-        tables = []
+        """Narrow lists leave their room to the later ones."""
+        outer, tables, free = Table.grid(padding=(0, 3)), [], self._console.width + 3
         for number, (title, found) in enumerate(lists.items()):
             tables.append(table := _table("left", "right"))
             table.add_row(Text(title, "bold"))
             amounts = max(len(dollars(usd)) for _, usd, _ in found)
-            room = (self._console.width - 22 - 3 * amounts) // 2 if number else 10
+            room = min(free // (len(lists) - number) - amounts - 5, max(len(row[0]) for row in found))
+            free -= max(room, len(title)) + amounts + 5
             for name, usd, remark in found:
-                table.add_row(_short(name, max(room, 8)), "?" if "no listed price" in remark else dollars(usd))
+                table.add_row(_short(name, max(room, 10)), "?" if "no listed price" in remark else dollars(usd))
         outer.add_row(*tables)
         self._console.print()
         self._console.print(outer)

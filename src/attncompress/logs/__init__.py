@@ -13,6 +13,7 @@ from typing import Any
 from attncompress import formats
 from attncompress.errors import FormatError
 from attncompress.formats.events import dig
+from attncompress.history.turns import History
 from attncompress.logs import (
     atif,
     claude_code,
@@ -48,13 +49,15 @@ def read_logs(path: str | Path, format: str | None = None, skip: Callable[[str],
     `format` names the wire format of a plain message list. A native log has its own. `skip` is told what is left out.
     """
     name = _name(path)
-    if not (logs := list(each_log(path, format, skip))):
+    if not (logs := [log for log, _ in each_log(path, format, skip)]):
         raise FormatError(f"cannot read {name}: it holds no messages")
     return [replace(log, name=name if len(logs) == 1 else f"{name}#{n}") for n, log in enumerate(logs, 1)]
 
 
-def each_log(path: str | Path, format: str | None = None, skip: Callable[[str], None] = _warn) -> Iterator[Log]:
-    """As `read_logs`, but one at a time and unnamed. There may be none."""
+def each_log(
+    path: str | Path, format: str | None = None, skip: Callable[[str], None] = _warn
+) -> Iterator[tuple[Log, History]]:
+    """As `read_logs`, but one at a time, unnamed, and each with its turns. There may be none."""
     file = None if str(path) == "-" else Path(path)
     try:
         if file and file.suffix == opencode.SUFFIX:
@@ -140,11 +143,13 @@ def _is_whole_run(value: Any) -> bool:
     return isinstance(value, dict) and ("messages" in value or any(reader.matches(value) for reader in _READERS))
 
 
-def _checked(log: Log, format: str | None) -> Log:
-    return replace(
+def _checked(log: Log, format: str | None) -> tuple[Log, History]:
+    request = formats.parse(log.payload, log.format or format)
+    checked = replace(
         log,
-        format=formats.parse(log.payload, log.format or format).format,
+        format=request.format,
         model=log.model if isinstance(log.model, str) else None,
         first_input_tokens=log.first_input_tokens if isinstance(log.first_input_tokens, int) else 0,
         replies=tuple(reply for reply in log.replies if reply.context),
     )
+    return checked, request.history

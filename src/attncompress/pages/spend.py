@@ -67,14 +67,15 @@ def rows(report: Report, kind: str) -> list[Row]:
 def scope(report: Report) -> str:
     days = [day for day in report["days"] if day != UNKNOWN]
     dates = [" to ".join(dict.fromkeys((days[0], days[-1])))] if days else []
+    dates += ["some undated"] * (bool(days) and UNKNOWN in report["days"])
     return ", ".join([plural(len(report["sessions"]), "session"), *dates])
 
 
 def sample(report: Report) -> str:
     auto = report["auto"]
     if not auto or auto["replayed"] == auto["conversations"]:
-        return "replayed"
-    return f"replayed {auto['replayed']:,} of {auto['conversations']:,}"
+        return "all runs"
+    return f"{auto['replayed']:,} of {auto['conversations']:,} runs"
 
 
 def warnings(report: Report) -> list[str]:

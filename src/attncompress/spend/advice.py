@@ -92,23 +92,23 @@ REMEDIES = (
         },
     ),
     Remedy(
-        "Start anew after a break",
+        "Start anew after breaks",
         "What it cost to send old history again after more than an hour. A new session knows none of it.",
         _fresh_start,
         {"Claude Code": "/clear", "Codex": "/new", "OpenCode": "/new"},
     ),
     Remedy(
-        "Think a quarter less",
+        "Think 25% less",
         "A quarter of what thinking cost. How much a lower effort removes, and what it does to the work, varies.",
         lambda charges: sum(charge.parts.get(THINKING, 0) for charge in charges) / 4,
         {"Claude Code": "a lower /effort", "Codex": "a lower model_reasoning_effort"},
     ),
     Remedy(
-        "Trim a tenth of the prefix",
+        "Trim the prefix by 10%",
         "A tenth of what the prefix cost. Switch off tools that you do not use, and shorten your rules file.",
         lambda charges: sum(charge.parts.get(PREFIX, 0) for charge in charges) / 10,
         {
-            "Claude Code": "see /context; disable in /mcp",
+            "Claude Code": "/context, then /mcp",
             "Codex": "mcp_servers.NAME.enabled = false",
             "OpenCode": "mcp.NAME.enabled: false",
         },

@@ -65,7 +65,8 @@ class Context:
     def _growth(self, turn: int, context: int, last_turn: int, last: Reply, output: Amounts) -> Amounts:
         said = {item: tokens for item, tokens in output.items() if item != THINKING}
         came = self._estimate(range(last_turn + 1, turn), range(last_turn, turn))
-        growth, said_size, came_size = context - last.context, sum(said.values()), sum(came.values())
+        growth: float = context - last.context
+        said_size, came_size = sum(said.values()), sum(came.values())
         if growth < 0:
             growth = min(said_size + came_size, max(context - self.held[PREFIX], 0))
             self._shrink(last.context + growth - context)

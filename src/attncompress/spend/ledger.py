@@ -69,15 +69,15 @@ class Ledger:
         self._since, self._seen = since, set[int]()
 
     def read(self, file: Path, skip: Callable[[str], None]) -> None:
-        for index, log in enumerate(each_log(file, skip=skip)):
+        for index, (log, history) in enumerate(each_log(file, skip=skip)):
             if not log.replies:
                 self.left_out["without_usage"] += 1
-            elif own := list(self._own(log)):
+            elif own := list(self._own(charges(log, history.turns))):
                 self._add(file, index, log, own)
 
-    def _own(self, log: Log) -> Iterator[Charge]:
+    def _own(self, found: Iterator[Charge]) -> Iterator[Charge]:
         anchor: object = None
-        for charge in charges(log):
+        for charge in found:
             reply = charge.reply
             # Some providers only number their ids, so the size must match too. A reply with no id goes by the one
             # before it, because a copy may have new times.

@@ -1,11 +1,11 @@
 """Split each request's dollars among what it carried and what it wrote."""
 
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from attncompress import formats
 from attncompress.billing.models import HOUR, family_of
+from attncompress.history.turns import Turn
 from attncompress.logs import Log, Reply
 from attncompress.spend.context import MISSES, UNDONE, Amounts, Context, add, shared
 from attncompress.spend.pricing import Rates
@@ -30,9 +30,8 @@ class Charge:
     """Tokens that the request before it sent too, and that were not read from the cache."""
 
 
-def charges(log: Log) -> Iterator[Charge]:
+def charges(log: Log, turns: Sequence[Turn]) -> Iterator[Charge]:
     """One for each of the log's replies, in order."""
-    turns = formats.parse(log.payload, log.format).history.turns
     starts = [turn.start for turn in turns]
     replies = [reply if reply.model else replace(reply, model=log.model) for reply in log.replies]
     places = [-1 if reply.position is None else bisect_right(starts, reply.position) - 1 for reply in replies]

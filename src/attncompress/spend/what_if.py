@@ -47,7 +47,7 @@ def what_if(
     for file, some in groupby(sorted(chosen, key=lambda c: c.file), key=lambda c: c.file):
         wanted = {conversation.index: conversation for conversation in some}
         try:
-            for index, log in enumerate(each_log(file, skip=lambda _: None)):
+            for index, (log, _) in enumerate(each_log(file, skip=lambda _: None)):
                 if conversation := wanted.get(index):
                     run = Run.of(replace(log, copied=max(log.copied, conversation.start)))
                     bill = measure(run, log.model, settings, None, advance, details=False).whole
