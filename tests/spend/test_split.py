@@ -64,7 +64,7 @@ def test_a_context_that_shrinks_loses_tool_output_and_keeps_its_prefix(split):
 
 def test_a_rewound_reply_is_paid_for(split):
     found = split([*session(requests=2), entry("again", "a-0-out", "No, the other kiln.")])
-    assert found["parts"]["undone"] == approx(PREFIX * READ + STEP * WRITE + SAID * OUTPUT)
+    assert found["parts"]["other_requests"] == approx(PREFIX * READ + STEP * WRITE + SAID * OUTPUT)
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from attncompress.billing.models import HOUR
-from attncompress.spend.context import MISSES, PREFIX, THINKING, UNDONE
+from attncompress.spend.context import MISSES, OTHER_REQUESTS, PREFIX, THINKING
 from attncompress.spend.split import IDLE, SHORT_LIFETIME, Charge
 
 COMPACT_AT = 150_000
@@ -46,7 +46,7 @@ def _shorter_cache(charges: Sequence[Charge]) -> float:
 def _earlier_compaction(charges: Sequence[Charge]) -> float:
     saved, removed = 0.0, 0
     restart = charges[0].reply.context + SUMMARY_TOKENS + REREAD_TOKENS
-    for charge in (charge for charge in charges if UNDONE not in charge.parts):
+    for charge in (charge for charge in charges if OTHER_REQUESTS not in charge.parts):
         rates, reply = charge.rates, charge.reply
         write = rates.long_write if reply.cache_write_1h else rates.write
         removed = min(removed, max(reply.context - restart, 0))

@@ -16,7 +16,7 @@ Amounts = dict[Item, float]
 
 TOOL_OUTPUT, MISSES = "tool_output", "cache_misses"
 PREFIX, CALLS, THINKING, REPLIES = ("fixed_prefix", ""), ("calls", ""), ("thinking", ""), ("replies", "")
-PROMPTS, UNDONE = ("prompts", ""), ("undone", "")
+PROMPTS, OTHER_REQUESTS = ("prompts", ""), ("other_requests", "")
 
 TELLING_TOKENS = 1000
 """In a smaller turn, the client's own additions hide the size of the text."""

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from attncompress.logs import Log, Reply, each_log
 from attncompress.spend.advice import REMEDIES
-from attncompress.spend.context import UNDONE, Amounts, add
+from attncompress.spend.context import OTHER_REQUESTS, Amounts, add
 from attncompress.spend.split import Charge, charges
 
 UNKNOWN = "unknown"
@@ -110,7 +110,7 @@ class Ledger:
         for number, remedy in enumerate(REMEDIES):
             if client in remedy.settings:
                 self.savings[number, client] += remedy.saving(own)
-        live = [charge for charge in own if UNDONE not in charge.parts]
+        live = [charge for charge in own if OTHER_REQUESTS not in charge.parts]
         if usd := sum(charge.rates.total(charge.reply) for charge in live):
             self.conversations.append(Conversation(file, index, live[0].reply.position or 0, usd, len(live)))
 

@@ -19,7 +19,7 @@ PARTS = {
     "replies": ("Replies", "what the agent told you"),
     "prompts": ("Prompts", "yours, reminders, images"),
     "cache_misses": ("Cache misses", "history paid for again"),
-    "undone": ("Undone", "rewound or side requests"),
+    "other_requests": ("Other requests", "rewound, or on the side"),
 }
 """Each part's title, and what it holds."""
 LEAST_SHARE = 0.005

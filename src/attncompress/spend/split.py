@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from attncompress.billing.models import HOUR, family_of
 from attncompress.history.turns import Turn
 from attncompress.logs import Log, Reply
-from attncompress.spend.context import MISSES, UNDONE, Amounts, Context, add, shared
+from attncompress.spend.context import MISSES, OTHER_REQUESTS, Amounts, Context, add, shared
 from attncompress.spend.pricing import Rates
 
 SHORT_LIFETIME = 300
@@ -42,7 +42,7 @@ def charges(log: Log, turns: Sequence[Turn]) -> Iterator[Charge]:
     for turn, reply in zip(places, replies, strict=True):
         rates, pause, before = Rates.of(reply.model, reply.context), _pause(before, reply), reply
         if turn < 0:
-            yield Charge(reply, rates, {UNDONE: rates.total(reply)}, pause)
+            yield Charge(reply, rates, {OTHER_REQUESTS: rates.total(reply)}, pause)
             continue
         added, output = context.advance(turn, reply)
         new, fresh = sum(added.values()), reply.context - reply.cache_read
