@@ -10,7 +10,7 @@ from attncompress.pages.spend import QUOTA, Row, rows, sample, scope, warnings
 from attncompress.pages.words import dollars, percent, visible
 from attncompress.spend.report import PARTS, Report
 
-WIDEST = 120
+NARROW, WIDEST = 76, 120
 BAR = 12
 TALL = 30
 """From this many lines on, there is room for sessions and for more advice."""
@@ -33,7 +33,9 @@ class View:
         notes = sum(len(Text(warning).wrap(self._console, self._console.width)) for warning in warnings(report))
         room = self._console.height - len(parts) - notes - 2 * bool(report["skipped"]) - self._advice - 10
         count = min(max((room - 2) // 2 if self._is_tall else room, 1), 7)
-        self._side_by_side({f"By {kind}": rows(report, kind)[:count] for kind in ("day", "project", "model")})
+        kinds = ("day", "project", "model")
+        for some in [kinds] if self._console.width >= NARROW else [(kind,) for kind in kinds]:
+            self._side_by_side({f"By {kind}": rows(report, kind)[:count] for kind in some})
         if self._is_tall:
             self._console.print("\nDearest sessions", style="bold")
             self._bars(rows(report, "session")[:count], total, width=0)
