@@ -22,13 +22,13 @@ COMMANDS = re.compile(rb'("command": ?"|\\"cmd\\": ?\\")')
 
 
 def fill(folder, logs, size):
-    written = 0
-    for number, data in enumerate(cycle([log.read_bytes() for log in logs])):
-        if written >= size:
-            return number, written
+    number, written, contents = 0, 0, cycle([log.read_bytes() for log in logs])
+    while written < size:
+        number, data = number + 1, next(contents)
         data = SESSIONS.sub(rb"\g<0>%x" % number, IDS.sub(rb'"\g<1>%d_' % number, data))
         # Or else each command would be parsed only once.
         written += (folder / f"{number}.jsonl").write_bytes(COMMANDS.sub(rb"\1N=%d " % number, data))
+    return number, written
 
 
 def main():
