@@ -215,7 +215,7 @@ def _check(options: Options) -> None:
 
 
 def _voided_until(history: History, terms: Terms, decision: Decision, previous: Plan | None) -> int:
-    """The turn after the last whose thinking this decision sends although its edit has voided it; 0 if there is none."""
+    """The turn after the last whose thinking this decision's edit has voided; 0 if it sends none such."""
     first = decision.first_change(previous.decision, history, previous.turns) if previous else None
     if previous is None or first is None:
         return 0

@@ -94,7 +94,9 @@ def observed(steps, scale=1.0, thought=0, format="chat", model=MODEL, misses=Fal
 
 
 def test_replies_give_the_real_size_of_text(tmp_path):
-    plain, dense = (observed(reading(8), scale, max_context=20_000, store=tmp_path / f"{scale}.db")[-1] for scale in (1, 2))
+    plain, dense = (
+        observed(reading(8), scale, max_context=20_000, store=tmp_path / f"{scale}.db")[-1] for scale in (1, 2)
+    )
     assert not plain.cuts and 2 * dense.stats.sent_tokens <= 20_000
 
 
@@ -172,7 +174,9 @@ def test_no_breakpoint_is_added_where_none_is_spare_or_the_count_is_unknown():
 
 def test_edits_that_miss_the_whole_cache_become_rarer(tmp_path):
     steps = reading(110, said=log(30, "plan"))
-    hits, misses = (edited_at(observed(steps, misses=missed, store=tmp_path / f"{missed}.db")) for missed in (False, True))
+    hits, misses = (
+        edited_at(observed(steps, misses=missed, store=tmp_path / f"{missed}.db")) for missed in (False, True)
+    )
     assert len(misses) < len(hits)
 
 

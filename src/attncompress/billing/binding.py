@@ -9,6 +9,6 @@ def is_bound(history: History, model: str | None) -> bool:
 
 
 def first_editable_turn(history: History, model: str | None, thinking_from: int = 0) -> int:
-    """Outputs from this turn on follow all bound thinking that is still sent: a turn's thinking precedes its outputs."""
+    """Outputs from this turn on follow all bound thinking that is still sent, which precedes its turn's outputs."""
     signed = (n for n in range(len(history.turns) - 1, thinking_from - 1, -1) if history.turns[n].signed)
     return next(signed, 0) if family_of(model).binds else 0

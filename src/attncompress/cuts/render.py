@@ -112,7 +112,8 @@ def render(
     """Show the kept spans and mark each gap. None means that the output goes whole: a cut would be no shorter.
 
     Secrets are always kept, since the store cannot give them back. `references` names the output that still shows
-    the gap with exactly that span, and `describe` says what any other held. `mark` replaces every marker, for the ablation whose gaps are single tokens.
+    the gap with exactly that span, and `describe` says what any other held.
+    `mark` replaces every marker, for the ablation whose gaps are single tokens.
     """
     text, spans = output.masked, merge_spans([*keep, *secret_lines(output)])
     colourless = colourless and bool(COLOUR.search(text))
