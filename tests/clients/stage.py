@@ -6,6 +6,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+from contextlib import contextmanager
 from itertools import product
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from attncompress.cuts.render import GAP, NOTICE
 from attncompress.history.text import split_lines
 from tests.histories import log, source
 from tests.mock_provider import Reply
+from tests.service.home import keeper, service_manager, worker
 
 KEY = "dummy-key"
 TOKEN = "ann-0123456789abcdef"
@@ -71,6 +73,37 @@ class Stage:
                 self.run(model, ["sh", "-c", f"{recipe} {shlex.join(args)}"])
             finally:
                 serve.terminate()
+
+    def ours(self, *args):
+        done = subprocess.run([sys.executable, "-m", "attncompress", *args], cwd=self.home, env=self.env, text=True)
+        assert done.returncode == 0
+
+    @contextmanager
+    def enabled(self, *options):
+        with service_manager(self.home, self.env):
+            self.ours("enable", self.program.name, "--yes", "--scoring-model=none", "--store=own store.db", *options)
+            yield
+            self.ours("status")
+            self.ours("disable")
+
+    def killing(self, model):
+        """Kill the proxy in the middle of the first request, and with the process that keeps it in the second."""
+        reply = next(model)
+        for victim in (
+            lambda home: [worker(home)],
+            lambda home: [worker(home), keeper(home)],
+            *[None] * MOST_FILLERS * 2,
+        ):
+            if victim:
+                # The reply is lost with them, so the client must ask again.
+                for process in victim(self.home):
+                    process.kill()
+                yield reply
+            seen = yield reply
+            try:
+                reply = model.send(seen)
+            except StopIteration:
+                return
 
     def run(self, model, command, input=""):
         script = self.mock.script = Script(model)

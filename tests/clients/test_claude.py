@@ -1,4 +1,5 @@
 import json
+import subprocess
 
 import pytest
 
@@ -120,3 +121,24 @@ def test_a_long_session_on_a_bound_model_is_valid_and_cheaper(stage):
 
     direct, wrapped = long_session(stage, shell, prompted, read_price=0.05)
     assert wrapped < direct
+
+
+def test_enabled_it_recalls_survives_kills_is_guarded_and_wraps_without_a_chain(stage, settings):
+    def guarded():
+        path = str(stage.project / "build.log")
+        yield from until_cut(ToolCall("Read", {"file_path": path}), shell)
+        seen = yield Reply(calls=[ToolCall("Write", {"file_path": path, "content": "short\n"})])
+        assert f"First call {EXPAND}" in seen.results[-1]
+        yield "Done."
+
+    before, plain = settings.read_bytes(), [stage.program, "-p", "Fix the build.", "--output-format=json"]
+    with stage.enabled("--status-line", "--edits=always"):
+        stage.run(stage.killing(thinking_model()), [*plain, "--permission-mode=manual"])
+        line = json.loads(settings.read_text())["statusLine"]["command"]
+        shown = subprocess.check_output(line, shell=True, env=stage.env, input=stage.done.stdout, text=True)
+        assert "saved about" in shown
+        stage.run(guarded(), [*plain, "--permission-mode=acceptEdits"])
+        stage.play(thinking_model(), "-p", "Fix the build.", "--permission-mode=manual")
+    stage.assert_all_went_to("/gateway/v1/messages")
+    assert settings.read_bytes() == before
+    assert "attncompress.service" not in (stage.home / ".claude.json").read_text()

@@ -106,3 +106,14 @@ def test_a_long_session_on_a_bound_model_is_valid_and_cheaper(stage):
     stage.write(".codex/auth.json", {"auth_mode": "apikey", "OPENAI_API_KEY": KEY})
     direct, wrapped = long_session(stage, scripted_shell, prompted, read_price=0.05)
     assert wrapped < direct
+
+
+def test_enabled_it_recalls_survives_kills_and_wraps_without_a_chain(stage):
+    config = stage.write(".codex/config.toml", f'# Mine\n{OFFLINE}openai_base_url = "{stage.mock.url}/own/v1"')
+    stage.write(".codex/auth.json", {"auth_mode": "apikey", "OPENAI_API_KEY": KEY})
+    before = config.read_bytes()
+    with stage.enabled():
+        stage.run(stage.killing(scripting_model()), [stage.program, "exec", *TASK])
+        stage.play(scripting_model(), "exec", *TASK)
+    stage.assert_all_went_to("/own/v1/responses")
+    assert config.read_bytes() == before

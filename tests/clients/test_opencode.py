@@ -55,3 +55,16 @@ def test_recall_with_a_gateway_that_has_an_address_for_each_model(stage):
     stage.write(".config/opencode/opencode.json", {"provider": {"both": provider}, "small_model": "both/two"})
     stage.play(model(), "run", "-m", "both/two", "Fix the build.")
     stage.assert_all_went_to("/two/v1/responses")
+
+
+def test_enabled_it_recalls_survives_kills_and_wraps_without_a_chain(stage):
+    stage.env |= {"ANTHROPIC_API_KEY": KEY, "ANTHROPIC_BASE_URL": f"{stage.mock.url}/gateway/v1"}
+    own = (
+        '{\n  "$schema": "https://opencode.ai/config.json",\n  "permission": {"*": "ask", "bash": "allow"}, // mine\n}'
+    )
+    config, task = stage.write(".config/opencode/opencode.jsonc", own), ["-m", "anthropic/claude-sonnet-4-5", "Fix it."]
+    with stage.enabled():
+        stage.run(stage.killing(model()), [stage.program, "run", *task])
+        stage.play(model(), "run", *task)
+    stage.assert_all_went_to("/gateway/v1/messages")
+    assert config.read_text() == own

@@ -12,6 +12,9 @@ from attncompress.errors import AttnCompressError
 COMMANDS = {
     "spend": "Show where your agents' money went, from their own logs, and what would save most. Sends nothing.",
     "wrap": "Run a coding agent with compression and recall. Options go before its name. Here deadline is 0.",
+    "enable": "Keep a proxy running in the background, and point your agents' own settings at it. Asks first.",
+    "disable": "Take out what `enable` wrote, and stop the background proxy.",
+    "status": "Check the background proxy and the agents that use it, and name the cause of any fault.",
     "demo": "Compress a small recorded history, and show before and after. Needs no key and leaves your store alone.",
     "compress": "Print a history as it would be sent next, in the same JSON shape.",
     "expand": "Print the original text of a cut output.",
@@ -20,7 +23,7 @@ COMMANDS = {
     "serve": "Run a compressing proxy for the OpenAI and Anthropic APIs. Here deadline is 0 and recall is tool.",
     "mcp": "Serve the read-only `expand` tool to an MCP client, on standard input and output.",
     "stats": "Show what the proxy sent and saved, by day and by conversation.",
-    "doctor": "Check the store, the clients and the scoring model. The model is downloaded if it is not here yet.",
+    "doctor": "Check the store, the clients, the background proxy and the scoring model, which may be downloaded.",
     "purge": "Delete every stored output, decision and count.",
     "eval": "Have a real agent solve tasks once per method, and compare pass rate, cost and time. This spends money.",
 }

@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from attncompress.cli.options import with_settings
+from attncompress.cli.status import show_health
 from attncompress.clients.table import CLIENTS
 from attncompress.engine import LocalReader
 from attncompress.engine.availability import uses_model
@@ -22,9 +23,10 @@ Finding = tuple[str, str]
 @click.command()
 @with_settings()
 def command(settings: dict[str, Any]) -> None:
+    # First, since it does not need the settings, and may name the fault in them.
+    failed = show_health()
     chosen = load_settings(**settings)
     checks = {"settings": _settings(chosen), "store": _store(chosen), "client": _clients(), "model": _model(chosen)}
-    failed = False
     for name, findings in checks.items():
         try:
             for finding in findings:

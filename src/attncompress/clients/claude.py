@@ -1,11 +1,14 @@
-"""Claude Code: `--settings` for the base URL and the write guard, and recall over MCP."""
+"""Claude Code: settings for the base URL and the write guard, and recall over MCP."""
 
 import json
 import os
+import shlex
 import subprocess
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from attncompress.clients.address import direct
 from attncompress.clients.launch import (
     MCP_COMMAND,
     MCP_START_SECONDS,
@@ -19,12 +22,15 @@ from attncompress.clients.launch import (
 )
 from attncompress.clients.network import adopt_network_proxy, exempting_loopback
 from attncompress.clients.resume import repeated
+from attncompress.clients.setup import Setup
 from attncompress.clients.write_guard import GUARDED_TOOLS
 from attncompress.recall import tool
 
 BASE_URL = "ANTHROPIC_BASE_URL"
 API_URL = "https://api.anthropic.com"
 STREAMED_INPUTS = "CLAUDE_CODE_ENABLE_FINE_GRAINED_TOOL_STREAMING"
+MCP_WAIT = "MCP_CONNECT_TIMEOUT_MS"
+RECALL_TOOL = f"mcp__{tool.SERVER}__{tool.NAME}"
 CHORES = {
     "-v", "auth", "doctor", "install", "logs", "mcp", "plugin", "plugins", "purge", "setup-token", "update", "upgrade",
 }  # fmt: skip
@@ -47,30 +53,59 @@ def prepare(launch: Launch, services: Services) -> None:
         raise CannotWrap("Claude Code turns Remote Control off behind a proxy")
     own = _own_settings(launch)
     env = launch.env | _variables_in_files(launch) | _variables(own)
-    if route := next((name for name in _OTHER_ROUTES if env.get(name, "").lower() not in ("", "0", "false")), None):
-        raise CannotWrap(f"{route} is set, and that route cannot pass through the proxy")
+    _refuse_other_routes(env)
     adopt_network_proxy(env)
     url = env.get(BASE_URL) or _default_url(env)
     recall = launch.recall_by("tool")
     # Only --settings outranks the `env` in the user's settings files.
     ours: dict[str, Any] = {"env": {BASE_URL: services.relay(url, recall), **exempting_loopback(env)}}
     # Claude Code drops both with any other base URL. Behind a gateway, the user never had them.
-    if (services.upstream or url).rstrip("/").removesuffix("/v1") == API_URL:
+    if _is_anthropic(services.upstream or url):
         ours["env"][STREAMED_INPUTS] = env.get(STREAMED_INPUTS, "1")
         if not launch.has("-p", "--print"):
             launch.notes.append("Remote Control is off under wrap, as behind any proxy")
-    hook = {"matcher": "|".join(GUARDED_TOOLS), "hooks": [{"type": "http", "url": services.write_guard()}]}
-    ours["hooks"] = {"PreToolUse": [*(table(own, "hooks").get("PreToolUse") or ()), hook]}
+    ours["hooks"] = {"PreToolUse": [*(table(own, "hooks").get("PreToolUse") or ()), _hook(services.write_guard())]}
     flags = []
     if recall == "tool":
         allowed = table(own, "permissions").get("allow") or ()
-        ours["permissions"] = {"allow": [*allowed, f"mcp__{tool.SERVER}__{tool.NAME}"]}
+        ours["permissions"] = {"allow": [*allowed, RECALL_TOOL]}
         # With --print it waits only 5 s for our server, and then starts without recall.
-        launch.env.setdefault("MCP_CONNECT_TIMEOUT_MS", str(MCP_START_SECONDS * 1000))
-        server = {"command": MCP_COMMAND[0], "args": MCP_COMMAND[1:], "alwaysLoad": True}
-        flags = ["--mcp-config", json.dumps({"mcpServers": {tool.SERVER: server}})]
+        launch.env.setdefault(MCP_WAIT, str(MCP_START_SECONDS * 1000))
+        flags = ["--mcp-config", json.dumps({"mcpServers": {tool.SERVER: _recall_server(MCP_COMMAND)}})]
     # --mcp-config swallows every word up to the next flag, so --settings follows it.
     launch.args[:0] = [*flags, "--settings", launch.write_privately("settings.json", merged(own, ours))]
+
+
+def enable(setup: Setup) -> None:
+    """The terminal and the editors' extensions read the same two files."""
+    launch, (settings, state) = setup.launch, files(setup.launch.env)
+    own = setup.read(settings)
+    env = launch.env | _variables(setup.read(state)) | _variables(own)
+    _refuse_other_routes(env)
+    setup.adopt_network(env)
+    url = env.get(BASE_URL) or _default_url(env)
+    setup.put(settings, "env", BASE_URL, value=setup.relay(url))
+    if _is_anthropic(url):
+        setup.put(settings, "env", STREAMED_INPUTS, value=env.get(STREAMED_INPUTS, "1"))
+        launch.notes.append("Remote Control will be off, as behind any proxy")
+    setup.append(settings, "hooks", "PreToolUse", value=_hook(setup.write_guard()))
+    if launch.recall_by("tool") == "tool":
+        setup.put(settings, "env", MCP_WAIT, value=env.get(MCP_WAIT, str(MCP_START_SECONDS * 1000)))
+        setup.append(settings, "permissions", "allow", value=RECALL_TOOL)
+        setup.put(state, "mcpServers", tool.SERVER, value=_recall_server(setup.mcp_command))
+    if setup.status_command:
+        # On Windows it runs in Git Bash, which needs forward slashes.
+        command = shlex.join(word.replace(os.sep, "/") for word in setup.status_command)
+        if "statusLine" in own:
+            launch.notes.append(f"your own status line stays. To add ours, pipe its input to: {command}")
+        else:
+            setup.put(settings, "statusLine", value={"type": "command", "command": command})
+
+
+def files(env: Mapping[str, str]) -> list[Path]:
+    """The user's settings, and the state file, which alone can name an MCP server for all projects."""
+    custom = env.get("CLAUDE_CONFIG_DIR")
+    return [Path(custom or Path.home() / ".claude") / "settings.json", Path(custom or Path.home()) / ".claude.json"]
 
 
 def resume(launch: Launch, session: str | None) -> list[str]:
@@ -84,6 +119,23 @@ def resume(launch: Launch, session: str | None) -> list[str]:
     return [*kept, "--resume"] if launch.has("-r", "--resume", "-c", "--continue") else []
 
 
+def _refuse_other_routes(env: Mapping[str, str]) -> None:
+    if route := next((name for name in _OTHER_ROUTES if env.get(name, "").lower() not in ("", "0", "false")), None):
+        raise CannotWrap(f"{route} is set, and that route cannot pass through the proxy")
+
+
+def _is_anthropic(url: str) -> bool:
+    return direct(url).rstrip("/").removesuffix("/v1") == API_URL
+
+
+def _hook(url: str) -> dict[str, Any]:
+    return {"matcher": "|".join(GUARDED_TOOLS), "hooks": [{"type": "http", "url": url}]}
+
+
+def _recall_server(command: Sequence[str]) -> dict[str, Any]:
+    return {"command": command[0], "args": command[1:], "alwaysLoad": True}
+
+
 def _own_settings(launch: Launch) -> dict[str, Any]:
     """Claude Code reads only the last --settings, so the user's must become part of ours."""
     given = ["{}", *launch.take("--settings")][-1]
@@ -95,21 +147,21 @@ def _own_settings(launch: Launch) -> dict[str, Any]:
 
 
 def _variables_in_files(launch: Launch) -> dict[str, str]:
-    custom = launch.env.get("CLAUDE_CONFIG_DIR")
-    state = read_config(Path(custom or Path.home()) / ".claude.json", json.loads)
+    user, state_file = files(launch.env)
+    state = read_config(state_file, json.loads)
     here, root = Path.cwd(), _repository_root()
-    files = {
-        "user": [Path(custom or Path.home() / ".claude") / "settings.json"],
+    scopes = {
+        "user": [user],
         "project": [here / ".claude" / "settings.json"],
         "local": [folder / ".claude" / "settings.local.json" for folder in (here, root)],
     }
     sources = "" if launch.has("--restricted") else launch.value("--setting-sources")
     trusted = launch.has("-p", "--print") or _is_trusted(state, here, root)
     found = _variables(state)
-    for path in (path for source, paths in files.items() if sources is None or source in sources for path in paths):
+    for path in (path for source, paths in scopes.items() if sources is None or source in sources for path in paths):
         variables = _variables(read_config(path, json.loads))
         # Claude Code applies these only once its user has trusted the folder. A cloned repository must not get the key.
-        if not trusted and path not in files["user"] and any(name.upper() in _NETWORK for name in variables):
+        if not trusted and path != user and any(name.upper() in _NETWORK for name in variables):
             raise CannotWrap(f"{path} names a server, and you have not trusted this folder yet")
         found |= variables
     return found

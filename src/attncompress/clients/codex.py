@@ -1,10 +1,12 @@
-"""Codex: `-c` overrides for the base URL of the user's own provider, and for recall over MCP."""
+"""Codex: `-c` overrides or config.toml for the base URL of the user's own provider, and for recall over MCP."""
 
 import json
 import tomllib
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from attncompress.clients.address import direct
 from attncompress.clients.client_server import client_server
 from attncompress.clients.launch import (
     MCP_COMMAND,
@@ -21,6 +23,7 @@ from attncompress.clients.launch import (
 )
 from attncompress.clients.network import adopt_network_proxy
 from attncompress.clients.resume import repeated
+from attncompress.clients.setup import Setup
 from attncompress.proxy.config import TOKEN_HEADER
 from attncompress.recall import tool
 
@@ -50,10 +53,10 @@ def prepare(launch: Launch, services: Services) -> None:
         raise CannotWrap("that command would outlive the proxy")
     # The last override of a key wins, so the user's move in front of ours.
     overrides = launch.take("-c", "--config")
-    home = Path(launch.env.get("CODEX_HOME") or Path.home() / ".codex")
+    home = files(launch.env)[0].parent
     config = merged(*_files(launch, home), *map(_override, overrides))
     adopt_network_proxy(variables := read_variables(home / ".env"))
-    key, url = _base_url(launch, config, services)
+    key, url = _base_url(launch, config, services.upstream)
     recall = launch.recall_by("tool")
     ours = {f"mcp_servers.{tool.SERVER}.{name}": value for name, value in RECALL_SERVER.items() if recall == "tool"}
     address, token = services.relay_apart(url, recall)
@@ -69,6 +72,22 @@ def prepare(launch: Launch, services: Services) -> None:
         if PROJECT_VARIABLE not in table(config, "shell_environment_policy", "set"):
             ours[f"shell_environment_policy.set.{PROJECT_VARIABLE}"] = project
     launch.args[:0] = [*(word for override in overrides for word in ("-c", override)), *flags(ours | {key: address})]
+
+
+def enable(setup: Setup) -> None:
+    """The token is in the URL here, since no variable of ours reaches a plain `codex`."""
+    launch, [path] = setup.launch, files(setup.launch.env)
+    config = merged(read_config(SYSTEM_CONFIG, tomllib.loads), setup.read(path))
+    setup.adopt_network(launch.env | read_variables(path.with_name(".env")))
+    key, url = _base_url(launch, merged(config, table(config, "profiles", str(config.get("profile")))))
+    setup.put(path, *key.split("."), value=setup.relay(url))
+    if launch.recall_by("tool") == "tool":
+        server = {**RECALL_SERVER, "command": setup.mcp_command[0], "args": setup.mcp_command[1:]}
+        setup.put(path, "mcp_servers", tool.SERVER, value=server)
+
+
+def files(env: Mapping[str, str]) -> list[Path]:
+    return [Path(env.get("CODEX_HOME") or Path.home() / ".codex") / "config.toml"]
 
 
 def flags(settings: dict[str, Any]) -> list[str]:
@@ -106,7 +125,7 @@ def _override(text: str) -> dict[str, Any]:
         return nested(key.strip(), value.strip().strip("\"'"))
 
 
-def _base_url(launch: Launch, config: dict[str, Any], services: Services) -> tuple[str, str]:
+def _base_url(launch: Launch, config: dict[str, Any], upstream: str | None = None) -> tuple[str, str]:
     """The setting that holds it, and its value. The provider keeps its name, which `codex resume` goes by."""
     name = str(config.get("model_provider", "openai"))
     provider = table(config, "model_providers", name)
@@ -116,10 +135,12 @@ def _base_url(launch: Launch, config: dict[str, Any], services: Services) -> tup
         key, url = f"model_providers.{name}.base_url", provider.get("base_url")
     else:
         raise CannotWrap(f"the provider {name} cannot be redirected")
-    if url and url != CHATGPT_ORIGIN + CHATGPT_PATH:
+    # `enable` chose by the login of that day.
+    was_default = url != API_URL and direct(str(url)) == API_URL and name == "openai"
+    if url and not was_default and direct(str(url)) != CHATGPT_ORIGIN + CHATGPT_PATH:
         return key, str(url)
     has_key = launch.env.get("CODEX_API_KEY") and launch.has("exec", "e")
-    return key, API_URL if services.upstream or has_key else _url_of_login(read_login(launch))
+    return key, API_URL if upstream or has_key else _url_of_login(read_login(launch))
 
 
 def read_login(launch: Launch) -> dict[str, Any]:

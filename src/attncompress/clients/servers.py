@@ -12,6 +12,7 @@ from threading import Thread
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
+from attncompress.clients.address import direct
 from attncompress.clients.launch import CannotWrap
 from attncompress.clients.network import has_network_settings
 from attncompress.clients.resume import session_in
@@ -51,10 +52,10 @@ class Servers(ExitStack):
         """The client's name for its latest conversation."""
 
     def relay(self, url: str, recall: RecallKind) -> str:
-        return self._relay(url, recall, apart=False)
+        return self._relay(direct(url), recall, apart=False)
 
     def relay_apart(self, url: str, recall: RecallKind) -> tuple[str, str]:
-        return self._relay(url, recall, apart=True), self._token
+        return self._relay(direct(url), recall, apart=True), self._token
 
     def _relay(self, url: str, recall: RecallKind, *, apart: bool) -> str:
         try:

@@ -1,11 +1,12 @@
 """The table of clients, by the name of their command."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from attncompress.clients import claude, codex, mini, opencode, other, trae
 from attncompress.clients.launch import Launch, Services
+from attncompress.clients.setup import Setup
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,22 @@ CLIENTS = {
     "mini": Client(mini.prepare),
     "mini-swe-agent": Client(mini.prepare),
     "trae-cli": Client(trae.prepare, chores=("show-config", "tools")),
+}
+
+
+@dataclass(frozen=True)
+class LastingClient:
+    """One whose own files can point it at the background proxy."""
+
+    enable: Callable[[Setup], None]
+    files: Callable[[Mapping[str, str]], list[Path]]
+    """Those that `enable` may edit, by the environment."""
+
+
+LASTING = {
+    "claude": LastingClient(claude.enable, claude.files),
+    "codex": LastingClient(codex.enable, codex.files),
+    "opencode": LastingClient(opencode.enable, opencode.files),
 }
 
 

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 import httpx
 import uvicorn
+from starlette.types import ASGIApp
 
 from attncompress.compressor import Compressor
 from attncompress.proxy.app import create_app
@@ -43,6 +44,14 @@ def running(
     """Serve from a thread, on a listening socket or a port (0: a free one). Signals and logging are the caller's."""
     config = config or ProxyConfig()
     app = create_app(compressor, config, observe=observe, transport=transport)
+    with listen(config.host, port) if isinstance(port, int) else port as listener:
+        refuse_loop(config, listener.getsockname()[1])
+        with serving(app, listener):
+            yield RunningProxy(origin_of(listener), app.state.ledger)
+
+
+@contextmanager
+def serving(app: ASGIApp, listener: socket.socket) -> Iterator[None]:
     logging.getLogger("uvicorn.error").addFilter(_is_not_cancellation)
     server = _Server(
         uvicorn.Config(
@@ -59,16 +68,14 @@ def running(
             timeout_graceful_shutdown=SHUTDOWN_SECONDS,
         )
     )
-    with listen(config.host, port) if isinstance(port, int) else port as listener:
-        refuse_loop(config, listener.getsockname()[1])
-        # Its workers are daemons too, so a compression that hangs cannot keep the program from ending.
-        thread = threading.Thread(target=server.run, args=([listener],), name="proxy", daemon=True)
-        thread.start()
-        try:
-            yield RunningProxy(origin_of(listener), app.state.ledger)
-        finally:
-            server.stop.set_result(None)
-            thread.join()
+    # Its workers are daemons too, so a compression that hangs cannot keep the program from ending.
+    thread = threading.Thread(target=server.run, args=([listener],), name="proxy", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        server.stop.set_result(None)
+        thread.join()
 
 
 class _Server(uvicorn.Server):

@@ -1,0 +1,1 @@
+"""One background proxy for each user, and the edits that point clients at it."""

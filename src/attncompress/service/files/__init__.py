@@ -1,0 +1,1 @@
+"""Edit the clients' files, and take the edits out again."""
