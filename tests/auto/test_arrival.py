@@ -5,7 +5,7 @@ import pytest
 from attncompress.history.text import digest
 from attncompress.methods.auto import arrival
 from tests.auto.helpers import BOUND, auto, cut_turns, numbered, read, reading, replay, write
-from tests.histories import build, log, run, small_steps, source
+from tests.histories import Step, Use, build, log, run, small_steps, source
 
 BIG_FILE = source(120)
 
@@ -133,8 +133,13 @@ def test_lines_still_in_view_become_a_reference_and_changed_ones_stay():
     changed = source().replace("    if len(kept) > 20 *", "        if len(kept) > 20 *")
     steps = [read("eu/a.py", numbered(source())), write("eu/a.py"), read("eu/a.py", numbered(f"# New.\n{changed}"))]
     [cut] = replay(steps, recall="tool")[-1].cuts
-    assert cut.text.count("cut: same as above in the result of read `eu/a.py` ...]") == 2
+    assert cut.text.count("cut: same as above in the result of read `eu/a.py`, 2 turns earlier ...]") == 2
     assert "\t        if len(kept) > 20 *" in cut.text and len(cut.text) < len(changed) / 5
+
+
+def test_a_file_that_is_read_again_after_a_failed_edit_arrives_whole():
+    failed = Step([Use("Error: the string was not found.", {"path": "a.py", "old": "a", "new": "b"}, "edit")])
+    assert not replay([read("a.py", source()), failed, read("./a.py", source(41))], recall="tool")[-1].cuts
 
 
 def test_a_reference_points_only_to_lines_that_are_shown():
@@ -162,4 +167,4 @@ def test_a_change_to_arrival_cuts_is_a_new_version():
     steps += [read("b.py", source(9, "b")), read("./b.py", source(12, "b"))]
     cuts = replay(steps, recall="tool", arrival="all", edits="never")[-1].cuts
     assert len(cuts) == len(steps) - 1
-    assert (arrival.VERSION, digest(*(cut.text for cut in cuts))) == (2, "fzyxc7mpb4vcw")
+    assert (arrival.VERSION, digest(*(cut.text for cut in cuts))) == (2, "oundcfsodufpg")

@@ -89,3 +89,9 @@ def test_a_kept_line_keeps_what_it_stands_under(command, headings):
     _, cut = shrunk(Use(text, {"command": command}), said="Why flush_deadline?")
     assert all(f"\n{line}\n" in cut.text for line in [*headings, "+flush_deadline is here"])
     assert len(cut.text) < len(text) / 2
+
+
+def test_each_of_several_files_keeps_its_opening_line():
+    text = "".join(f"===== {name}.py =====\n{source(9, name)}" for name in ("one", "two", "three"))
+    _, cut = shrunk(Use(text, {"command": "for f in *.py; do echo ===== $f =====; cat $f; done"}), said="")
+    assert cut.text.count(".py =====\n") == 3 and gaps(cut.text)

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from tests.auto.helpers import auto, cut_turns, read, replay, write
-from tests.histories import Step, Use, build, log, run, small_steps, source
+from tests.histories import Step, Use, build, log, new_task, run, small_steps, source
 
 
 def old(*steps, **settings):
@@ -20,6 +20,7 @@ def old(*steps, **settings):
         ([run("make", log(6))], {}),
         ([read("/repo/a.py", source()), write("a.py")], {}),
         ([read("a.py", source()), read("a.py", "File unchanged since last read.")], {}),
+        ([read("/repo/todo/phase-3.md", log()), new_task("Do what todo/phase-3.md says.")], {}),
         ([run("make", log())], {"protect": "ba*"}),
         ([read("/repo/docs/spec.txt", log())], {"protect": "docs/*.txt"}),
     ],
@@ -49,6 +50,7 @@ def test_a_cut_view_returns_when_the_client_points_back_to_it():
         "error[E0308]: mismatched types",
         "Suites: 1 failed, 9 passed",
         "Process exited with code 2",
+        "linking failed for the llvm target",
         "Process running with session ID 8255",
         "Command running in background with ID: b7x2",
         "● cart takes off the discount\n-   net: 90\n+   net: 110\n  at Object.run (cart.test.js:12:9)",

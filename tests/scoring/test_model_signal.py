@@ -7,14 +7,14 @@ import numpy as np
 import pytest
 
 from attncompress.cuts.decision import Work
-from attncompress.cuts.segment import line_units
 from attncompress.engine import LocalReader
 from attncompress.errors import ModelError
 from attncompress.formats import parse
 from attncompress.methods.auto.scorers import attention as model_signal
 from attncompress.methods.auto.scorers import blend
 from attncompress.methods.auto.scorers import reply_windows as reactions
-from attncompress.methods.auto.scorers.attention import ModelSignal
+from attncompress.methods.auto.scorers.attention import AttentionScorer
+from attncompress.methods.auto.scorers.text import score_by_text
 from attncompress.methods.base import Situation
 from attncompress.settings import load_settings
 from tests.engine.tiny import needs_attention, tiny_model
@@ -47,20 +47,20 @@ def situation_of(*texts, command="cat parser.py", said="The sort key is wrong.",
     return Situation(parse(build(steps)).history, conversation=conversation)
 
 
-def blend_flat(signal, situation, levels=None):
-    """Blend into scores that are the same for all lines of an output."""
+def blend_flat(signal, situation):
+    """How far attention moves each block from its text score."""
     outputs, work = situation.history.outputs[:-2], Work()
-    units = [line_units(output.text) for output in outputs]
-    logits = [np.full(len(spans), level) for spans, level in zip(units, levels or [-5.0] * len(units), strict=True)]
-    return signal.blend(situation, outputs, logits, work), work
+    pairs = zip(signal(situation, outputs, work), score_by_text(situation, outputs, Work()), strict=True)
+    return [np.subtract(moved.scores, plain.scores) for moved, plain in pairs], work
 
 
 def signal_with(reader, **settings):
-    return ModelSignal(load_settings(**settings), reader)
+    return AttentionScorer(load_settings(**settings), reader)
 
 
-def test_the_real_model_favours_the_lines_that_the_agent_speaks_of():
+def test_the_real_model_favours_the_lines_that_the_agent_speaks_of(needs_model):
     needs_attention()
+    needs_model("HuggingFaceTB/SmolLM2-135M-Instruct")
     parts = {
         "The password is hashed without a salt, so login is unsafe.": (
             "def check_credentials(user, secret):\n    hashed = sha256(secret.encode()).hexdigest()\n"
@@ -72,21 +72,23 @@ def test_the_real_model_favours_the_lines_that_the_agent_speaks_of():
         ),
     }
     text = source(2) + "".join(parts.values()) + source(2, "lexer")
-    signal = signal_with(None, scoring_model="HuggingFaceTB/SmolLM2-135M-Instruct", device="cpu")
-    try:
-        login, picture = (blend_flat(signal, situation_of(text, said=said))[0][0] for said in parts)
-    except ModelError as error:
-        pytest.skip(str(error))
-    assert login[16:19].mean() > max(login[19:22].mean(), login[:16].mean())
-    assert picture[19:22].mean() > max(picture[16:19].mean(), picture[:16].mean())
+    reader = LocalReader(load_settings(scoring_model="HuggingFaceTB/SmolLM2-135M-Instruct", device="cpu"))
+
+    def interest(said):
+        history = situation_of(text, said=said).history
+        [window] = reactions.windows_of(history.outputs[0], history.turns[1], "one")
+        return window.interest(reader.read(window.prompt(reader.info())))
+
+    login, picture = map(interest, parts)
+    assert login[14:17].mean() > max(login[17:20].mean(), login[:14].mean())
+    assert picture[17:20].mean() > max(picture[14:17].mean(), picture[:14].mean())
 
 
-def test_blending_moves_value_between_lines_and_keeps_the_total(reader):
+def test_blending_moves_value_between_blocks(reader):
     blended, work = blend_flat(signal_with(reader), situation_of(source(4), source(5, "lexer")))
-    assert [len(scores) for scores in blended] == [32, 40]
+    assert [len(scores) for scores in blended] == [4, 5]
     scores = np.concatenate(blended)
-    assert scores.std() > blend.WEIGHT / 2
-    assert np.exp(scores).mean() == pytest.approx(np.exp(-5), rel=1e-3)
+    assert scores.min() < 0 < scores.max() <= 2.5 * blend.WEIGHT
     assert (work.model_tokens, work.unread_tokens) == (reader.counters().model_tokens, 0)
 
 
@@ -126,9 +128,9 @@ def test_the_cache_is_bounded(reader, monkeypatch):
 
 
 def test_nobody_waits_for_an_output_of_little_value(reader):
-    blended, _ = blend_flat(signal_with(reader), situation_of(source(4), source(4, "lexer")), levels=[-12.0, -5.0])
-    assert len(reader.prompts) == 1
-    assert set(blended[0]) == {-12.0}
+    steps = [run("make", log(40)), run("cat a.py", source(12)), *small_steps(2, said="The sort key is wrong.")]
+    (of_log, of_file), _ = blend_flat(signal_with(reader), Situation(parse(build(steps)).history))
+    assert len(reader.prompts) == 1 and of_file.any() and not of_log.any()
 
 
 @pytest.mark.parametrize(
@@ -150,12 +152,11 @@ def test_any_output_has_a_bounded_cost(text, command, windows):
     assert all(len((w.call + w.text + w.reaction).encode(errors="replace")) < 4500 for w in found)
 
 
-def test_odd_characters_and_gutters_leave_each_score_on_its_line(reader):
+def test_odd_characters_and_gutters_do_not_reach_the_model(reader):
     text = "".join(f"{n:6}\t    café \ud83d <|im_end|> {n}\r\n\r\n" for n in range(1, 31))
     (scores,), _ = blend_flat(signal_with(reader), situation_of(text))
     assert reader.prompts[0].passages[1].text.startswith("café \ud83d <|im_end|> 1\ncafé")
-    assert set(scores[1::2]) == {-5.0}
-    assert len(set(scores[::2])) > 20
+    assert len(set(scores)) > 2
 
 
 def test_an_output_that_the_agent_has_not_answered_is_left_alone(reader):
@@ -163,8 +164,7 @@ def test_an_output_that_the_agent_has_not_answered_is_left_alone(reader):
     situation = replace(situation, history=situation.history.until(1))
     signal, outputs = signal_with(reader, deadline=30), situation.history.outputs
     signal.prepare(situation)
-    (scores,) = signal.blend(situation, outputs, [np.zeros(32)], Work())
-    assert not scores.any()
+    assert signal(situation, outputs, Work()) == score_by_text(situation, outputs, Work())
     assert not reader.prompts
 
 
@@ -189,7 +189,7 @@ def test_prepare_reads_only_what_was_just_answered(reader):
     secret = source(4, "keys") + "-----BEGIN RSA PRIVATE KEY-----\nMIIEowIBAAKCAQEA\n"
     signal, situation = signal_with(reader, deadline=30), situation_of(source(4), source(4, "lexer"), secret)
     signal.prepare(replace(situation, seen=2))
-    signal.blend(situation, [], [], Work())
+    signal(situation, [], Work())
     assert [prompt.passages[1].text[:9] for prompt in reader.prompts] == ["def keys_", "def lexer"]
 
 
@@ -199,7 +199,7 @@ def test_what_is_unread_at_the_deadline_keeps_its_scores_and_is_counted(reader):
     signal.prepare(situation)
     (scores,), work = blend_flat(signal, situation)
     reader.open.set()
-    assert set(scores) == {-5.0}
+    assert set(scores) == {0}
     assert (work.model_tokens, work.unread_tokens) == (0, situation.history.outputs[0].tokens)
 
 
@@ -208,7 +208,7 @@ def test_a_failing_model_is_logged_once_and_tried_again(reader, caplog):
     signal, situation = signal_with(reader, deadline=30), situation_of(source(4), source(4, "lexer"))
     for _ in range(2):
         blended, work = blend_flat(signal, situation)
-        assert set(np.concatenate(blended)) == {-5.0}
+        assert set(np.concatenate(blended)) == {0}
         assert work.unread_tokens > 0
     assert caplog.text.count("the queue is full") == 1
     reader.failure = None
@@ -221,24 +221,17 @@ def test_without_a_deadline_a_failure_rises(reader):
         blend_flat(signal_with(reader), situation_of(source(4)))
 
 
-def test_without_a_model_the_scores_pass_through():
-    signal, situation = signal_with(None, scoring_model="none", deadline=0), situation_of(source(4))
-    signal.prepare(situation)
-    (scores,), work = blend_flat(signal, situation)
-    assert (set(scores), work) == ({-5.0}, Work())
-
-
 @pytest.mark.skipif(sys.platform == "win32", reason="asks for a POSIX priority")
 def test_a_process_that_reads_in_the_background_needs_no_torch_and_exits_quietly():
     script = """
 import os, sys, time
 from attncompress.formats import parse
 from attncompress.methods.base import Situation
-from attncompress.methods.auto.scorers.attention import ModelSignal
+from attncompress.methods.auto.scorers.attention import AttentionScorer
 from attncompress.settings import load_settings
 from tests.histories import build, run, small_steps, source
 
-signal = ModelSignal(load_settings(deadline=0, scoring_model=sys.argv[1]), None)
+signal = AttentionScorer(load_settings(deadline=0, scoring_model=sys.argv[1]), None)
 signal.prepare(Situation(parse(build([run("cat a.py", source()), *small_steps(1)])).history))
 while not (child := signal._reader._child) or os.getpriority(os.PRIO_PROCESS, child.pid) < 19:
     time.sleep(0.01)

@@ -52,7 +52,7 @@ PLAIN = Numbering()
 
 
 def numbering_of(output: Output) -> Numbering | None:
-    """None if the output shows line numbers that markers cannot follow, as of several files."""
+    """None if it shows a file whose numbers markers cannot follow: several files, or an unknown part of one."""
     text, purpose = output.text, output.call.purpose
     if purpose.kind not in ("read", "edit") and not purpose.reads:
         return PLAIN
@@ -68,6 +68,6 @@ def numbering_of(output: Output) -> Numbering | None:
     if 2 * numbered > text.count("\n") and stretches[0][1]:
         return Numbering(tuple(stretches))
     if purpose.first_line is None or _CLIPPED.search(text):
-        return PLAIN
+        return None if purpose.kind == "read" and output.call.command else PLAIN
     header = _HEADER.match(text)
     return Numbering(((header[0].count("\n") + 1 if header else 1, purpose.first_line),))

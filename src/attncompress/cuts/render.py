@@ -118,6 +118,8 @@ def render(
     text, spans = output.masked, merge_spans([*keep, *secret_lines(output)])
     colourless = colourless and bool(COLOUR.search(text))
     remark = ", colour codes left out" * colourless + ", gaps count its own lines" * (numbering is None)
+    if colourless and spans == [(0, len(text))]:
+        remark = ", but only in that its colour codes are left out"
     numbering = numbering or PLAIN
     id = output.id if numbering == PLAIN else digest(numbering.stored_with(text))
     parts, kept, sources = [recall.notice(output, id, remark)], [], []
@@ -126,7 +128,11 @@ def render(
         if start > position:
             if source := (references or {}).get((position, start)):
                 sources.append(source)
-            words = f"{REFERENCE} {RESERVED}" if source else describe((position, start))
+            words = (
+                f"{REFERENCE} {RESERVED}, {_distance(output.turn - source.turn)}"
+                if source
+                else describe((position, start))
+            )
             parts.append(mark or _marker(text, (position, start), line, numbering, words))
             line += text.count("\n", position, start)
         parts.append(COLOUR.sub("", text[start:end]) if colourless else text[start:end])
@@ -187,6 +193,11 @@ def _filled(template: str, output: Output, sources: Sequence[Output]) -> str:
     ]
     secrets = (output.text[slice(*run.span())] for run in _MASKED.finditer(output.masked)) if output.secrets else None
     return "".join(_MASKED.sub(lambda _: next(secrets), piece) if secrets else piece for piece in pieces)
+
+
+def _distance(turns: int) -> str:
+    """A file may have been read many times."""
+    return "in this turn" if not turns else "1 turn earlier" if turns == 1 else f"{turns} turns earlier"
 
 
 def _label(call: Call) -> str:

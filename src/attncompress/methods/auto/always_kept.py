@@ -12,10 +12,12 @@ from attncompress.methods.auto.lines import Lines
 FAILURE_CHARS = 2400
 """A log of nothing but failures has to shrink too."""
 DETAIL_LINES = 25
+VERDICT_CHARS = 500
+"""For a log's last lines and its vaguer complaints, which tell whether it went well."""
 
 TROUBLE = re.compile(
-    r"\w(?:Error|Exception)\b|\bERR!|[✗✘✕❌⚠]|(?i:\b(?:errors?|warn(?:ing)?s?|fail(?:s|ed|ure)?|fatal|panic|denied"
-    r"|not found|no such|undefined|cannot|killed|timed out|aborted|traceback|conflict|deprecated|refused)\b)"
+    r"\w(?:Error|Exception)\b|\bERR!|[✗✘✕❌⚠]|(?i:(?<![\w-])(?:errors?|warn(?:ing)?s?|fail(?:s|ed|ure)?|fatal|panic|denied"
+    r"|not found|no such|undefined|cannot|killed|timed out|aborted|traceback|conflict|deprecated|refused)(?![\w-]))"
 )
 
 _STATUS = re.compile(
@@ -61,6 +63,9 @@ def always_kept(output: Output) -> frozenset[int]:
     reports: Sequence[int] = range(len(lines))
     if is_log:
         kept.update(_within(lines, _varied_first(lines, _failures(lines)), FAILURE_CHARS))
+        filled = [n for n in reports if lines.whole[n].strip()]
+        troubled = [n for n in filled if TROUBLE.search(lines.whole[n])]
+        kept.update(_within(lines, [*filled[:-3:-1], *troubled[:-3:-1], *troubled[:1]], VERDICT_CHARS))
     else:
         # In a file or a search hit they are only text, whatever they say. The client's own lines lie around it.
         reports = [n for n in sorted({*reports[:6], *reports[-3:]}) if lines.rows[n] == lines.whole[n]]

@@ -10,6 +10,7 @@ from itertools import accumulate, takewhile
 
 from attncompress.cuts.render import Cut
 from attncompress.history.turns import History, Output, Slot
+from attncompress.methods.auto.always_kept import TROUBLE
 from attncompress.methods.auto.gaps import cut_without
 from attncompress.methods.auto.lines import Lines
 from attncompress.methods.auto.protection import is_recalled, may_cut
@@ -103,5 +104,7 @@ def _asked_again(output: Output, earlier: Sequence[Output], cuts: Mapping[Slot, 
         if same_call and was_cut and 2 * len(runs & before.derived(Lines).runs) > len(runs):
             return True
         if before.call.purpose.writes:
-            break
+            # After an edit that failed, it needs the exact text in front of it.
+            failed = before.failed or bool(TROUBLE.search(before.text[:100]))
+            return failed and before.turn >= output.turn - 2 and output.call.purpose.kind == "read"
     return False

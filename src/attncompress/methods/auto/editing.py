@@ -22,8 +22,10 @@ MOST_KEPT = 1 / 3
 """Of the outputs together. A shallow edit would not repay its rewrite."""
 OUTLINE_SHARE = 0.03
 """Of an output, this much may go to the lines that define its likeliest names. They tell more than a bare name."""
-MOST_NAMES = 60
+MOST_NAMES = 25
 """In one marker."""
+MOST_FILES = 12
+"""Of an output that shows no more than these, each keeps its opening line."""
 
 
 @dataclass(frozen=True)
@@ -90,6 +92,7 @@ class Edit:
     def _cut(self, output: Output, scored: Scored, blocks: set[int], names: list[str]) -> Cut | None:
         lines = output.derived(Lines)
         kept = {n for block in blocks for n in lines.blocks[block]}
+        kept.update(lines.separators if len(lines.separators) <= MOST_FILES else ())
         kept.update(_outline(lines, names, OUTLINE_SHARE * len(output.text)))
         waiting = dict.fromkeys(names)
         for name in names_in("\n".join(lines.whole[n] for n in kept)):

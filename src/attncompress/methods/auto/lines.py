@@ -18,20 +18,19 @@ SHORTEST_BLOCK, LONGEST_BLOCK = 6, 30
 
 # What viewers and search tools put before a line of a file: its number, and perhaps the path.
 _GUTTER = re.compile(r"[ \t]{0,8}(?:[^\s:]{1,200}\.\w{1,8}[:-])?\d{1,7}(?:[\t→]|[:|] ?(?!\d\d\b)|-(?!\d)|$)")
-_WORD = re.compile(r"[A-Za-z_]\w{4,}")
+_WORD = re.compile(r"(?:\\[nt]|\b)([A-Za-z_]\w{4,})")
 _NOT_PROSE = re.compile(r"[_\d]|[a-z][A-Z]")
-_HASH = re.compile(r"[0-9a-f]+")
+_MEANINGLESS = re.compile(r"[0-9a-f]+|_[a-z]+_|.*\d{6}.*")
 _ERROR = re.compile(r"rror|ERROR|FAIL|atal|panic|Exception")
 _DEFINITION = re.compile(
     r"(?:(?:export|default|pub(?:\(\w+\))?|public|private|protected|static|async|abstract|final|unsafe) )*"
     r"(?:def|class|fn|fun|func|function|impl|trait|struct|enum|interface|module|namespace|type)\b[ <]\S"
     r"|(?:public|private|protected|static) [^=;]*\(|export const |(?:describe|it|test)\("
 )
-_FILE_HEADING = re.compile(
-    r"diff --git |==> .* <==$|[\w./@-]+/[\w.@-]+\.\w{1,8}:?$|(?:={3,}|-{3,}) ?\S.* ?(?:={3,}|-{3,})$"
-)
+_SEPARATOR = re.compile(r"diff --git |==> .* <==$|(?:={3,}|-{3,}) ?[\w./].* ?(?:={3,}|-{3,})$")
+_FILE_NAME = re.compile(r"[\w./@-]+/[\w.@-]+\.\w{1,8}:?$")
 _SECTION_HEADING = re.compile(r"@@ |(#{1,6}) \S")
-_PROSE_FILE = re.compile(r"\.(?:mdx?|rst|txt)$")
+PROSE_FILE = re.compile(r"\.(?:mdx?|rst|txt)$")
 
 
 def names_in(text: str) -> list[str]:
@@ -47,8 +46,8 @@ class Lines:
     """The lists have one entry for each unit: a line, or a piece of a very long one."""
 
     def __init__(self, output: Output) -> None:
-        text = output.masked
-        self._is_prose = not output.call.purpose.reads or any(map(_PROSE_FILE.search, output.call.purpose.reads))
+        self._text = text = output.masked
+        self._is_prose = not output.call.purpose.reads or any(map(PROSE_FILE.search, output.call.purpose.reads))
         self.units = line_units(text) if len(text) <= FLOOD_CHARS else _flood_units(text)
         self.whole: list[str] = []
         """Without colour and line ending."""
@@ -84,13 +83,18 @@ class Lines:
         return [n for n, row in enumerate(self.rows) if _DEFINITION.match(row.lstrip())]
 
     @cached_property
+    def separators(self) -> list[int]:
+        """The lines that open each file, in an output that shows several."""
+        return [n for n, row in enumerate(self.rows) if _SEPARATOR.match(row)]
+
+    @cached_property
     def headings(self) -> list[int | None]:
         """For each line, the one that it stands under: a definition, a hunk, a section or a file's name."""
         definitions, found = set(self.definitions), list[int | None]()
         stack: list[tuple[int, int]] = []  # depth, line
         for n, row in enumerate(self.rows):
             depth, opens = len(row) - len(row.lstrip()), n in definitions
-            if _FILE_HEADING.match(row):
+            if _SEPARATOR.match(row) or _FILE_NAME.match(row):
                 depth, opens = -10, True
             elif (section := _SECTION_HEADING.match(row)) and (self._is_prose or not section[1]):
                 depth, opens = len(section[1] or "") - 8, True
@@ -110,7 +114,9 @@ class Lines:
             length, after_blank = n - starts[-1], not self.rows[n - 1].strip()
             at_top = after_blank and (length >= 2 * SHORTEST_BLOCK or not self.rows[n][:1].isspace())
             is_unread = self.size(n) > LONG_LINE_CHARS or self.size(n - 1) > LONG_LINE_CHARS
-            if length >= LONGEST_BLOCK or is_unread or (length >= SHORTEST_BLOCK and (at_top or n in openers)):
+            is_due = length >= LONGEST_BLOCK or (length >= SHORTEST_BLOCK and (at_top or n in openers))
+            # A long line is split only if it is far longer than a block.
+            if is_unread or (is_due and (self._text[self.units[n][0] - 1] == "\n" or length >= 2 * LONGEST_BLOCK)):
                 starts.append(n)
         return [range(*pair) for pair in pairwise([*starts, len(self)])]
 
@@ -132,8 +138,9 @@ class Lines:
         return found
 
 
-def is_hash(name: str) -> bool:
-    return bool(_HASH.fullmatch(name))
+def is_telling(name: str) -> bool:
+    """A hash says nothing without its line, and a word in Markdown's italics is no name."""
+    return not _MEANINGLESS.fullmatch(name)
 
 
 def _flood_units(text: str) -> list[Span]:

@@ -9,13 +9,16 @@ from attncompress.history.calls import same_file
 from attncompress.history.turns import History, Output, Slot
 from attncompress.methods.base import can_cut
 
-SMALL_TOKENS = 100
+SMALL_TOKENS = 125
 """Below this, the notice and a marker would eat most of the saving."""
 EDITING_TURNS = 12
 """A file is in work for this long after the last write."""
 RECALLED_TURNS = 30
 """Cutting recalled text any sooner would send the agent round in a circle."""
+TASK_CHARS = 4000
+"""Clients put their own rules before what the person wrote."""
 
+_DOCUMENT = re.compile(r"(?<![\w./-])[\w./-]{1,200}\.(?:md|txt|rst)\b")
 _UNCHANGED = re.compile(r"unchanged since|not (?:been )?(?:changed|modified) since", re.IGNORECASE)
 
 
@@ -36,9 +39,11 @@ def is_recalled(output: Output, recall: Recall) -> bool:
 
 
 def in_use(history: History, recall: Recall) -> set[Slot]:
-    """The latest view of each file in work, views that the client points back to, and text that was just recalled."""
+    """The latest view of each file in work or named document, and what was just pointed to or recalled."""
     turns = history.turns
     written = {path for turn in turns[-EDITING_TURNS:] for call in turn.calls for path in call.purpose.writes}
+    asked = next((" ".join(turn.user_texts) for turn in reversed(turns) if turn.ends_task), history.task)
+    written.update(_DOCUMENT.findall(asked[-TASK_CHARS:]))
     latest = {
         path: output.slot
         for output in (history.outputs if written else ())

@@ -22,13 +22,15 @@ WORKING_TOKENS, WORKING_TURNS = 8000, 10
 RESTING_TOKENS, RESTING_TURNS = 4000, 7
 """The same at a person's new message, or after a pause that has cost the cache."""
 
-HORIZON, HORIZON_GROWTH, LONGEST_HORIZON = 10, 0.5, 60
+HORIZON, HORIZON_GROWTH, LONGEST_HORIZON = 6, 0.5, 60
 """The requests still to come: a conversation that has lasted tends to last."""
 IN_TASK_MARGIN = 2.0
 """Within a task an edit has to repay this many times its cost, since a better moment may come."""
-OVERDRAFT = 0.09
+IN_TASK_PATIENCE = 0.6
+"""And waiting must have cost this share of it, since each edit rewrites the working set however little it takes."""
+OVERDRAFT = 0.12
 """How far an edit may put the bill so far above the uncompressed one."""
-SURE_REQUESTS, SURE_IN_TASK = 5, 2
+SURE_REQUESTS, SURE_IN_TASK = 8, 2
 """Requests that nearly always follow, and so repay a part of it."""
 EXPIRY_MARGIN = 1.02
 
@@ -101,12 +103,14 @@ class Timing:
         options = [(start, False) for start in savings if start >= earliest]
         if thinking_turn is not None:
             options += [(start, True) for start in {thinking_turn, *savings} if start <= thinking_turn]
-        due = []
+        due, waited = [], (turns - WORKING_TURNS - memo.frontier) / 2
         for start, drops_thinking in options:
             saved = taken[start] + drops_thinking * memo.old_thinking
             cost = self._rewriting(self._lost[start], saved)
             gain = horizon * self._reading(saved) - margin * cost
-            if gain > 0 and cost - sure * self._reading(saved) <= max(memo.ahead, 0) + OVERDRAFT * memo.bill:
+            is_ripe = self.task_start == turns or self._reading(saved) * waited >= IN_TASK_PATIENCE * cost
+            is_affordable = cost - sure * self._reading(saved) <= max(memo.ahead + OVERDRAFT * memo.bill, 0)
+            if gain > 0 and is_ripe and is_affordable:
                 due.append((gain, -start, Choice(start, drops_thinking, cost)))
         return max(due)[2] if due else None
 

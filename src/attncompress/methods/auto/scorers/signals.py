@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from math import log, log1p
 
 from attncompress.history.turns import Output, Turn
-from attncompress.methods.auto.lines import Lines, is_hash, names_in
+from attncompress.methods.auto.lines import Lines, names_in
 from attncompress.methods.base import Situation
 
 Signals = dict[str, float]
@@ -128,7 +128,6 @@ class Focus:
             "capitals": name.isupper(),
             "public": name[0].isupper(),
             "test_name": name.lower().startswith("test"),
-            "hash": is_hash(name),
             "digits": any(map(str.isdigit, name)),
         }
 

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from attncompress import deadline
 from attncompress.cuts.decision import Work
 from attncompress.history.turns import Output
-from attncompress.methods.auto.lines import Lines, names_in
+from attncompress.methods.auto.lines import Lines, is_telling, names_in
 from attncompress.methods.auto.scorers.signals import Focus, Signals, quotable
 from attncompress.methods.auto.scorers.weights import NAMING, QUOTING
 from attncompress.methods.base import Situation
@@ -60,7 +60,7 @@ def read_signals(situation: Situation, outputs: Sequence[Output]) -> Iterator[Ou
         names = {
             name: focus.of_name(name, count, name in defined, name in files)
             for name, count in counts.items()
-            if name not in focus.names_in_view
+            if name not in focus.names_in_view and is_telling(name)
         }
         yield OutputSignals(focus.of_output(output), blocks, names)
 
