@@ -30,7 +30,7 @@ from attncompress.store.plan import Plan
 from attncompress.store.plans import Plans
 
 Payload = Sequence[Mapping[str, Any]] | Mapping[str, Any]
-"""A message list, or a whole request body with `messages` or `input`."""
+"""A message list, or a whole request body with `messages`, `input` or `contents`."""
 
 # These say where and how fast the work is done, not what is decided.
 _OPERATIONAL = {"store", "store_limit_mb", "store_days", "device", "kv_budget_mb", "deadline", "recall", "edits"}
@@ -44,7 +44,7 @@ class Options(TypedDict, total=False):
     model: str | None
     """The agent's model, which sets the prices and the rules. Default: the body's."""
     format: str | None
-    """chat, responses or anthropic. Default: detected."""
+    """chat, responses, anthropic, gemini or converse. Default: detected."""
     recall: RecallKind
     """Overrides the setting."""
     recall_name: str | None

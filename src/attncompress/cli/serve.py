@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable
 from dataclasses import asdict
 from functools import partial
+from importlib.util import find_spec
 from typing import Any
 
 import click
@@ -14,6 +15,7 @@ from attncompress.cli.options import POSITIVE, with_settings
 from attncompress.clients.recipes import recipes
 from attncompress.compressor import Compressor
 from attncompress.engine.availability import require_extra
+from attncompress.errors import SettingsError
 from attncompress.proxy import ProxyConfig, proxy_settings, running
 from attncompress.proxy.upstream import upstream_of
 from attncompress.settings import Settings, load_settings
@@ -40,6 +42,7 @@ def _option(
 @_option("--token", "TOKENS", "TOKEN", "An access token that requests must carry. One for each user.", multiple=True)
 @_option("--view-token", "VIEW_TOKEN", "TOKEN", "Opens the page and recall without access tokens. Default: random.")
 @_option("--allow-host", "ALLOWED_HOSTS", "NAME", "A name that clients call us by.", multiple=True)
+@click.option("--sign-aws", is_flag=True, help="Sign Bedrock requests again, with your AWS credentials.")
 @click.option("--recall-name", metavar="NAME", help="The recall command, or the tool's name in a Codex script.")
 @click.option("--timeout", type=float, metavar="SECONDS", help="Then a request goes on with no new cut. Default: 10.")
 @click.option("--replicas", type=POSITIVE, metavar="N", help="Run on Ray Serve.")
@@ -59,6 +62,8 @@ def command(
         view_token=None if token else view_token or secrets.token_hex(16),
         **proxy_options,
     )
+    if config.sign_aws and not find_spec("botocore"):
+        raise SettingsError("--sign-aws needs the extra: pip install 'attncompress[bedrock]'")
     logging.basicConfig(format="%(asctime)s %(message)s")
     settings = proxy_settings(**settings)
     require_extra(chosen := load_settings(**settings))
@@ -93,9 +98,8 @@ def _announce(url: str, config: ProxyConfig, settings: Settings) -> None:
         f"  Savings and cuts: {with_token}/",
     ]
     if config.needs_token and not config.tokens:
-        lines.append(
-            "The upstream URL holds a key, so every request needs that token. ATTNCOMPRESS_VIEW_TOKEN sets it."
-        )
+        why = "The proxy signs with your AWS credentials" if config.sign_aws else "The upstream URL holds a key"
+        lines.append(f"{why}, so every request needs that token. ATTNCOMPRESS_VIEW_TOKEN sets it.")
     lines.append(
         "\nOn the newest models nothing is cut unless the agent has recall, and Codex ignores these variables."
     )

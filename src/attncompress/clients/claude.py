@@ -6,6 +6,7 @@ import subprocess
 from pathlib import Path
 from typing import Any
 
+from attncompress.clients.claude_clouds import CHOOSING, adopt_aws_credentials, cloud_route, is_on, signs
 from attncompress.clients.launch import (
     MCP_COMMAND,
     MCP_START_SECONDS,
@@ -29,15 +30,13 @@ CHORES = {
     "-v", "auth", "doctor", "install", "logs", "mcp", "plugin", "plugins", "purge", "setup-token", "update", "upgrade",
 }  # fmt: skip
 _OTHER_ROUTES = (
-    "CLAUDE_CODE_USE_BEDROCK",
-    "CLAUDE_CODE_USE_VERTEX",
     "CLAUDE_CODE_USE_FOUNDRY",
     "CLAUDE_CODE_USE_MANTLE",
     "CLAUDE_CODE_USE_ANTHROPIC_AWS",
     "CLAUDE_CODE_CLIENT_CERT",
     "ANTHROPIC_UNIX_SOCKET",
 )
-_NETWORK = (BASE_URL, "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY")
+_NETWORK = (BASE_URL, "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", *CHOOSING)
 
 
 def prepare(launch: Launch, services: Services) -> None:
@@ -45,15 +44,19 @@ def prepare(launch: Launch, services: Services) -> None:
         raise CannotWrap("a background, desktop or cloud session would outlive the proxy")
     if launch.has("--remote-control", "--rc") or launch.args[:1] in (["remote-control"], ["rc"]):
         raise CannotWrap("Claude Code turns Remote Control off behind a proxy")
-    own = _own_settings(launch)
-    env = launch.env | _variables_in_files(launch) | _variables(own)
-    if route := next((name for name in _OTHER_ROUTES if env.get(name, "").lower() not in ("", "0", "false")), None):
+    own, files = _own_settings(launch), _settings_files(launch)
+    env = launch.env | _variables_in_files(launch, files) | _variables(own)
+    if route := next((name for name in _OTHER_ROUTES if is_on(env, name)), None):
         raise CannotWrap(f"{route} is set, and that route cannot pass through the proxy")
     adopt_network_proxy(env)
-    url = env.get(BASE_URL) or _default_url(env)
+    variable, url = cloud_route(env) or (BASE_URL, env.get(BASE_URL) or _default_url(env))
+    if signs(env):
+        if any("awsCredentialExport" in settings for settings in (own, *files.values())):
+            raise CannotWrap("awsCredentialExport gives its credentials to Claude Code alone, so we cannot sign")
+        adopt_aws_credentials(env)
     recall = launch.recall_by("tool")
     # Only --settings outranks the `env` in the user's settings files.
-    ours: dict[str, Any] = {"env": {BASE_URL: services.relay(url, recall), **exempting_loopback(env)}}
+    ours: dict[str, Any] = {"env": {variable: services.relay(url, recall), **exempting_loopback(env)}}
     # Claude Code drops both with any other base URL. Behind a gateway, the user never had them.
     if (services.upstream or url).rstrip("/").removesuffix("/v1") == API_URL:
         ours["env"][STREAMED_INPUTS] = env.get(STREAMED_INPUTS, "1")
@@ -94,22 +97,31 @@ def _own_settings(launch: Launch) -> dict[str, Any]:
     return read_config(Path(given), json.loads)
 
 
-def _variables_in_files(launch: Launch) -> dict[str, str]:
-    custom = launch.env.get("CLAUDE_CONFIG_DIR")
-    state = read_config(Path(custom or Path.home()) / ".claude.json", json.loads)
-    here, root = Path.cwd(), _repository_root()
+def _settings_files(launch: Launch) -> dict[Path, dict[str, Any]]:
+    """Those that this run reads, the weakest first."""
+    here = Path.cwd()
     files = {
-        "user": [Path(custom or Path.home() / ".claude") / "settings.json"],
+        "user": [_user_settings(launch)],
         "project": [here / ".claude" / "settings.json"],
-        "local": [folder / ".claude" / "settings.local.json" for folder in (here, root)],
+        "local": [folder / ".claude" / "settings.local.json" for folder in (here, _repository_root())],
     }
     sources = "" if launch.has("--restricted") else launch.value("--setting-sources")
-    trusted = launch.has("-p", "--print") or _is_trusted(state, here, root)
+    read = (path for source, paths in files.items() if sources is None or source in sources for path in paths)
+    return {path: read_config(path, json.loads) for path in read}
+
+
+def _user_settings(launch: Launch) -> Path:
+    return Path(launch.env.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude") / "settings.json"
+
+
+def _variables_in_files(launch: Launch, files: dict[Path, dict[str, Any]]) -> dict[str, str]:
+    state = read_config(Path(launch.env.get("CLAUDE_CONFIG_DIR") or Path.home()) / ".claude.json", json.loads)
     found = _variables(state)
-    for path in (path for source, paths in files.items() if sources is None or source in sources for path in paths):
-        variables = _variables(read_config(path, json.loads))
+    for path, settings in files.items():
+        variables = _variables(settings)
+        is_risky = path != _user_settings(launch) and any(name.upper().startswith(_NETWORK) for name in variables)
         # Claude Code applies these only once its user has trusted the folder. A cloned repository must not get the key.
-        if not trusted and path not in files["user"] and any(name.upper() in _NETWORK for name in variables):
+        if is_risky and not (launch.has("-p", "--print") or _is_trusted(state, Path.cwd(), _repository_root())):
             raise CannotWrap(f"{path} names a server, and you have not trusted this folder yet")
         found |= variables
     return found

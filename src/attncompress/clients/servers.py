@@ -63,7 +63,7 @@ class Servers(ExitStack):
             # The client keeps its own path and query, because some choose features by them.
             hidden = apart and holds_key(url)
             upstream = self.upstream or (url if hidden else f"{given.scheme}://{host}")
-            config = ProxyConfig(upstream, view_token=self._token, private=True)
+            config = ProxyConfig(upstream, view_token=self._token, private=True, sign_aws=True)
         except (ValueError, SettingsError):
             raise CannotWrap("its base URL is not an http:// or https:// URL") from None
         ours = urlsplit(self._origin(config, recall)).netloc + ("" if apart else f"/t/{self._token}")

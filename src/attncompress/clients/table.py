@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from pathlib import Path
 
-from attncompress.clients import claude, codex, mini, opencode, other, trae
+from attncompress.clients import claude, codex, gemini, mini, opencode, other, trae
 from attncompress.clients.launch import Launch, Services
 
 
@@ -27,6 +27,7 @@ class Client:
 CLIENTS = {
     "claude": Client(claude.prepare, claude.resume, claude.CHORES),
     "codex": Client(codex.prepare, codex.resume, codex.CHORES),
+    "gemini": Client(gemini.prepare, gemini.resume, gemini.CHORES),
     "opencode": Client(opencode.prepare, opencode.resume, opencode.CHORES),
     "mini": Client(mini.prepare),
     "mini-swe-agent": Client(mini.prepare),

@@ -12,8 +12,13 @@ from attncompress.history.turns import Message
 
 Body = Mapping[str, Any]
 Purpose = Literal["reply", "count", "compact"]
+Place = tuple[str, ...]
+"""The keys that lead from a body to its history."""
 
+MESSAGES: Place = ("messages",)
 LIFETIMES = {"5m": 300.0, "30m": 1800.0, "1h": 3600.0, "12h": 43200.0}
+
+_FOREIGN_BLOCKS = {"toolUse", "toolResult", "functionCall", "functionResponse", "tool-call", "tool-result"}
 
 
 @dataclass(frozen=True)
@@ -45,10 +50,9 @@ class Api(ABC):
     name: ClassVar[str]
     maker: ClassVar[str]
     """Whose server speaks it by default."""
-    field: ClassVar[str] = "messages"
-    """The key of the body that holds the history."""
+    places: ClassVar[tuple[Place, ...]] = (MESSAGES,)
     routes: ClassVar[Mapping[str, Purpose]]
-    """By a pattern for the end of the path: gateways put their own prefix first."""
+    """By a pattern for the end of the path: gateways put their own prefix first. A group `model` names the model."""
 
     @abstractmethod
     def recognises(self, messages: Sequence[Message], body: Body) -> bool:
@@ -63,6 +67,18 @@ class Api(ABC):
     @abstractmethod
     def usage(self, counts: Mapping[str, int]) -> Usage | None:
         """From the numbers that `counts_in` has found in a reply."""
+
+    def foreign(self, message: Message) -> str | None:
+        """What shows that it is in another format. Read as this one, its results would pass for nothing."""
+        if "parts" in message and "content" not in message:
+            return "`parts`"
+        for _, block in parts(message.get("content")):
+            if found := _FOREIGN_BLOCKS.intersection([str(block["type"])] if "type" in block else block):
+                return f"a `{min(found)}` block"
+        return None
+
+    def user_message(self, text: str) -> Message:
+        return {"role": "user", "content": text}
 
     def counts_in(self, event: Any) -> Iterator[tuple[str, Any]]:
         """The token counts in a reply, or in one event of its stream."""

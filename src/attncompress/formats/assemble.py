@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
 
 from attncompress.formats.events import Event, Instruction, Returned, Said, UserText
 from attncompress.formats.observations import observed_call
@@ -35,7 +36,7 @@ def assemble(messages: Sequence[Message], events: Events, earlier: History | Non
                     _add_speech(turns[-1], event, calls)
                     speaking = True
                 case Returned() if turns:
-                    call = calls.get(str(event.call_id or ""), _UNKNOWN_CALL)
+                    call = _answered(event, turns[-1], calls)
                     if not call.by_program:
                         _add_output(turns, event.text, event.path, call, event.failed)
                     speaking = False
@@ -54,6 +55,14 @@ def assemble(messages: Sequence[Message], events: Events, earlier: History | Non
             old if old == new else new for new, old in zip(turn.outputs, before.outputs, strict=False)
         ]
     return History("\n".join(instructions), "\n".join(task), turns)
+
+
+def _answered(event: Returned, turn: Turn, calls: dict[str, Call]) -> Call:
+    serial = str(event.call_id or "")
+    if not event.answers or (serial and serial in calls):
+        return calls.get(serial, _UNKNOWN_CALL)
+    name, nth = event.answers
+    return next(islice((call for call in turn.calls if call.name == name), nth, None), _UNKNOWN_CALL)
 
 
 def _add_speech(turn: Turn, event: Said, calls: dict[str, Call]) -> None:

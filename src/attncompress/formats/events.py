@@ -33,6 +33,8 @@ class Returned:
     path: Path
     call_id: Any = None
     failed: bool = False
+    answers: tuple[str, int] | None = None
+    """Where ids are optional: the tool's name, and which of the turn's calls of it, from 0."""
 
 
 @dataclass(frozen=True)

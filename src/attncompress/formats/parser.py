@@ -11,15 +11,20 @@ from cachetools import LRUCache
 
 from attncompress.errors import FormatError
 from attncompress.formats.anthropic import Messages
-from attncompress.formats.api import Api, Body
+from attncompress.formats.api import MESSAGES, Api, Body, Place
 from attncompress.formats.assemble import assemble
 from attncompress.formats.chat import Chat
-from attncompress.formats.events import block_types, parts
+from attncompress.formats.converse import Converse
+from attncompress.formats.events import block_types, dig
+from attncompress.formats.gemini import Gemini
+from attncompress.formats.hosted_claude import BedrockClaude, VertexClaude
 from attncompress.formats.request import Request
 from attncompress.formats.responses import Responses
 from attncompress.history.turns import History, Message
 
-APIS: dict[str, Api] = {api.name: api for api in (Chat(), Messages(), Responses())}
+APIS: dict[str, Api] = {
+    api.name: api for api in (Gemini(), Converse(), Chat(), Messages(), Responses(), VertexClaude(), BedrockClaude())
+}
 """In the order in which they are tried."""
 
 REMEMBERED_CHARS = 32_000_000
@@ -28,9 +33,9 @@ MOVING_MESSAGES = 8
 """Clients move their breakpoints among about this many of the newest."""
 
 _VALUE_CHARS = 100
-_ROLES = ("system", "developer", "user", "assistant", "tool", "function")
-_FOREIGN_BLOCKS = {"toolUse", "toolResult", "functionCall", "functionResponse", "tool-call", "tool-result"}
-_EXPECTED = "expected OpenAI Chat Completions, OpenAI Responses or Anthropic Messages"
+_ROLES = ("system", "developer", "user", "assistant", "tool", "function", "model")
+_PLACES = {MESSAGES: APIS["chat"]} | {place: api for api in APIS.values() for place in api.places if place != MESSAGES}
+_EXPECTED = "expected OpenAI Chat Completions, OpenAI Responses, Anthropic Messages, Gemini or Bedrock Converse"
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,14 +61,14 @@ class Parser:
     def __call__(self, payload: Any, format: str | None = None, owner: str = "") -> Request:
         """Read a message list, or a request body that holds one."""
         body = payload if isinstance(payload, Mapping) else None
-        field, messages = _messages(payload, body)
+        place, messages = history_in(payload)
         earlier, shared = self._closest(owner, messages)
         api = _api(
-            format, field, messages, body or {}, earlier.api if earlier and _is_settled(earlier, shared) else None
+            format, place, messages, body or {}, earlier.api if earlier and _is_settled(earlier, shared) else None
         )
         if not earlier or earlier.api is not api:
             earlier, shared = _Parsed(owner, api, [], [], [], History()), 0
-        _refuse_foreign(messages, shared)
+        _refuse_foreign(api, messages, shared)
         new = list(map(_copy, messages[shared:]))
         copies = [*earlier.messages[:shared], *(copy for copy, _ in new)]
         parsed = _Parsed(
@@ -77,7 +82,7 @@ class Parser:
             parsed.history, system="\n".join(filter(None, [api.system(body or {}), parsed.history.system]))
         )
         breakpoints = [found for some in parsed.breakpoints for found in some]
-        return Request(messages, api, history, breakpoints, body, field)
+        return Request(messages, api, history, breakpoints, body, place)
 
     def clear(self) -> None:
         with self._lock:
@@ -102,22 +107,29 @@ def parse(payload: Any, format: str | None = None) -> Request:
     return Parser()(payload, format)
 
 
-def _messages(payload: Any, body: Body | None) -> tuple[str, list[Message]]:
-    field = next((api.field for api in APIS.values() if api.field in (body or ())), Api.field)
-    given = payload if body is None else body.get(field)
-    if field == Responses.field and isinstance(given, str):
-        given = [{"role": "user", "content": given}]
+def history_in(payload: Any) -> tuple[Place, list[Message]]:
+    """Where in a body the messages are, and the messages."""
+    place, given = MESSAGES, payload
+    if isinstance(payload, Mapping):
+        held = ((place, dig(payload.get(place[0]), *place[1:])) for place in _PLACES)
+        place, given = next((pair for pair in held if pair[1] is not None), (MESSAGES, None))
+    if place != MESSAGES and isinstance(given, str):
+        given = [_PLACES[place].user_message(given)]
     if not isinstance(given, list | tuple):
-        raise FormatError("unknown format: expected a list of messages, or an object with `messages` or `input`")
-    return field, list(map(_as_message, given, count()))
+        raise FormatError(
+            "unknown format: expected a list of messages, or an object with `messages`, `input` or `contents`"
+        )
+    return place, list(map(_as_message, given, count()))
 
 
 def _as_message(item: Any, position: int) -> Message:
     """Agents often append the SDKs' own reply objects to their history. Those become the dicts that the SDKs send."""
     message = item if isinstance(item, dict) else _plain(item)
-    if not isinstance(message, dict) or not (message.get("role") or message.get("type") or message.get("id")):
+    if not isinstance(message, dict) or not (
+        message.get("role") or message.get("type") or message.get("id") or message.get("parts")
+    ):
         raise FormatError(f"unknown format: message {position} is not an object with a role or a type; {_EXPECTED}")
-    for field in ("content", "tool_calls"):
+    for field in ("content", "tool_calls", "parts"):
         if isinstance(value := message.get(field), list) and any(hasattr(part, "model_dump") for part in value):
             message = {**message, field: [_plain(part) for part in value]}
     return message
@@ -158,26 +170,22 @@ def _is_settled(earlier: _Parsed, shared: int) -> bool:
     return any(turn.calls and turn.start < shared for turn in earlier.history.turns[:3])
 
 
-def _api(format: str | None, field: str, messages: Sequence[Message], body: Body, known: Api | None) -> Api:
+def _api(format: str | None, place: Place, messages: Sequence[Message], body: Body, known: Api | None) -> Api:
     if format is not None and format not in APIS:
         raise FormatError(f"unknown format {format!r}; the formats are {', '.join(APIS)}")
-    candidates = [api for api in APIS.values() if api.field == field or field == Api.field]
-    if format or len(candidates) == 1:
-        return APIS[format] if format else candidates[0]
+    if format or place != MESSAGES:
+        return APIS[format] if format else _PLACES[place]
     if known:
         return known
-    if "None" in block_types(messages):
-        raise FormatError(f"unknown format: a content block has no type, as in Bedrock's Converse; {_EXPECTED}")
-    if messages and not any(message.get("role") in _ROLES or "call_id" in message for message in messages):
+    if messages and not any(m.get("role") in _ROLES or "call_id" in m or "parts" in m for m in messages):
         raise FormatError(f"unknown format: no message has a role that we know; {_EXPECTED}")
-    return next((api for api in candidates if api.recognises(messages, body)), candidates[0])
+    api = next((api for api in APIS.values() if api.recognises(messages, body)), _PLACES[place])
+    if not isinstance(api, Converse) and "None" in block_types(messages):
+        raise FormatError(f"unknown format: a content block has no type; {_EXPECTED}")
+    return api
 
 
-def _refuse_foreign(messages: Sequence[Message], start: int) -> None:
-    """Other formats have roles and contents too. Read as one of ours, their results would pass for nothing."""
+def _refuse_foreign(api: Api, messages: Sequence[Message], start: int) -> None:
     for position, message in enumerate(messages[start:], start):
-        if "parts" in message and "content" not in message:
-            raise FormatError(f"unknown format: message {position} has `parts`, as Gemini's do; {_EXPECTED}")
-        for _, block in parts(message.get("content")):
-            if found := _FOREIGN_BLOCKS.intersection([str(block["type"])] if "type" in block else block):
-                raise FormatError(f"unknown format: message {position} has a `{min(found)}` block; {_EXPECTED}")
+        if sign := api.foreign(message):
+            raise FormatError(f"unknown format: read as {api.name}, message {position} has {sign}; {_EXPECTED}")

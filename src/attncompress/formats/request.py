@@ -7,7 +7,7 @@ from typing import Any
 
 from attncompress.cuts.decision import Decision
 from attncompress.cuts.render import Cut
-from attncompress.formats.api import Api, Caching
+from attncompress.formats.api import MESSAGES, Api, Caching, Place
 from attncompress.formats.wrapped import rewrap
 from attncompress.history.text import Span
 from attncompress.history.turns import History, Message, Path, Slot
@@ -21,8 +21,7 @@ class Request:
     breakpoints: list[dict[str, Any]]
     """Those that the client has set in the history."""
     body: Mapping[str, Any] | None = None
-    field: str = "messages"
-    """The key of the body that holds the history."""
+    place: Place = MESSAGES
 
     @property
     def model(self) -> str | None:
@@ -52,14 +51,15 @@ class Request:
             early = slice(starts[dropped], starts[decision.thinking_from])
             messages[early] = self.api.without_thinking(messages[early], body)
         if dropped:
-            summary = [{"role": "user", "content": decision.summary}] if decision.summary else []
+            summary = [self.api.user_message(decision.summary)] if decision.summary else []
             messages[starts[0] : starts[dropped]] = summary
         return messages
 
     def body_with(self, messages: list[Message]) -> Any:
         if self.body is None:
             return messages
-        return dict(self.body) if isinstance(self.body[self.field], str) else {**self.body, self.field: messages}
+        body = dict(self.body)
+        return body if isinstance(_value_at(body, self.place), str) else _replaced(body, self.place, messages)
 
     def _new_texts(self, cuts: Mapping[Slot, Cut]) -> dict[Path, str]:
         texts: dict[Path, str] = {}
@@ -79,9 +79,9 @@ def _value_at(container: Any, path: Path) -> Any:
     return _value_at(container[path[0]], path[1:]) if path else container
 
 
-def _replaced(container: Any, path: Path, text: str) -> Any:
+def _replaced(container: Any, path: Path, value: Any) -> Any:
     if not path:
-        return text
+        return value
     copy = container.copy()
-    copy[path[0]] = _replaced(container[path[0]], path[1:], text)
+    copy[path[0]] = _replaced(container[path[0]], path[1:], value)
     return copy

@@ -31,7 +31,7 @@ _RESULTS = {
 
 
 class Responses(Api):
-    name, maker, field = "responses", "openai", "input"
+    name, maker, places = "responses", "openai", (("input",),)
     routes: ClassVar[Mapping[str, Purpose]] = {
         "/responses": "reply",
         "/responses/input_tokens": "count",

@@ -2,8 +2,11 @@
 
 import json
 import re
+from collections.abc import Iterator
+from typing import Any
 
 from attncompress.history.text import Span
+from attncompress.history.turns import Path
 
 SHORTEST_LITERAL = 200
 
@@ -22,6 +25,19 @@ def unwrap(text: str) -> list[tuple[str, Span | None]]:
     lines = [match.span() for match in _OBJECT_LINE.finditer(text) if is_document(match[0])]
     found = [literal for line in lines for literal in _literals(text, line)]
     return found if 2 * sum(len(inner) for inner, _ in found) > len(text) else [(text, None)]
+
+
+def strings_in(result: Any, path: Path) -> Iterator[tuple[str, Path]]:
+    """The texts of a result that is a JSON value: the strings at its top, and the long ones further in."""
+    waiting = [(result, path)]
+    while waiting:
+        value, place = waiting.pop()
+        if isinstance(value, str) and (len(place) <= len(path) + 1 or len(value) >= SHORTEST_LITERAL):
+            yield value, place
+        elif isinstance(value, dict | list):
+            # Sorted, because a client need not keep the order of keys.
+            keys = sorted(value, key=str) if isinstance(value, dict) else range(len(value))
+            waiting += [(value[key], (*place, key)) for key in reversed(keys)]
 
 
 def key_of(text: str, literal: Span | None) -> str:

@@ -67,7 +67,8 @@ class Gate:
         scope, headers = request.scope, request.headers
         given = in_path if in_path is not None else to_bytes(headers.get(TOKEN_HEADER, "")) or None
         in_project, _, project = headers.get(PROJECT_HEADER, "").partition(" ")
-        as_key = (headers.get("authorization", "").rpartition(" ")[2], headers.get("x-api-key", ""), in_project)
+        keys = (headers.get(name, "") for name in ("x-api-key", "x-goog-api-key"))
+        as_key = (headers.get("authorization", "").rpartition(" ")[2], *keys, in_project)
         owner = self._owner([given] if given is not None else [to_bytes(key) for key in as_key])
         if owner is None and (given is not None or self._needs_token) and scope["path"] != "/health":
             raise Refusal(401, f"the access token is missing or wrong: {_HOW}")

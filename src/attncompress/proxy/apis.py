@@ -16,11 +16,15 @@ class Endpoint(NamedTuple):
 
     api: Api
     purpose: Purpose
+    model: str | None = None
+    """Where the path names it."""
 
 
 _ENDPOINTS = {
     re.compile(f"{route}$"): Endpoint(api, purpose) for api in APIS.values() for route, purpose in api.routes.items()
 }
+_BEDROCK_ROUTE = re.compile(r"/model/.+/(?:invoke[a-z-]*|count-tokens)$|/(?:inference-profiles|foundation-models)\b")
+_GOOGLE_ROUTE = re.compile(r"/v1internal\b|/publishers/[^/]+/models\b")
 
 
 class Refusal(Exception):
@@ -31,15 +35,18 @@ class Refusal(Exception):
         self.status = status
 
     def response(self, request: HTTPConnection) -> Response:
-        maker = maker_of(request)
-        api = next((api for api in APIS.values() if api.maker == maker), APIS["chat"])
+        maker, endpoint = maker_of(request), endpoint_of(request)
+        api = endpoint.api if endpoint else next((api for api in APIS.values() if api.maker == maker), APIS["chat"])
         body = api.error(self.status, f"attncompress: {self}")
         return Response(json.dumps(body), self.status, media_type="application/json")
 
 
 def endpoint_of(request: HTTPConnection) -> Endpoint | None:
     path = request.scope["path"].rstrip("/")
-    return next((endpoint for route, endpoint in _ENDPOINTS.items() if route.search(path)), None)
+    for route, endpoint in _ENDPOINTS.items():
+        if found := route.search(path):
+            return endpoint._replace(model=found.groupdict().get("model"))
+    return None
 
 
 def maker_of(request: HTTPConnection) -> str | None:
@@ -48,6 +55,11 @@ def maker_of(request: HTTPConnection) -> str | None:
         return endpoint.api.maker
     headers = request.headers
     agent, authorization = headers.get("user-agent", "").lower(), headers.get("authorization", "")
+    # First, because Anthropic's clients call the clouds too, with the clouds' keys.
+    if authorization.startswith("AWS4-") or _BEDROCK_ROUTE.search(request.scope["path"]):
+        return "aws"
+    if any(name.startswith("x-goog-") for name in headers) or _GOOGLE_ROUTE.search(request.scope["path"]):
+        return "google"
     if "sk-ant-" in authorization or any(name == "x-api-key" or name.startswith("anthropic-") for name in headers):
         return "anthropic"
     if "claude" in agent or "anthropic" in agent:

@@ -11,7 +11,6 @@ from starlette.middleware import Middleware
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
-from starlette.types import Receive, Scope, Send
 
 from attncompress.compressor import Compressor
 from attncompress.errors import StoreError
@@ -40,10 +39,6 @@ def create_app(
     rewriter, upstream, ledger = Rewriter(compressor, config), Upstream(config, transport), Ledger(compressor)
     service, relay = Service(compressor, rewriter), Relay(rewriter, upstream, ledger, observe)
 
-    async def pass_on(scope: Scope, receive: Receive, send: Send) -> None:
-        ledger.uncut.note_path(scope["path"])
-        await relay(scope, receive, send)
-
     @asynccontextmanager
     async def lifespan(_: Starlette) -> AsyncIterator[None]:
         yield
@@ -68,7 +63,7 @@ def create_app(
         exception_handlers=dict.fromkeys((Refusal, StoreError, ClientDisconnect), _refuse),
         lifespan=lifespan,
     )
-    app.router.default = pass_on
+    app.router.default = relay
     app.state.ledger = ledger
     return app
 

@@ -40,6 +40,8 @@ class ProxyConfig:
     """Seconds after which a request goes on with no new cut. Default: see `rewrite.Rewriter`."""
     private: bool = False
     """Every request needs a token, even without access tokens. An upstream URL that holds a key implies it."""
+    sign_aws: bool = False
+    """Sign Bedrock's signed requests again, with this process's credentials. Then every request needs a token."""
 
     def __post_init__(self) -> None:
         for url in self.upstreams:
@@ -51,7 +53,7 @@ class ProxyConfig:
                 f"other machines can reach {self.host!r}: set an access token with ATTNCOMPRESS_TOKENS or --token"
             )
         if self.needs_token and not (self.tokens or self.view_token):
-            raise SettingsError("a private proxy, or one whose upstream URL holds a key, needs tokens or a view_token")
+            raise SettingsError("a proxy that is private or signs, or whose upstream URL holds a key, needs a token")
         if self.timeout is not None and not self.timeout > 0:
             raise SettingsError("the timeout must be more than 0 seconds")
 
@@ -61,7 +63,7 @@ class ProxyConfig:
 
     @property
     def needs_token(self) -> bool:
-        return bool(self.tokens) or self.private or any(map(holds_key, self.upstreams))
+        return bool(self.tokens) or self.private or self.sign_aws or any(map(holds_key, self.upstreams))
 
 
 def proxy_settings(**given: Any) -> dict[str, Any]:

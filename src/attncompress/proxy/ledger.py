@@ -101,7 +101,9 @@ class Ledger(Collector):
         calls = [call for turn in request.history.turns[-1:] for call in turn.calls]
         counts["markers_written"] = sum(bool(GAP.search(call.text)) for call in calls)
         size = reply.usage.input if reply.usage else stats.sent_tokens
-        at_size = partial(prices_for, request.model, self._compressor.settings, lifetime=result.terms.caching.lifetime)
+        at_size = partial(
+            prices_for, result.terms.model, self._compressor.settings, lifetime=result.terms.caching.lifetime
+        )
         prices = at_size(tokens=size)
         raw, sent = bills(result, reply.usage, prices)
         price, raw_price = prices.input_per_token or 0, at_size(tokens=size + stats.raw_tokens - stats.sent_tokens)

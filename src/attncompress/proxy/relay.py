@@ -18,6 +18,7 @@ from attncompress.proxy.ledger import Ledger
 from attncompress.proxy.remedies import REFUSALS, remedies
 from attncompress.proxy.replies import ReplyReader
 from attncompress.proxy.rewrite import Job, Rewriter
+from attncompress.proxy.signing import is_signed
 from attncompress.proxy.upstream import Upstream, end_to_end
 from attncompress.result import Result
 
@@ -37,6 +38,11 @@ class Relay:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request, body_read = Request(scope, receive), anyio.Event()
         endpoint = endpoint_of(request) if request.method == "POST" else None
+        if is_signed(request) and not self._upstream.signing_scope(request):
+            endpoint = None
+            self._ledger.uncut.note_signed()
+        elif not endpoint:
+            self._ledger.uncut.note_path(scope["path"])
         async with anyio.create_task_group() as group:
             group.start_soon(_cancel_on_hang_up, receive, body_read, group.cancel_scope)
             try:
@@ -60,11 +66,15 @@ class Relay:
                 yield chunk
             body_read.set()
 
-        has_body = "content-length" in request.headers or "transfer-encoding" in request.headers
-        if not has_body:
+        content: bytes | AsyncIterator[bytes] = b""
+        if self._upstream.signing_scope(request):
+            content = await bodies.read(request)
+        elif "content-length" in request.headers or "transfer-encoding" in request.headers:
+            content = stream()
+        if isinstance(content, bytes):
             body_read.set()
         headers = httpx.Headers(end_to_end(request.headers.raw))
-        async with self._upstream.call(request, headers, stream() if has_body else b"") as reply:
+        async with self._upstream.call(request, headers, content) as reply:
             await _send_back(reply, reply.aiter_raw(), send)
 
     async def _rewrite(self, request: Request, endpoint: Endpoint, body_read: anyio.Event, send: Send) -> None:
@@ -121,6 +131,8 @@ class Relay:
 def _open(request: Request, endpoint: Endpoint, data: bytes) -> Job:
     data = bodies.decode(data, request.headers.get("content-encoding", ""))
     options = Options(owner=request.state.owner, format=endpoint.api.name, dry_run=endpoint.purpose != "reply")
+    if endpoint.model:
+        options["model"] = endpoint.model
     body = bodies.load(data)
     job = Job(endpoint, data, options, body if isinstance(body, dict) else None, httpx.Headers(request.headers.raw))
     _, asking = endpoint.api.dropping_voided_thinking(job.body or {}, job.headers)

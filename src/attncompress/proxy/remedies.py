@@ -11,7 +11,7 @@ REFUSALS = (400, 422)
 
 _BINDING_ERROR = b"bound to a different conversation"
 _THINKING_WORDS = (b"thinking", b"reasoning")
-_BREAKPOINT = b'"prompt_cache_breakpoint"'
+_BREAKPOINTS = (b'"prompt_cache_breakpoint"', b'"cachePoint"')
 
 
 class Remedy(NamedTuple):
@@ -31,7 +31,7 @@ def remedies(rewriter: Rewriter, job: Job, sent: bytes, error: bytes) -> Iterato
         return Remedy(how, partial(hold, dry_run=True), hold)
 
     # Servers word this refusal in many ways, and some give no reason.
-    if not is_void and sent.count(_BREAKPOINT) > job.data.count(_BREAKPOINT):
+    if not is_void and any(sent.count(mark) > job.data.count(mark) for mark in _BREAKPOINTS):
         unmarked = partial(rewriter.hold, job, breakpoints=False)
         yield Remedy("without our cache breakpoints", unmarked, partial(rewriter.stop_marking, job))
     # A server may also insist on the thinking that an edit took along.

@@ -67,7 +67,7 @@ class Job:
 
     @property
     def model(self) -> str:
-        model = self.body.get("model") if isinstance(self.body, dict) else None
+        model = self.options.get("model") or (self.body.get("model") if isinstance(self.body, dict) else None)
         return model if isinstance(model, str) else ""
 
 

@@ -17,9 +17,7 @@ _EVENTS = {
     "unreadable": "their history is in a format that is not supported",
     "failures": "compression failed or took too long; try `attncompress doctor`",
 }
-_OTHER_API = re.compile(
-    r"(?:/invoke(?:-with-response-stream)?|/converse(?:-stream)?|GenerateContent|RawPredict)$", re.I
-)
+_OTHER_API = re.compile(r"(?:/invoke(?:-with-response-stream)?|RawPredict)$", re.I)
 
 log = logging.getLogger(__name__)
 
@@ -40,9 +38,12 @@ class UncutWatch:
             self._add(cause)
 
     def note_path(self, path: str) -> None:
-        """For every request, since those to another API become no job."""
+        """For a request that becomes no job."""
         if _OTHER_API.search(path):
-            self._add("they call the native API of Bedrock, Vertex or Gemini, which is not supported")
+            self._add("they call a model on Bedrock or Vertex in its maker's own format, which is not supported")
+
+    def note_signed(self) -> None:
+        self._add("they are signed for AWS, and the proxy does not sign them again; see docs/clouds.md")
 
     def _cause(self, result: Result) -> str | None:
         """None if an output can be cut, on arrival or later, once that pays."""

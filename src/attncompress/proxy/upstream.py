@@ -5,11 +5,14 @@ from contextlib import asynccontextmanager
 
 import anyio
 import httpx
+from anyio.to_thread import run_sync
 from starlette.requests import Request
 
 from attncompress.errors import SettingsError
+from attncompress.proxy import clouds
 from attncompress.proxy.apis import Refusal, maker_of
 from attncompress.proxy.config import ProxyConfig
+from attncompress.proxy.signing import Scope, Signer, bedrock_scope
 
 MAKERS: dict[str, str] = {"anthropic": "https://api.anthropic.com", "openai": "https://api.openai.com/v1"}
 CONNECT_SECONDS = 30.0
@@ -23,7 +26,7 @@ _HOP_BY_HOP = {
 
 class Upstream:
     def __init__(self, config: ProxyConfig, transport: httpx.AsyncBaseTransport | None = None) -> None:
-        self._config = config
+        self._config, self._signer = config, Signer()
         # A model may think for an hour. The client decides how long to wait, and hanging up cancels the call.
         timeout = httpx.Timeout(None, connect=CONNECT_SECONDS)
         limits = httpx.Limits(max_connections=None, max_keepalive_connections=64, keepalive_expiry=KEEP_ALIVE_SECONDS)
@@ -40,22 +43,30 @@ class Upstream:
         url = self.url_for(request)
         # Built apart from the client, which would add its own headers and other users' cookies.
         outgoing = httpx.Request(request.method, url, headers=headers, content=content)
+        if scope := self.signing_scope(request):
+            await run_sync(self._signer.sign, outgoing, scope, abandon_on_cancel=True)
         try:
             reply = await self._client.send(outgoing, stream=True)
         except httpx.TransportError as error:
             raise Refusal(502, f"no answer from {url.netloc.decode()}: {_reason(error)}") from error
+        if scope and reply.status_code in (401, 403):
+            self._signer.forget(scope)
         try:
             yield reply
         finally:
             with anyio.CancelScope(shield=True):
                 await reply.aclose()
 
+    def signing_scope(self, request: Request) -> Scope | None:
+        """None unless we sign this request again. Its body must then be given whole."""
+        return bedrock_scope(request) if self._config.sign_aws and maker_of(request) == "aws" else None
+
     def url_for(self, request: Request) -> httpx.URL:
         path = request.scope["raw_path"]
         if not path.startswith(b"/") or ".." in request.scope["path"].replace("\\", "/").split("/"):
             raise Refusal(400, "the path must start with / and hold no ..")
         maker = maker_of(request) or self._likely_maker(request)
-        base = httpx.URL(upstream_of(self._config, maker))
+        base = httpx.URL(upstream_of(self._config, maker) if maker in MAKERS else self._cloud(request, maker))
         prefix = base.raw_path.partition(b"?")[0].rstrip(b"/")
         # An OpenAI base URL ends with the API's version, however that is spelled. Anthropic's usually does not.
         if path.startswith(b"/v1/") and prefix and (maker == "openai" or prefix.endswith(b"/v1")):
@@ -68,6 +79,15 @@ class Upstream:
 
     async def close(self) -> None:
         await self._client.aclose()
+
+    def _cloud(self, request: Request, maker: str) -> str:
+        path, scope = request.scope["path"], bedrock_scope(request)
+        own = clouds.google(path) if maker == "google" else scope and clouds.bedrock(scope.region)
+        if not (url := self._config.upstream or own):
+            raise Refusal(404, "cannot tell which region this request is for; name its server with --upstream")
+        # Claude Code lists models through the same base URL, but AWS has another server for that.
+        is_listing = path.startswith(("/inference-profiles", "/foundation-models"))
+        return url.replace("://bedrock-runtime.", "://bedrock.") if is_listing and ".amazonaws.com" in url else url
 
     def _likely_maker(self, request: Request) -> str:
         config = self._config

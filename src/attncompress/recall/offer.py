@@ -7,6 +7,7 @@ from typing import Any
 from attncompress.cuts.render import Recall
 from attncompress.formats import APIS, parse
 from attncompress.formats.api import Tool
+from attncompress.formats.parser import history_in
 from attncompress.history.recalls import is_recall_tool, scripted_recall_tool
 from attncompress.settings import RecallKind
 
@@ -49,6 +50,5 @@ def _has_shell(tools: list[Tool], body: Mapping[str, Any], format: str) -> bool:
     if tools:
         return any(one.runs_scripts or _SHELL.fullmatch(one.name.rpartition(".")[2]) for one in tools)
     # An agent that writes its actions as text declares nothing, but its history shows what it runs.
-    messages = body.get(APIS[format].field)
-    turns = parse(messages[:OPENING_MESSAGES], format).history.turns if isinstance(messages, list) else []
+    turns = parse(history_in(body)[1][:OPENING_MESSAGES], format).history.turns
     return any(_SHELL.fullmatch(output.call.name) for turn in turns if not turn.calls for output in turn.outputs)

@@ -9,7 +9,7 @@ from typing import Any
 
 from attncompress import formats
 from attncompress.billing.models import UNKNOWN, family_of
-from attncompress.formats.events import Event, Instruction, Returned, Said, joined_text
+from attncompress.formats.events import Event, Instruction, Returned, Said
 from attncompress.history.turns import History, Message
 from attncompress.lab.bench.prompt import Prompts
 from attncompress.logs import Log, Reply
@@ -42,7 +42,7 @@ class Run:
         starts = [turn.start for turn in request.history.turns]
         kept, copied = bisect_left(starts, log.kept), bisect_left(starts, log.copied)
         unrecorded = max(log.first_input_tokens - request.history.until(kept).tokens, 0)
-        system = joined_text(body.get("system") or body.get("instructions"))
+        system = request.api.system(body)
         messages = list(map(_unmarked, request.messages))
         placed = ((reply.position, reply) for reply in reversed(log.replies) if reply.position is not None)
         replies = {turn: reply for position, reply in placed if (turn := bisect_right(starts, position) - 1) >= 0}

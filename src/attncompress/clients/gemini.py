@@ -1,0 +1,86 @@
+"""Gemini CLI: a variable for the server of each kind of login, and recall through its shell tool.
+
+It takes an MCP server only from the user's files or from files that root owns, so one run cannot add ours.
+"""
+
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from attncompress.clients.launch import CannotWrap, Launch, Services, merged, read_config, read_variables, table
+from attncompress.clients.resume import repeated
+from attncompress.proxy import clouds
+from attncompress.recall import tool
+
+API_URL, VERTEX_URL, LOGIN_URL = SERVERS = "GOOGLE_GEMINI_BASE_URL", "GOOGLE_VERTEX_BASE_URL", "CODE_ASSIST_ENDPOINT"
+CHORES = {
+    "-v", "-l", "--list-extensions", "--list-sessions", "--delete-session", "extension", "extensions", "gemma", "hooks",
+    "mcp", "skills",
+}  # fmt: skip
+_SYSTEM_FOLDERS = {"darwin": "/Library/Application Support/GeminiCli", "win32": "C:/ProgramData/gemini-cli"}
+
+
+def prepare(launch: Launch, services: Services) -> None:
+    home = Path(launch.env.get("GEMINI_CLI_HOME") or Path.home())
+    settings = _settings(launch, home)
+    env = _variables_in_file(launch, home, settings) | launch.env
+    sandbox = env.get("GEMINI_SANDBOX") or launch.has("-s", "--sandbox") or table(settings, "tools").get("sandbox")
+    if sandbox and sandbox not in ("0", "false") and table(settings, "tools", "sandbox").get("enabled", True):
+        raise CannotWrap("its sandbox may not reach the proxy or the store")
+    urls = upstreams(env)
+    if not (env.get(API_URL) or table(settings, "security", "auth").get("selectedType")):
+        # With no login chosen, it would take our base URL for a login of its own, and then refuse that.
+        if env.get("GEMINI_API_KEY") and "true" not in map(
+            env.get, ("GOOGLE_GENAI_USE_GCA", "GOOGLE_GENAI_USE_VERTEXAI")
+        ):
+            raise CannotWrap("it takes a base URL only once you have chosen a login; do so with /auth")
+        del urls[API_URL]
+    recall = launch.recall_by("command")
+    launch.env |= {name: services.relay(url, recall) for name, url in urls.items()}
+    if recall == "command":
+        launch.put_command_on_path()
+        # The flag takes the place of the setting. A folder's own list is left out: it may not be trusted.
+        allowed = (
+            launch.values("--allowed-tools") or table(_settings(launch, home, False), "tools").get("allowed") or ()
+        )
+        ours = [*allowed, f"run_shell_command({' '.join(tool.COMMAND)})"]
+        launch.take("--allowed-tools")
+        launch.append(*(f"--allowed-tools={name}" for name in ours))
+
+
+def resume(launch: Launch, session: str | None) -> list[str]:
+    return [*repeated(launch, "--model", "-m"), "--resume", launch.value("-r", "--resume") or "latest"]
+
+
+def upstreams(env: Mapping[str, str]) -> dict[str, str]:
+    """Where requests go now, by the variable that redirects them: for an API key, Vertex and a Google login."""
+    location = env.get("GOOGLE_CLOUD_LOCATION") or "global"
+    # Vertex's API keys are for no region.
+    vertex = clouds.vertex("global" if env.get("GOOGLE_API_KEY") and location not in ("us", "eu") else location)
+    defaults = {API_URL: clouds.GEMINI, VERTEX_URL: vertex, LOGIN_URL: clouds.CODE_ASSIST}
+    return {name: url for name, default in defaults.items() if (url := env.get(name) or default)}
+
+
+def _settings(launch: Launch, home: Path, of_folder: bool = True) -> dict[str, Any]:
+    import json5  # Other clients should not wait for it.
+
+    usual = Path(_SYSTEM_FOLDERS.get(sys.platform, "/etc/gemini-cli"), "settings.json")
+    system = Path(launch.env.get("GEMINI_CLI_SYSTEM_SETTINGS_PATH") or usual)
+    defaults = Path(launch.env.get("GEMINI_CLI_SYSTEM_DEFAULTS_PATH") or system.with_name("system-defaults.json"))
+    own = [folder / ".gemini" / "settings.json" for folder in ([home, Path.cwd()] if of_folder else [home])]
+    return merged(*(read_config(path, json5.loads) for path in (defaults, *own, system)))
+
+
+def _variables_in_file(launch: Launch, home: Path, settings: dict[str, Any]) -> dict[str, str]:
+    """It reads only the nearest .env file."""
+    only_own = launch.has("--ignore-env") or table(settings, "advanced").get("ignoreLocalEnv")
+    for folder in (Path.cwd(), *Path.cwd().parents, home):
+        for path in (folder / ".gemini" / ".env", folder / ".env")[: 1 if only_own and folder != home else 2]:
+            if path.is_file():
+                variables = read_variables(path)
+                # It obeys such a file only in a trusted folder. A cloned repository must not get the key.
+                if folder != home and any(name in variables and name not in launch.env for name in SERVERS):
+                    raise CannotWrap(f"{path} names a server; export that variable if you want it used")
+                return variables
+    return {}

@@ -1,0 +1,110 @@
+"""Bedrock's Converse. A block has no type: its one key says what it is."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, ClassVar
+
+from attncompress.billing.prices import Usage
+from attncompress.formats.anthropic import MOST_BREAKPOINTS
+from attncompress.formats.api import Api, Body, Caching, Purpose, Tool, declared_tool
+from attncompress.formats.events import Event, Instruction, Returned, Said, UserText, dig, make_call, parts
+from attncompress.formats.wrapped import strings_in
+from attncompress.history.turns import Message
+
+_BLOCKS = {"text", "image", "document", "toolUse", "toolResult", "reasoningContent", "guardContent", "cachePoint"}
+
+
+class Converse(Api):
+    name, maker = "converse", "aws"
+    routes: ClassVar[Mapping[str, Purpose]] = {"/model/(?P<model>.+)/converse(?:-stream)?": "reply"}
+
+    def recognises(self, messages: Sequence[Message], body: Body) -> bool:
+        blocks = (block for message in messages for _, block in parts(message.get("content")))
+        return any("type" not in block and not _BLOCKS.isdisjoint(block) for block in blocks)
+
+    def foreign(self, message: Message) -> str | None:
+        if message.get("role") not in ("user", "assistant", "system") or "parts" in message:
+            return "a role or `parts` that Converse lacks"
+        return "a block with a `type`" if any("type" in block for _, block in parts(message.get("content"))) else None
+
+    def events(self, message: Message, position: int) -> Iterator[Event]:
+        role, content = message.get("role"), message.get("content")
+        if role == "system":
+            yield Instruction(_joined(content))
+        elif role == "assistant":
+            thoughts = _all(content, "reasoningContent")
+            signed = any(dig(one, "reasoningText", "signature") or "redactedContent" in one for one in thoughts)
+            yield Said(_joined(content), signed=signed)
+            for use in _all(content, "toolUse"):
+                yield Said(call=make_call(use.get("name"), use.get("input")), call_id=use.get("toolUseId"))
+        else:
+            for index, block in parts(content):
+                result = block.get("toolResult")
+                for inner, part in parts(dig(result, "content")):
+                    place = (position, "content", index, "toolResult", "content", inner)
+                    key, failed = "text" if "text" in part else "json", dig(result, "status") == "error"
+                    for text, path in strings_in(part.get(key), (*place, key)):
+                        yield Returned(text, path, dig(result, "toolUseId"), failed)
+            yield from (UserText(text, (position, "content", index, "text")) for index, text in _texts(content))
+
+    def user_message(self, text: str) -> Message:
+        return {"role": "user", "content": [{"text": text}]}
+
+    def without_thinking(self, messages: Sequence[Message], body: Body) -> Iterator[Message]:
+        for message in messages:
+            if not _all(message.get("content"), "reasoningContent"):
+                yield message
+            elif kept := [block for block in message["content"] if dig(block, "reasoningContent") is None]:
+                yield {**message, "content": kept}
+
+    def usage(self, counts: Mapping[str, int]) -> Usage | None:
+        if "inputTokens" not in counts:
+            return None
+        read, written = counts.get("cacheReadInputTokens"), counts.get("cacheWriteInputTokens", 0)
+        return Usage(counts["inputTokens"] + (read or 0) + written, read, written, counts.get("outputTokens", 0))
+
+    def error(self, status: int, message: str) -> dict[str, Any]:
+        return {"message": message}
+
+    def system(self, body: Body) -> str:
+        return _joined(body.get("system")) or super().system(body)
+
+    def preamble(self, body: Body) -> str:
+        return repr(_all(dig(body.get("toolConfig"), "tools"), "toolSpec"))
+
+    def tools(self, body: Body) -> Iterator[Tool]:
+        return map(declared_tool, _all(dig(body.get("toolConfig"), "tools"), "toolSpec"))
+
+    def breakpoints_in(self, message: Message) -> list[dict[str, Any]]:
+        return _all(message.get("content"), "cachePoint")
+
+    def caching(self, breakpoints: Sequence[dict[str, Any]], body: Body, model: str | None) -> Caching:
+        caching = super().caching(breakpoints, body, model)
+        if not (body and breakpoints):
+            return caching
+        others = _all(body.get("system"), "cachePoint") + _all(dig(body.get("toolConfig"), "tools"), "cachePoint")
+        return replace(caching, spare=max(MOST_BREAKPOINTS - len(breakpoints) - len(others), 0))
+
+    def mark(self, messages: list[Message], position: int, body: Body) -> None:
+        message = messages[position]
+        # Lifetimes must not grow along the request, so the new one copies the client's next.
+        point = next((point for later in messages[position:] for point in self.breakpoints_in(later)), None)
+        last = [block for _, block in parts(message.get("content"))][-1:]
+        if point and last and (last[0].get("toolResult") or last[0].get("text")):
+            messages[position] = {**message, "content": [*message["content"], {"cachePoint": dict(point)}]}
+
+    def may_lose_outputs(self, body: Body) -> bool:
+        fields = body.get("additionalModelRequestFields")
+        return isinstance(fields, dict) and super().may_lose_outputs(fields)
+
+
+def _all(blocks: Any, kind: str) -> list[dict[str, Any]]:
+    return [block[kind] for _, block in parts(blocks) if isinstance(block.get(kind), dict)]
+
+
+def _texts(blocks: Any) -> list[tuple[int, str]]:
+    return [(index, block["text"]) for index, block in parts(blocks) if isinstance(block.get("text"), str)]
+
+
+def _joined(blocks: Any) -> str:
+    return "\n".join(text for _, text in _texts(blocks))
