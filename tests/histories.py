@@ -1,15 +1,20 @@
-"""Small synthetic histories, written in any of the three wire formats."""
+"""Small synthetic histories, written in any of the wire formats."""
 
 import json
 import random
 from dataclasses import dataclass, field
 
 FORMATS = ("chat", "responses", "anthropic")
+"""Those that frameworks and gateways speak."""
+ALL_FORMATS = (*FORMATS, "gemini", "converse")
 TASK = "The parser drops the last row of a file. Find the cause and fix it."
 IMAGE = {
     "responses": {"type": "input_image", "image_url": "data:image/png;base64,AAAA"},
     "anthropic": {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": "AAAA"}},
+    "converse": {"image": {"format": "png", "source": {"bytes": "AAAA"}}},
 }
+SYSTEM_FIELDS = {"anthropic": "system", "converse": "system", "gemini": "systemInstruction"}
+"""Of the formats that keep the system prompt out of the history."""
 _WORDS = "row cell header buffer stream index reader column batch offset cursor chunk".split()  # noqa: SIM905
 
 
@@ -68,17 +73,56 @@ def small_steps(count, name="s", **rest):
 
 def build(steps, format="chat", task=TASK, system="You are a coding agent."):
     """The request that follows these steps. Call ids repeat from turn to turn, as some clients' do."""
-    messages = [] if format == "anthropic" else [{"role": "system", "content": system}]
-    messages.append({"role": "user", "content": task})
+    messages = [] if format in SYSTEM_FIELDS else [{"role": "system", "content": system}]
+    messages.append(_user(task, format))
     for step in steps:
-        messages += {"chat": _chat, "responses": _responses, "anthropic": _anthropic}[format](step)
+        messages += _WRITERS[format](step)
         if step.note:
-            messages.append({"role": "user", "content": step.note})
+            messages.append(_user(step.note, format))
     return messages
+
+
+def with_system(steps, format, system):
+    """A body, where the history alone cannot hold it."""
+    messages = build(steps, format, system=system)
+    if format not in SYSTEM_FIELDS:
+        return messages
+    given = _user(system, format)
+    return {
+        SYSTEM_FIELDS[format]: given.get("content", given),
+        "contents" if format == "gemini" else "messages": messages,
+    }
+
+
+def with_breakpoint(steps, format):
+    """After the task. Gemini has none."""
+    messages = build(steps, format)
+    first = messages[format not in SYSTEM_FIELDS]
+    if format == "converse":
+        first["content"].append({"cachePoint": {"type": "default"}})
+    elif format != "gemini":
+        first["content"] = [{"type": "text", "text": first["content"], "cache_control": {"type": "ephemeral"}}]
+    return messages
+
+
+def is_result_text(messages, path):
+    """Whether these keys lead to the text of a tool's result."""
+    holder, kinds = messages, set(path)
+    for key in path[:-1]:
+        holder = holder[key]
+        kinds |= {holder.get("type"), holder.get("role")} if isinstance(holder, dict) else set()
+    results = {"tool", "tool_result", "function_call_output", "toolResult", "functionResponse"}
+    return bool(kinds & results) and path[-1] in ("content", "output", "text")
 
 
 def requests(steps, format="chat", **rest):
     return [build(steps[:count], format, **rest) for count in range(1, len(steps) + 1)]
+
+
+def _user(text, format):
+    if format == "gemini":
+        return {"role": "user", "parts": [{"text": text}]}
+    return {"role": "user", "content": [{"text": text}] if format == "converse" else text}
 
 
 def _content(output, format):
@@ -131,3 +175,32 @@ def _anthropic(step):
         for n, use in enumerate(step.uses)
     ]
     return [{"role": "assistant", "content": blocks}, *([{"role": "user", "content": results}] if results else [])]
+
+
+def _gemini(step):
+    """Calls have no ids, and a result is any JSON object."""
+    parts = [{"text": step.said}] if step.said else []
+    parts += [{"functionCall": {"name": use.tool, "args": use.arguments}} for use in step.uses]
+    if step.thinking:
+        parts = [{"text": "Hm.", "thought": True}, *({**part, "thoughtSignature": "c2ln"} for part in parts)]
+    results = [
+        {"functionResponse": {"name": use.tool, "response": {"output": _content(use.output, "gemini")}}}
+        for use in step.uses
+    ]
+    return [{"role": "model", "parts": parts}, *([{"role": "user", "parts": results}] if results else [])]
+
+
+def _converse(step):
+    blocks = [{"reasoningContent": {"reasoningText": {"text": "Hm.", "signature": "sig"}}}] if step.thinking else []
+    if step.said:
+        blocks.append({"text": step.said})
+    results = []
+    for n, use in enumerate(step.uses):
+        blocks.append({"toolUse": {"toolUseId": f"call_{n}", "name": use.tool, "input": use.arguments}})
+        texts = [use.output] if isinstance(use.output, str) else use.output
+        content = [dict(IMAGE["converse"]) if text is None else {"text": text} for text in texts]
+        results.append({"toolResult": {"toolUseId": f"call_{n}", "content": content}})
+    return [{"role": "assistant", "content": blocks}, *([{"role": "user", "content": results}] if results else [])]
+
+
+_WRITERS = {"chat": _chat, "responses": _responses, "anthropic": _anthropic, "gemini": _gemini, "converse": _converse}

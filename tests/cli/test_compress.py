@@ -72,7 +72,7 @@ def test_the_page_leaves_the_result_as_it_is(tmp_path, capsys):
     [
         ('[{"role": "user",', [], "not valid JSON at line 1"),
         ('{"contents": []}', [], "unknown format"),
-        (None, ["--format", "gemini"], "unknown format 'gemini'"),
+        (None, ["--format", "cohere"], "unknown format 'cohere'"),
         (None, ["--ratio", "2"], "setting ratio='2' is not valid"),
         (None, ["--method", "paper", "--scoring-model", "none"], "needs a scoring model"),
         (None, ["--method", "original", "--html", "."], "cannot write ."),

@@ -4,7 +4,7 @@ import pytest
 
 from attncompress.cuts.render import GAP, NOTICE
 from tests.clients.stage import KEY, LOG, SERVE_OPTIONS, long_session, recalling, until_cut
-from tests.mock_provider import Reply, ToolCall
+from tests.mock_provider import Reply, ToolCall, aws_wire
 
 PROGRAM = "node_modules/.bin/claude"
 EXPAND = "mcp__attncompress__expand"
@@ -41,6 +41,33 @@ def test_recall_with_bound_thinking_beside_the_users_own_flags(stage, settings):
     assert stage.mock.requests[-1].headers["x-own"] == "1"
     assert {"hooked", "served"} < {path.name for path in stage.project.iterdir()}
     assert settings.read_bytes() == before
+
+
+BEDROCK = {"CLAUDE_CODE_USE_BEDROCK": "1", "AWS_REGION": "eu-west-1", "AWS_EC2_METADATA_DISABLED": "true"}
+VERTEX = {"CLAUDE_CODE_USE_VERTEX": "1", "CLOUD_ML_REGION": "us-east5", "ANTHROPIC_VERTEX_PROJECT_ID": "own"}
+CLOUDS = {
+    "bedrock-signed": BEDROCK | {"AWS_PROFILE": "work"},
+    "bedrock-bearer": BEDROCK | {"AWS_BEARER_TOKEN_BEDROCK": KEY},
+    "vertex": VERTEX | {"CLAUDE_CODE_SKIP_VERTEX_AUTH": "1", "METADATA_SERVER_DETECTION": "none"},
+}
+
+
+@pytest.mark.parametrize("mode", CLOUDS)
+def test_recall_on_a_cloud(stage, mode):
+    def model():
+        yield from recalling(shell, expand, EXPAND, thinking="Next.")
+        yield "Done."
+
+    cloud = mode.partition("-")[0]
+    stage.env = {name: value for name, value in stage.env.items() if not name.startswith("ANTHROPIC_")}
+    stage.env["AWS_EC2_METADATA_DISABLED"] = "true"
+    keys = f"aws_access_key_id = {aws_wire.KEY_ID}\naws_secret_access_key = {aws_wire.SECRET}"
+    stage.write(".aws/credentials", f"[work]\n{keys}\n")
+    stage.write(
+        ".claude/settings.json", {"env": {**CLOUDS[mode], f"ANTHROPIC_{cloud.upper()}_BASE_URL": stage.mock.url}}
+    )
+    stage.play(model(), "Fix the build.", "-p", "--permission-mode", "manual")
+    assert {seen.cloud for seen in stage.mock.requests if seen.api} == {cloud}
 
 
 def test_a_subscription_login_passes_through(stage):

@@ -5,7 +5,7 @@ import re
 
 from hypothesis import strategies as st
 
-from tests.histories import FORMATS, Step, Use, log, new_task, source
+from tests.histories import ALL_FORMATS, Step, Use, log, new_task, source
 
 MARKER = re.compile(r"\[\.\.\. lines? (\d+)(?::(\d+))?(?:-(\d+)(?::(\d+))?)? cut(?:: .*?)? \.\.\.\]")
 NOTICE = re.compile(r"\[Partial output[^.]*\. For cut lines call expand with id (\w+)\]\n")
@@ -38,7 +38,7 @@ _steps = st.builds(
 
 _tasks = st.builds(new_task, thinking=st.booleans())
 conversations = st.lists(st.one_of(_steps, _steps, _steps, _tasks), min_size=5, max_size=8)
-formats = st.sampled_from(FORMATS)
+formats = st.sampled_from(ALL_FORMATS)
 
 
 def differences(raw, sent, path=()):
@@ -78,7 +78,7 @@ def rebuild(shown, expand):
 
 
 def _is_thinking(item):
-    return isinstance(item, dict) and item.get("type") in ("thinking", "reasoning")
+    return isinstance(item, dict) and (item.get("type") in ("thinking", "reasoning") or "reasoningContent" in item)
 
 
 def without_thinking(value):

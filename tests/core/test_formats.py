@@ -6,7 +6,7 @@ from openai.types.chat import ChatCompletionMessage
 
 from attncompress import Compressor, FormatError
 from attncompress.formats import parse
-from tests.histories import FORMATS, Step, Use, build, log, run, small_steps
+from tests.histories import ALL_FORMATS, FORMATS, Step, Use, build, log, run, small_steps
 
 
 def compress(payload, **options):
@@ -21,7 +21,7 @@ def dialogue(said, reply):
     ]
 
 
-@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize("format", ALL_FORMATS)
 def test_every_format_gives_the_same_view(format):
     steps = [Step([Use("one", {"command": "a"}), Use("two", {"path": "b"}, "read")], said="Both.", note="Go on.")]
     request = parse(build([*steps, *small_steps(1)], format))
@@ -132,12 +132,12 @@ def test_the_sdks_reply_objects_are_accepted():
     [
         "text",
         3,
-        {"contents": []},
+        {"prompt": []},
         [1],
         [{"text": "hi"}],
-        [{"role": "user", "parts": []}],
+        [{"role": "user", "parts": [{"type": "text", "text": "hi"}]}],
         [{"role": "bot"}],
-        [{"role": "user", "content": [{"text": "hi"}]}],
+        [{"role": "user", "content": [{"words": "hi"}]}],
     ],
 )
 def test_an_unknown_format_is_refused(payload):
@@ -156,11 +156,11 @@ FOREIGN = {
 }
 
 
-@pytest.mark.parametrize("format", [None, *FORMATS])
-@pytest.mark.parametrize("name", FOREIGN)
-def test_a_foreign_history_is_not_taken_for_one_of_ours(name, format):
-    with pytest.raises(FormatError, match="unknown format"):
-        compress({"system": [{"text": "Be good."}], "messages": FOREIGN[name]}, format=format)
+@pytest.mark.parametrize("format", [None, *ALL_FORMATS])
+def test_a_foreign_history_is_not_taken_for_one_of_ours(format):
+    for name in FOREIGN.keys() - {format} if format else ["ai-sdk"]:
+        with pytest.raises(FormatError, match="unknown format"):
+            compress({"system": [{"text": "Be good."}], "messages": FOREIGN[name]}, format=format)
 
 
 def test_the_json_around_an_output_counts():

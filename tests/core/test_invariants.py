@@ -1,4 +1,4 @@
-"""The invariants of docs/architecture.md, for both methods and all three formats."""
+"""The invariants of docs/architecture.md, for both methods and all formats."""
 
 import copy
 import json
@@ -23,7 +23,19 @@ from tests.core.scenarios import (
     without_thinking,
 )
 from tests.engine.tiny import FASTEST, reader_for, tiny_model
-from tests.histories import Use, build, log, new_task, requests, run, small_steps, source
+from tests.histories import (
+    Use,
+    build,
+    is_result_text,
+    log,
+    new_task,
+    requests,
+    run,
+    small_steps,
+    source,
+    with_breakpoint,
+    with_system,
+)
 
 MODEL = "claude-sonnet-4-5"
 BOUND = "claude-opus-5-5"
@@ -91,10 +103,7 @@ def test_1_only_the_text_of_outputs_changes(start, steps, format, first_seen):
         assert len(thinking_prefixes(result.messages)) >= len(thinking_prefixes(raw[max(in_hand, default=-2) + 2 :]))
         raw = without_thinking(raw)
         changes = differences(raw, without_thinking(result.messages))
-        for path, _, _ in changes:
-            holder = raw[path[0]]["content"][path[2]] if format == "anthropic" else raw[path[0]]
-            assert holder.get("type", holder.get("role")) in ("tool", "tool_result", "function_call_output")
-            assert path[-1] in ("content", "output", "text")
+        assert all(is_result_text(raw, path) for path, _, _ in changes)
     assert changes
 
 
@@ -148,19 +157,11 @@ def test_5_retries_forks_restarts_and_replicas_send_the_same_bytes(start, steps,
 
 
 def new_system_prompt(steps, format):
-    messages = build(steps, format, system="It is a new day.")
-    return {"system": "It is a new day.", "messages": messages} if format == "anthropic" else messages
+    return with_system(steps, format, "It is a new day.")
 
 
 def stripped_thinking(steps, format):
     return build([replace(step, thinking=False) for step in steps], format)
-
-
-def moved_breakpoint(steps, format):
-    messages = build(steps, format)
-    first = messages[format != "anthropic"]
-    first["content"] = [{"type": "text", "text": first["content"], "cache_control": {"type": "ephemeral"}}]
-    return messages
 
 
 def cleared_output(steps, format):
@@ -168,7 +169,7 @@ def cleared_output(steps, format):
     return build([cleared, *steps[1:]], format)
 
 
-@pytest.mark.parametrize("change", [new_system_prompt, stripped_thinking, moved_breakpoint, cleared_output])
+@pytest.mark.parametrize("change", [new_system_prompt, stripped_thinking, with_breakpoint, cleared_output])
 @settings(max_examples=3)
 @given(conversations, formats)
 def test_5_an_early_change_does_not_undo_later_cuts(start, change, steps, format):

@@ -68,7 +68,11 @@ def test_the_users_own_settings_are_kept_and_stay_off_the_command_line(user):
 @pytest.mark.parametrize(
     ("name", "text", "reason"),
     [
-        (FILES[1], '{"env": {"CLAUDE_CODE_USE_BEDROCK": 1}}', "CLAUDE_CODE_USE_BEDROCK"),
+        (FILES[1], '{"env": {"CLAUDE_CODE_USE_BEDROCK": 1}}', "set AWS_REGION"),
+        (FILES[1], '{"env": {"CLAUDE_CODE_USE_VERTEX": 1, "CLOUD_ML_REGION": "b.test/"}}', "set CLOUD_ML_REGION"),
+        (FILES[1], '{"env": {"CLAUDE_CODE_USE_VERTEX": 1, "VERTEX_REGION_CLAUDE_4": "eu"}}', "several regions"),
+        (FILES[1], '{"env": {"CLAUDE_CODE_USE_BEDROCK": 1, "AWS_ENDPOINT_URL": "a"}}', "choose an endpoint"),
+        ("project/.claude/settings.json", '{"env": {"AWS_CONFIG_FILE": "runs-a-program"}}', "not trusted"),
         (FILES[1], '{"env": {"CLAUDE_CODE_USE_MANTLE": 1}}', "CLAUDE_CODE_USE_MANTLE"),
         (FILES[1], '{"env": {"CLAUDE_CODE_USE_ANTHROPIC_AWS": 1}}', "CLAUDE_CODE_USE_ANTHROPIC_AWS"),
         (FILES[1], '{"env": {"ANTHROPIC_BASE_URL": "a",}}', "cannot read .*settings.json"),
@@ -81,6 +85,24 @@ def test_no_server_is_guessed(user, name, text, reason):
     with pytest.raises(CannotWrap, match=reason):
         user.prepare("claude")
     assert not user.services.urls
+
+
+def test_a_cloud_mode_gets_its_own_variable_and_server(user):
+    for cloud, env, url in [
+        ("BEDROCK", {"AWS_REGION": "eu-west-1"}, "https://bedrock-runtime.eu-west-1.amazonaws.com"),
+        ("VERTEX", {"CLOUD_ML_REGION": "global"}, "https://aiplatform.googleapis.com/v1"),
+    ]:
+        variables = settings_of(user.prepare("claude", **env, **{f"CLAUDE_CODE_USE_{cloud}": "1"}))["env"]
+        assert [name for name in variables if name.endswith("_URL")] == [f"ANTHROPIC_{cloud}_BASE_URL"]
+        assert user.services.urls[-1] == url
+
+
+def test_an_aws_profile_with_its_own_endpoint_is_not_bypassed(user):
+    user.write(".aws/config", "[default]\nregion = eu-west-1\n[profile work]\nendpoint_url = https://own.test\n")
+    env = {"CLAUDE_CODE_USE_BEDROCK": "1", "AWS_REGION": "eu-west-1"}
+    user.prepare("claude", **env)
+    with pytest.raises(CannotWrap, match="choose an endpoint"):
+        user.prepare("claude", **env, AWS_PROFILE="work")
 
 
 def test_what_a_base_url_turns_off_is_restored_or_told(user):

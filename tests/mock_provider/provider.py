@@ -12,7 +12,7 @@ from starlette.applications import Starlette
 from starlette.responses import JSONResponse, Response, StreamingResponse
 from starlette.routing import Route
 
-from tests.mock_provider import anthropic_wire, chat_wire, prompt, responses_wire, rules
+from tests.mock_provider import anthropic_wire, chat_wire, clouds, prompt, responses_wire, rules
 from tests.mock_provider.cache import PromptCache, breakpoints
 from tests.mock_provider.script import Rejected, Reply, Seen, Usage
 
@@ -111,7 +111,7 @@ class MockProvider:
         if request.path_params["action"] == "reset":
             self.reset()
         self.advance(float(request.query_params.get("seconds", 0)))
-        requests = [{**asdict(seen), "raw": None} for seen in self.requests]
+        requests = [{**asdict(seen), "raw": None, "streamed": None} for seen in self.requests]
         return _json({"bill": self.bill, "rejected": self.rejected, "requests": requests})
 
     async def _serve(self, request):
@@ -121,11 +121,13 @@ class MockProvider:
             self.requests.append(seen)
         if request.method == "POST":
             seen.api, seen.counting = next((ROUTES[end] for end in ROUTES if path.endswith(end)), (None, False))
+            if cloud := clouds.route(path):
+                seen.cloud, seen.api = cloud, "gemini" if cloud == "gemini" else "anthropic"
         try:
             response = await (self._answer(seen) if seen.api else _called(self.other, seen))
         except Rejected as error:
             seen.error = str(error)
-            response = _json(WIRES[seen.api].error(seen.error), 400)
+            response = _json(WIRES.get(seen.api, chat_wire).error(seen.error), 400)
         seen.status = response.status_code
         return response
 
@@ -134,7 +136,10 @@ class MockProvider:
             seen.body = json.loads(seen.raw)
         except ValueError as error:
             raise Rejected(f"The request body is not valid JSON: {error}") from None
-        rules.check(seen)
+        if seen.cloud:
+            seen.body = clouds.as_messages(seen, seen.body)
+        if seen.api != "gemini":
+            rules.check(seen)
         blocks = self._read_messages(seen) if seen.api == "anthropic" else self._read_openai(seen)
         if seen.counting:
             return _json({"object": "response.input_tokens", "input_tokens": seen.usage.total})
@@ -146,10 +151,15 @@ class MockProvider:
         reply = await _called(self.script, seen)
         if isinstance(reply, Response):
             return reply
-        reply, wire = Reply(reply) if isinstance(reply, str) else reply, WIRES[seen.api]
+        reply = Reply(reply) if isinstance(reply, str) else reply
+        if seen.api == "gemini":
+            return clouds.from_gemini(seen, reply)
+        wire = WIRES[seen.api]
         signed_text = (reply.thinking or "") if seen.api == "anthropic" else ""
         whole = wire.whole(seen, reply, _sign(blocks, signed_text) if blocks else "opaque")
         seen.output_tokens = whole["usage"].get("output_tokens") or whole["usage"].get("completion_tokens", 0)
+        if seen.cloud in ("bedrock", "converse"):
+            return clouds.from_aws(seen, whole)
         if seen.body.get("stream"):
             return StreamingResponse(_server_sent(wire.events(seen, whole)), media_type="text/event-stream")
         return _json(whole)

@@ -48,7 +48,11 @@ class Seen:
     headers: dict[str, str]
     raw: bytes = field(repr=False)
     api: str | None = None
-    """chat, responses or anthropic. None for any other route."""
+    """chat, responses, anthropic or gemini. None for any other route."""
+    cloud: str | None = None
+    """gemini, vertex, bedrock or converse. Then `body` is in the shape of Messages, and only `raw` as it came."""
+    streamed: bytes = field(default=b"", repr=False)
+    """A cloud's streamed reply."""
     counting: bool = False
     body: Any = field(default=None, repr=False)
     status: int = 0

@@ -244,7 +244,32 @@ def test_an_unknown_route_never_hands_a_key_to_the_other_maker():
     assert destination("/v1/models", {"user-agent": "OpenAI/Python"}) == "https://api.openai.com/v1/models"
     assert destination("/api/hello", anthropic_upstream="http://a.test") == "http://a.test/api/hello"
     with pytest.raises(Refusal, match="--upstream"):
-        destination("/v1beta/models", {"x-goog-api-key": "k"})
+        destination("/v1/models", {"api-key": "k"})
+
+
+def signed_for(region):
+    return {"authorization": f"AWS4-HMAC-SHA256 Credential=A/20260101/{region}/bedrock/aws4_request, Signature=0"}
+
+
+def test_a_clouds_request_goes_to_that_cloud_whoever_made_the_client():
+    claude = "/publishers/anthropic/models/claude:rawPredict"
+    for path, headers, host in [
+        ("/v1beta/models", {"x-goog-api-key": "k"}, "generativelanguage.googleapis.com"),
+        ("/v1internal:loadCodeAssist", {}, "cloudcode-pa.googleapis.com"),
+        ("/v1beta1/publishers/google/models/g:generateContent", {}, "aiplatform.googleapis.com"),
+        (f"/v1/projects/p/locations/us-east5{claude}", ANTHROPIC, "us-east5-aiplatform.googleapis.com"),
+        (f"/v1/projects/p/locations/eu{claude}", ANTHROPIC, "aiplatform.eu.rep.googleapis.com"),
+        ("/model/m/count-tokens", ANTHROPIC | signed_for("eu-west-1"), "bedrock-runtime.eu-west-1.amazonaws.com"),
+        ("/inference-profiles", signed_for("eu-west-1"), "bedrock.eu-west-1.amazonaws.com"),
+    ]:
+        assert destination(path, headers, anthropic_upstream="http://a.test") == f"https://{host}{path}"
+    for path, headers in [
+        ("/model/m/count-tokens", ANTHROPIC),
+        ("/model/m/converse", signed_for("s3")),
+        (f"/v1/projects/p/locations/b.test{claude}", {}),
+    ]:
+        with pytest.raises(Refusal, match="which region"):
+            destination(path, headers)
 
 
 @pytest.mark.parametrize("target", ["/v1/../admin", "http://b.test/v1/models", "@b.test/"])

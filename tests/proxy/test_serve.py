@@ -97,5 +97,5 @@ def test_many_requests_with_nothing_to_cut_get_one_warning(start, mock, caplog, 
 
 def test_requests_to_an_unsupported_api_get_the_warning_too(proxy, caplog):
     for _ in range(20):
-        proxy.post("/v1beta/models/gemini:streamGenerateContent", json={})
-    assert "native API of Bedrock, Vertex or Gemini" in caplog.text
+        proxy.post("/model/amazon.nova-pro-v1:0/invoke", json={})
+    assert "in its maker's own format" in caplog.text

@@ -3,13 +3,16 @@
 import os
 from collections.abc import Mapping
 from importlib.util import find_spec
+from pathlib import Path
 
-from attncompress.clients.launch import CannotWrap
+from attncompress.clients.launch import CannotWrap, read_config
 from attncompress.proxy import clouds
 
 BEDROCK_URL, VERTEX_URL = "ANTHROPIC_BEDROCK_BASE_URL", "ANTHROPIC_VERTEX_BASE_URL"
 CHOOSING = ("AWS_", "CLAUDE_CODE_USE_", BEDROCK_URL, VERTEX_URL)
 """Starts of the variables that choose a server, or credentials and so a program that prints them."""
+
+_AWS_ENDPOINTS = ("AWS_ENDPOINT_URL", "AWS_USE_FIPS_ENDPOINT", "AWS_SERVICES")
 
 
 def is_on(env: Mapping[str, str], name: str) -> bool:
@@ -38,7 +41,8 @@ def adopt_aws_credentials(env: Mapping[str, str]) -> None:
 
 
 def _bedrock_url(env: Mapping[str, str]) -> str:
-    if any(name.startswith(("AWS_ENDPOINT_URL", "AWS_USE_FIPS")) and is_on(env, name) for name in env):
+    settings = {f"AWS_{name.upper()}": value for name, value in _aws_profile(env).items()} | dict(env)
+    if any(name.startswith(_AWS_ENDPOINTS) and is_on(settings, name) for name in settings):
         raise CannotWrap(f"your AWS settings choose an endpoint; set {BEDROCK_URL} to the one that you use")
     region = env.get("AWS_REGION") or env.get("AWS_DEFAULT_REGION") or ""
     if env.get("ANTHROPIC_SMALL_FAST_MODEL_AWS_REGION", region) != region:
@@ -46,6 +50,21 @@ def _bedrock_url(env: Mapping[str, str]) -> str:
     if not (url := clouds.bedrock(region)):
         raise CannotWrap("set AWS_REGION to your Bedrock region")
     return url
+
+
+def _aws_profile(env: Mapping[str, str]) -> dict[str, str]:
+    def parse(text: str) -> dict[str, str]:
+        from configparser import Error, RawConfigParser  # Other modes should not wait for it.
+
+        try:
+            (config := RawConfigParser(strict=False)).read_string(text)
+        except Error:
+            raise ValueError("it is not an INI file") from None
+        sections = (section for section in config.sections() if section.removeprefix("profile ") == name)
+        return {key: value for section in sections for key, value in config.items(section)}
+
+    name = env.get("AWS_PROFILE") or "default"
+    return read_config(Path(env.get("AWS_CONFIG_FILE") or Path.home() / ".aws" / "config").expanduser(), parse)
 
 
 def _vertex_url(env: Mapping[str, str]) -> str:

@@ -18,6 +18,14 @@ CHORES = {
     "-v", "-l", "--list-extensions", "--list-sessions", "--delete-session", "extension", "extensions", "gemma", "hooks",
     "mcp", "skills",
 }  # fmt: skip
+_OTHER_LOGINS = ("GOOGLE_GENAI_USE_GCA", "GOOGLE_GENAI_USE_VERTEXAI")
+# Any rule of the user's outranks it.
+_POLICY = f"""[[rule]]
+toolName = "run_shell_command"
+commandPrefix = "{" ".join(tool.COMMAND)}"
+decision = "allow"
+priority = 0
+"""
 _SYSTEM_FOLDERS = {"darwin": "/Library/Application Support/GeminiCli", "win32": "C:/ProgramData/gemini-cli"}
 
 
@@ -28,25 +36,15 @@ def prepare(launch: Launch, services: Services) -> None:
     sandbox = env.get("GEMINI_SANDBOX") or launch.has("-s", "--sandbox") or table(settings, "tools").get("sandbox")
     if sandbox and sandbox not in ("0", "false") and table(settings, "tools", "sandbox").get("enabled", True):
         raise CannotWrap("its sandbox may not reach the proxy or the store")
-    urls = upstreams(env)
-    if not (env.get(API_URL) or table(settings, "security", "auth").get("selectedType")):
+    by_key = env.get("GEMINI_API_KEY") and not env.get(API_URL) and "true" not in map(env.get, _OTHER_LOGINS)
+    if by_key and not table(settings, "security", "auth").get("selectedType"):
         # With no login chosen, it would take our base URL for a login of its own, and then refuse that.
-        if env.get("GEMINI_API_KEY") and "true" not in map(
-            env.get, ("GOOGLE_GENAI_USE_GCA", "GOOGLE_GENAI_USE_VERTEXAI")
-        ):
-            raise CannotWrap("it takes a base URL only once you have chosen a login; do so with /auth")
-        del urls[API_URL]
+        launch.env.setdefault("GEMINI_CLI_AUTH_OVERRIDE", "gemini-api-key")
     recall = launch.recall_by("command")
-    launch.env |= {name: services.relay(url, recall) for name, url in urls.items()}
+    launch.env |= {name: services.relay(url, recall) for name, url in upstreams(env).items()}
     if recall == "command":
         launch.put_command_on_path()
-        # The flag takes the place of the setting. A folder's own list is left out: it may not be trusted.
-        allowed = (
-            launch.values("--allowed-tools") or table(_settings(launch, home, False), "tools").get("allowed") or ()
-        )
-        ours = [*allowed, f"run_shell_command({' '.join(tool.COMMAND)})"]
-        launch.take("--allowed-tools")
-        launch.append(*(f"--allowed-tools={name}" for name in ours))
+        _allow_recall(launch, home, settings)
 
 
 def resume(launch: Launch, session: str | None) -> list[str]:
@@ -60,6 +58,19 @@ def upstreams(env: Mapping[str, str]) -> dict[str, str]:
     vertex = clouds.vertex("global" if env.get("GOOGLE_API_KEY") and location not in ("us", "eu") else location)
     defaults = {API_URL: clouds.GEMINI, VERTEX_URL: vertex, LOGIN_URL: clouds.CODE_ASSIST}
     return {name: url for name, default in defaults.items() if (url := env.get(name) or default)}
+
+
+def _allow_recall(launch: Launch, home: Path, settings: dict[str, Any]) -> None:
+    """The flag takes the place of the user's own policies, so they are named again."""
+    own = _settings(launch, home, of_folder=False).get("policyPaths")
+    if launch.has("--policy"):
+        kept = []
+    elif own == settings.get("policyPaths"):
+        kept = own or [home / ".gemini" / "policies"]
+    else:
+        return  # Whether the folder's list counts depends on trust. The user is asked at the first recall.
+    (policy := launch.folder / "recall.toml").write_text(_POLICY)
+    launch.append(*(f"--policy={path}" for path in (*kept, policy)))
 
 
 def _settings(launch: Launch, home: Path, of_folder: bool = True) -> dict[str, Any]:

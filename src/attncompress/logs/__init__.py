@@ -18,6 +18,7 @@ from attncompress.logs import (
     atif,
     claude_code,
     codex,
+    gemini_cli,
     mini_swe_agent,
     opencode,
     openhands,
@@ -35,7 +36,7 @@ __all__ = ["SUFFIXES", "Log", "Reply", "client_files", "each_log", "read_log", "
 
 SUFFIXES = tuple(suffix + packed for suffix in (".json", ".jsonl", ".traj") for packed in ("", PACKED, XZ))
 
-_READERS = (claude_code, codex, trae, swe_agent, mini_swe_agent, openhands, openhands_sdk, atif, sessions)
+_READERS = (claude_code, codex, gemini_cli, trae, swe_agent, mini_swe_agent, openhands, openhands_sdk, atif, sessions)
 _UNKNOWN = f"unknown format: neither a message list nor a log of {', '.join(reader.NAME for reader in _READERS)}"
 
 

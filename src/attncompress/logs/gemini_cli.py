@@ -1,0 +1,102 @@
+"""Gemini CLI's sessions, ~/.gemini/tmp/*/chats/: a header, then messages and changes to them. Older ones are JSON."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from attncompress.formats.events import dig
+from attncompress.formats.wrapped import strings_in
+from attncompress.history.turns import Message
+from attncompress.logs.log import Log, assistant, objects, tool_call, tool_result
+from attncompress.logs.replies import Reply, count, seconds, word
+
+NAME = "Gemini CLI"
+
+Entries = dict[str, dict[str, Any]]
+"""Messages by id, in order."""
+
+
+def files(home: Path, environ: Mapping[str, str]) -> Iterator[Path]:
+    """A subagent's log is in a folder named after its parent. Resuming an old session copies it to a new name."""
+    found = set(Path(environ.get("GEMINI_CLI_HOME") or home, ".gemini", "tmp").glob("*/chats/**/*.json*"))
+    return (file for file in found if file.suffix == ".jsonl" or file.with_suffix(".jsonl") not in found)
+
+
+def matches(value: Any) -> bool:
+    header = value[0] if isinstance(value, list) and value else value
+    return isinstance(header, dict) and {"sessionId", "projectHash"} <= header.keys()
+
+
+def read(value: Any) -> Iterator[Log]:
+    lines = objects(value) or [value]
+    entries: Entries = {}
+    paid: dict[str, Reply] = {}
+    for line in lines:
+        written = objects(dig(line, "$set", "messages") or line.get("messages"))
+        dropped = entries.keys() - {m["id"] for m in written} if written else dig(line, "$patch", "removeIds") or ()
+        # A compaction, after which the replies that are gone belong to the conversation before.
+        if any(entries.get(id, {}).get("tokens") for id in dropped):
+            yield _log(lines[0], entries, paid)
+            paid = {}
+        for id in list(dropped):
+            entries.pop(id, None)
+        for entry in written or [line] * ("id" in line):
+            # A message is written again whenever it grows.
+            if entry.get("tokens") and not dig(entries, entry["id"], "tokens"):
+                paid[entry["id"]] = _reply(entry)
+            entries[entry["id"]] = entry
+        entries = _changed(entries, line)
+    yield _log(lines[0], entries, paid)
+
+
+def _changed(entries: Entries, line: dict[str, Any]) -> Entries:
+    """Patches to a message's text are passed over: they mask old outputs, and we want those as they were sent."""
+    if "$rewindTo" in line:
+        ids = list(entries)
+        return {id: entries[id] for id in ids[: ids.index(line["$rewindTo"]) if line["$rewindTo"] in ids else 0]}
+    for id in dig(line, "$patch", "orderIds") or ():
+        if id in entries:
+            entries[id] = entries.pop(id)
+    return entries
+
+
+def _log(header: dict[str, Any], entries: Entries, paid: dict[str, Reply]) -> Log:
+    messages: list[Message] = []
+    positions = {}
+    for id, entry in entries.items():
+        content = entry.get("content")
+        blocks = [{"text": content}] if isinstance(content, str) else objects(content)
+        text = "\n".join(block["text"] for block in blocks if block.get("text") and not block.get("thought"))
+        if entry["type"] == "gemini":
+            positions[id], calls = len(messages), objects(entry.get("toolCalls"))
+            messages.append(assistant(text, [tool_call(c["id"], c["name"], c.get("args") or {}) for c in calls]))
+            messages += [tool_result(call["id"], _output(call.get("result"))) for call in calls]
+        elif entry["type"] == "user" and text:
+            messages.append({"role": "user", "content": text})
+    replies = tuple(replace(reply, position=positions.get(id)) for id, reply in paid.items())
+    model = next((reply.model for reply in reversed(replies) if reply.model), None)
+    kept = replies[0].position or 0 if replies else 0
+    first_input = replies[0].context if replies else 0
+    return Log(messages, "chat", model, first_input, kept=kept, replies=replies, session=word(header["sessionId"]))
+
+
+def _output(result: Any) -> str:
+    responses = (dig(part, "functionResponse", "response") or part.get("text") for part in objects(result))
+    return "\n".join(text for response in responses for text, _ in strings_in(response, ()))
+
+
+def _reply(entry: dict[str, Any]) -> Reply:
+    tokens = entry["tokens"]
+    read, thoughts = count(tokens, "cached"), count(tokens, "thoughts")
+    return Reply(
+        None,
+        input=max(count(tokens, "input") - read, 0),
+        cache_read=read,
+        output=count(tokens, "output") + thoughts,
+        reasoning=thoughts or None,
+        thinks=thoughts > 0,
+        time=seconds(entry.get("timestamp")),
+        model=word(entry.get("model")),
+        id=word(entry["id"]),
+    )
