@@ -9,6 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from attncompress.clients.address import direct
+from attncompress.clients.claude_clouds import (
+    CHOOSING,
+    adopt_aws_credentials,
+    cloud_route,
+    is_on,
+    lasting_aws_variables,
+    signs,
+)
 from attncompress.clients.launch import (
     MCP_COMMAND,
     MCP_START_SECONDS,
@@ -35,15 +43,13 @@ CHORES = {
     "-v", "auth", "doctor", "install", "logs", "mcp", "plugin", "plugins", "purge", "setup-token", "update", "upgrade",
 }  # fmt: skip
 _OTHER_ROUTES = (
-    "CLAUDE_CODE_USE_BEDROCK",
-    "CLAUDE_CODE_USE_VERTEX",
     "CLAUDE_CODE_USE_FOUNDRY",
     "CLAUDE_CODE_USE_MANTLE",
     "CLAUDE_CODE_USE_ANTHROPIC_AWS",
     "CLAUDE_CODE_CLIENT_CERT",
     "ANTHROPIC_UNIX_SOCKET",
 )
-_NETWORK = (BASE_URL, "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY")
+_NETWORK = (BASE_URL, "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", *CHOOSING)
 
 
 def prepare(launch: Launch, services: Services) -> None:
@@ -51,14 +57,15 @@ def prepare(launch: Launch, services: Services) -> None:
         raise CannotWrap("a background, desktop or cloud session would outlive the proxy")
     if launch.has("--remote-control", "--rc") or launch.args[:1] in (["remote-control"], ["rc"]):
         raise CannotWrap("Claude Code turns Remote Control off behind a proxy")
-    own = _own_settings(launch)
-    env = launch.env | _variables_in_files(launch) | _variables(own)
-    _refuse_other_routes(env)
+    own, files = _own_settings(launch), _settings_files(launch)
+    env = launch.env | _variables_in_files(launch, files) | _variables(own)
+    variable, url = _route(env, own, *files.values())
     adopt_network_proxy(env)
-    url = env.get(BASE_URL) or _default_url(env)
+    if signs(env):
+        adopt_aws_credentials(env)
     recall = launch.recall_by("tool")
     # Only --settings outranks the `env` in the user's settings files.
-    ours: dict[str, Any] = {"env": {BASE_URL: services.relay(url, recall), **exempting_loopback(env)}}
+    ours: dict[str, Any] = {"env": {variable: services.relay(url, recall), **exempting_loopback(env)}}
     # Claude Code drops both with any other base URL. Behind a gateway, the user never had them.
     if _is_anthropic(services.upstream or url):
         ours["env"][STREAMED_INPUTS] = env.get(STREAMED_INPUTS, "1")
@@ -78,13 +85,15 @@ def prepare(launch: Launch, services: Services) -> None:
 
 def enable(setup: Setup) -> None:
     """The terminal and the editors' extensions read the same two files."""
-    launch, (settings, state) = setup.launch, files(setup.launch.env)
+    launch, (settings, state) = setup.launch, user_files(setup.launch.env)
     own = setup.read(settings)
     env = launch.env | _variables(setup.read(state)) | _variables(own)
-    _refuse_other_routes(env)
+    variable, url = _route(env, own)
     setup.adopt_network(env)
-    url = env.get(BASE_URL) or _default_url(env)
-    setup.put(settings, "env", BASE_URL, value=setup.relay(url))
+    if signs(env):
+        setup.variables |= lasting_aws_variables(env)
+        setup.signs = True
+    setup.put(settings, "env", variable, value=setup.relay(url))
     if _is_anthropic(url):
         setup.put(settings, "env", STREAMED_INPUTS, value=env.get(STREAMED_INPUTS, "1"))
         launch.notes.append("Remote Control will be off, as behind any proxy")
@@ -102,7 +111,7 @@ def enable(setup: Setup) -> None:
             setup.put(settings, "statusLine", value={"type": "command", "command": command})
 
 
-def files(env: Mapping[str, str]) -> list[Path]:
+def user_files(env: Mapping[str, str]) -> list[Path]:
     """The user's settings, and the state file, which alone can name an MCP server for all projects."""
     custom = env.get("CLAUDE_CONFIG_DIR")
     return [Path(custom or Path.home() / ".claude") / "settings.json", Path(custom or Path.home()) / ".claude.json"]
@@ -119,9 +128,13 @@ def resume(launch: Launch, session: str | None) -> list[str]:
     return [*kept, "--resume"] if launch.has("-r", "--resume", "-c", "--continue") else []
 
 
-def _refuse_other_routes(env: Mapping[str, str]) -> None:
-    if route := next((name for name in _OTHER_ROUTES if env.get(name, "").lower() not in ("", "0", "false")), None):
+def _route(env: dict[str, str], *settings: Mapping[str, Any]) -> tuple[str, str]:
+    """The variable to set, and the base URL that it stands for now."""
+    if route := next((name for name in _OTHER_ROUTES if is_on(env, name)), None):
         raise CannotWrap(f"{route} is set, and that route cannot pass through the proxy")
+    if signs(env) and any("awsCredentialExport" in one for one in settings):
+        raise CannotWrap("awsCredentialExport gives its credentials to Claude Code alone, so we cannot sign")
+    return cloud_route(env) or (BASE_URL, env.get(BASE_URL) or _default_url(env))
 
 
 def _is_anthropic(url: str) -> bool:
@@ -146,22 +159,28 @@ def _own_settings(launch: Launch) -> dict[str, Any]:
     return read_config(Path(given), json.loads)
 
 
-def _variables_in_files(launch: Launch) -> dict[str, str]:
-    user, state_file = files(launch.env)
-    state = read_config(state_file, json.loads)
-    here, root = Path.cwd(), _repository_root()
-    scopes = {
-        "user": [user],
+def _settings_files(launch: Launch) -> dict[Path, dict[str, Any]]:
+    """Those that this run reads, the weakest first."""
+    here = Path.cwd()
+    files = {
+        "user": user_files(launch.env)[:1],
         "project": [here / ".claude" / "settings.json"],
-        "local": [folder / ".claude" / "settings.local.json" for folder in (here, root)],
+        "local": [folder / ".claude" / "settings.local.json" for folder in (here, _repository_root())],
     }
     sources = "" if launch.has("--restricted") else launch.value("--setting-sources")
-    trusted = launch.has("-p", "--print") or _is_trusted(state, here, root)
+    read = (path for source, paths in files.items() if sources is None or source in sources for path in paths)
+    return {path: read_config(path, json.loads) for path in read}
+
+
+def _variables_in_files(launch: Launch, files: dict[Path, dict[str, Any]]) -> dict[str, str]:
+    user, state_file = user_files(launch.env)
+    state = read_config(state_file, json.loads)
     found = _variables(state)
-    for path in (path for source, paths in scopes.items() if sources is None or source in sources for path in paths):
-        variables = _variables(read_config(path, json.loads))
+    for path, settings in files.items():
+        variables = _variables(settings)
+        is_risky = path != user and any(name.upper().startswith(_NETWORK) for name in variables)
         # Claude Code applies these only once its user has trusted the folder. A cloned repository must not get the key.
-        if not trusted and path != user and any(name.upper() in _NETWORK for name in variables):
+        if is_risky and not (launch.has("-p", "--print") or _is_trusted(state, Path.cwd(), _repository_root())):
             raise CannotWrap(f"{path} names a server, and you have not trusted this folder yet")
         found |= variables
     return found

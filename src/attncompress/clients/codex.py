@@ -53,7 +53,7 @@ def prepare(launch: Launch, services: Services) -> None:
         raise CannotWrap("that command would outlive the proxy")
     # The last override of a key wins, so the user's move in front of ours.
     overrides = launch.take("-c", "--config")
-    home = files(launch.env)[0].parent
+    home = user_files(launch.env)[0].parent
     config = merged(*_files(launch, home), *map(_override, overrides))
     adopt_network_proxy(variables := read_variables(home / ".env"))
     key, url = _base_url(launch, config, services.upstream)
@@ -76,7 +76,7 @@ def prepare(launch: Launch, services: Services) -> None:
 
 def enable(setup: Setup) -> None:
     """The token is in the URL here, since no variable of ours reaches a plain `codex`."""
-    launch, [path] = setup.launch, files(setup.launch.env)
+    launch, [path] = setup.launch, user_files(setup.launch.env)
     config = merged(read_config(SYSTEM_CONFIG, tomllib.loads), setup.read(path))
     setup.adopt_network(launch.env | read_variables(path.with_name(".env")))
     key, url = _base_url(launch, merged(config, table(config, "profiles", str(config.get("profile")))))
@@ -86,7 +86,7 @@ def enable(setup: Setup) -> None:
         setup.put(path, "mcp_servers", tool.SERVER, value=server)
 
 
-def files(env: Mapping[str, str]) -> list[Path]:
+def user_files(env: Mapping[str, str]) -> list[Path]:
     return [Path(env.get("CODEX_HOME") or Path.home() / ".codex") / "config.toml"]
 
 

@@ -1,4 +1,4 @@
-"""OpenCode: OPENCODE_CONFIG_CONTENT or its global file for each connected provider's base URL, and for recall over MCP."""
+"""OpenCode: OPENCODE_CONFIG_CONTENT or its own file for each connected provider's base URL, and recall over MCP."""
 
 import json
 import re
@@ -61,7 +61,7 @@ def enable(setup: Setup) -> None:
     env = {name: value for name, value in setup.launch.env.items() if name not in (CONTENT, "OPENCODE_CONFIG")}
     setup.adopt_network(env)
     providers = _providers(replace(setup.launch, args=[str(setup.launch.folder)], env=env), setup)
-    path = next((path for path in files(env) if path.exists()), files(env)[1])
+    path = next((path for path in user_files(env) if path.exists()), user_files(env)[1])
     setup.merge(path, {"provider": providers})
     if setup.launch.recall_by("tool") == "tool":
         setup.put(path, "mcp", tool.SERVER, value=_recall_server(setup.mcp_command))
@@ -70,7 +70,7 @@ def enable(setup: Setup) -> None:
         setup.put(path, "permission", f"{tool.SERVER}_{tool.NAME}", value="allow")
 
 
-def files(env: Mapping[str, str]) -> list[Path]:
+def user_files(env: Mapping[str, str]) -> list[Path]:
     """Each outranks the next."""
     folder = Path(env.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "opencode"
     return [folder / "opencode.jsonc", folder / "opencode.json"]

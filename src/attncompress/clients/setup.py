@@ -41,6 +41,8 @@ class Setup:
     """The origins that the proxy may call."""
     variables: dict[str, str] = field(default_factory=dict)
     """What the proxy needs in its environment to reach them."""
+    signs: bool = False
+    """The proxy must sign for AWS in this client's place."""
 
     def put(self, path: Path, *keys: str, value: Any) -> None:
         self.edits.setdefault(path, []).append(Edit(keys, value))

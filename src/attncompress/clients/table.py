@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from attncompress.clients import claude, codex, mini, opencode, other, trae
+from attncompress.clients import claude, codex, gemini, mini, opencode, other, trae
 from attncompress.clients.launch import Launch, Services
 from attncompress.clients.setup import Setup
 
@@ -28,6 +28,7 @@ class Client:
 CLIENTS = {
     "claude": Client(claude.prepare, claude.resume, claude.CHORES),
     "codex": Client(codex.prepare, codex.resume, codex.CHORES),
+    "gemini": Client(gemini.prepare, gemini.resume, gemini.CHORES),
     "opencode": Client(opencode.prepare, opencode.resume, opencode.CHORES),
     "mini": Client(mini.prepare),
     "mini-swe-agent": Client(mini.prepare),
@@ -45,9 +46,10 @@ class LastingClient:
 
 
 LASTING = {
-    "claude": LastingClient(claude.enable, claude.files),
-    "codex": LastingClient(codex.enable, codex.files),
-    "opencode": LastingClient(opencode.enable, opencode.files),
+    "claude": LastingClient(claude.enable, claude.user_files),
+    "codex": LastingClient(codex.enable, codex.user_files),
+    "gemini": LastingClient(gemini.enable, gemini.user_files),
+    "opencode": LastingClient(opencode.enable, opencode.user_files),
 }
 
 

@@ -76,9 +76,10 @@ def _client(client: str, state: State, folder: Path, ledger: Ledger) -> Finding:
             return Finding(client, f"{path} no longer has our {', '.join(missing)}; {AGAIN}", is_fault=True)
         if disk.is_exposed(path) and state.token in (disk.read(path) or ""):
             return Finding(client, f"other users can read the token in {path}; `disable`, then `enable`", is_fault=True)
-    now, then = (
-        ", ".join(sorted(urls)) for urls in (setup_of(client, state, folder, ledger).upstreams, state.upstreams[client])
-    )
+    setup = setup_of(client, state, folder, ledger)
+    if other := [name for name, value in setup.variables.items() if state.variables.get(name) != value]:
+        return Finding(client, f"the proxy does not have its {', '.join(other)}; {AGAIN}", is_fault=True)
+    now, then = (", ".join(sorted(urls)) for urls in (setup.upstreams, state.upstreams[client]))
     if now != then:
         return Finding(
             client, f"its key goes to {then}, but its login or this shell now names {now}; {AGAIN}", is_fault=True

@@ -6,6 +6,7 @@ import shutil
 import sys
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -14,6 +15,7 @@ from attncompress.clients.launch import STORE_VARIABLE, Launch
 from attncompress.clients.setup import Setup
 from attncompress.clients.table import LASTING
 from attncompress.errors import SettingsError
+from attncompress.proxy import proxy_settings
 from attncompress.service.files.ledger import Ledger
 from attncompress.service.probe import answer, is_taken
 from attncompress.service.state import State, command, load
@@ -34,11 +36,13 @@ def next_state(folder: Path, settings: Mapping[str, Any]) -> State:
     """The running proxy's port and token, or else new ones: whoever had the port meanwhile may have the token."""
     if {"archive-v0", ".cache"} & {*Path(sys.prefix).parts}:
         raise SettingsError("this copy is in a cache that may be cleared; first run `uv tool install attncompress`")
+    names = {f"ATTNCOMPRESS_{name.upper()}": name for name in FIELDS}
     state = State(_free_port(), secrets.token_hex(16))
     with suppress(SettingsError):
         old = load(folder)
-        state = old if answer(old) else State(state.port, state.token, old.upstreams, old.variables, old.status_line)
-    names = {f"ATTNCOMPRESS_{name.upper()}": name for name in FIELDS}
+        # The clients' variables are worked out anew.
+        kept = {name: value for name, value in old.variables.items() if name in (*names, *_PLACES)}
+        state = replace(old if answer(old) else state, upstreams={}, variables=kept, status_line=old.status_line)
     state.variables |= {name: value for name in names if (value := os.environ.get(name))}
     state.variables |= {name: str(Path(value).absolute()) for name in _PLACES if (value := os.environ.get(name))}
     state.variables |= {variable: str(settings[name]) for variable, name in names.items() if name in settings}
@@ -57,7 +61,7 @@ def given_settings(state: State) -> dict[str, str]:
 
 def setup_of(client: str, state: State, folder: Path, ledger: Ledger) -> Setup:
     """A CannotWrap if this client cannot be pointed at the proxy."""
-    recall: RecallKind = load_settings(**given_settings(state)).recall
+    recall: RecallKind = load_settings(**proxy_settings(**given_settings(state))).recall
     with TemporaryDirectory(prefix="attncompress-") as empty:
         launch = Launch(shutil.which(client) or client, [], dict(os.environ), Path(empty), recall)
         line = command("line", folder) if state.status_line else None

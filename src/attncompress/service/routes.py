@@ -20,7 +20,6 @@ from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
 from attncompress.clients.address import GUARD_PATH
-from attncompress.clients.resume import session_in
 from attncompress.clients.write_guard import WriteGuard
 from attncompress.compressor import Compressor
 from attncompress.errors import AttnCompressError
@@ -30,7 +29,8 @@ from attncompress.proxy.app import create_app
 from attncompress.proxy.config import ProxyConfig, proxy_settings
 from attncompress.result import Result
 from attncompress.service.state import State, load
-from attncompress.stats.counts import Summary
+from attncompress.settings import load_settings
+from attncompress.stats.counts import Counts
 
 RECENT_SESSIONS = 1000
 _ROUTE = re.compile(rb"/to/(https?)/([^/]+)(.*)", re.DOTALL)
@@ -86,7 +86,7 @@ class Routes:
             # Commands that the agent runs may inherit the token, and must not get a way to any server.
             if not any(origin in origins for origins in load(self._folder).upstreams.values()):
                 raise Refusal(403, "no enabled client uses that upstream; run `attncompress enable` again")
-            config = ProxyConfig(origin, view_token=self._state.token, private=True)
+            config = ProxyConfig(origin, view_token=self._state.token, private=True, sign_aws=self._state.sign_aws)
             proxy = self._proxies[origin] = create_app(self._ready(), config, observe=self._observe)
         except AttnCompressError as error:
             raise Refusal(503, f"{error}; see `attncompress status`") from None
@@ -94,7 +94,10 @@ class Routes:
         return proxy
 
     def _ready(self) -> Compressor:
-        self._compressor = self._compressor or self._closing.enter_context(Compressor(**proxy_settings()))
+        if self._compressor is None:
+            # Every client that we enable gets the tool, whichever way the settings prefer.
+            recall = "none" if load_settings(**proxy_settings()).recall == "none" else "tool"
+            self._compressor = self._closing.enter_context(Compressor(**proxy_settings(recall=recall)))
         return self._compressor
 
     async def _check(self, _: Request) -> Response:
@@ -106,7 +109,7 @@ class Routes:
 
     def _observe(self, headers: Mapping[str, str], body: Mapping[str, Any], result: Result) -> None:
         self._guard.observe(headers, body, result)
-        session = session_in(headers)
+        session = headers.get("x-claude-code-session-id")
         with self._lock:
             self._conversations[session] = self._conversations.get(session, frozenset()) | {result.conversation}
 
@@ -124,5 +127,7 @@ class Routes:
             return JSONResponse({"line": "attncompress: no request yet"})
         for proxy in list(self._proxies.values()):
             proxy.state.ledger.flush()
-        tallies = (tally for tally in self._compressor.store.tallies("") if tally.conversation in ours)
-        return JSONResponse({"line": f"attncompress saved about {Summary(tallies).total.saving}"})
+        counts = Counts()
+        for tally in self._compressor.store.tallies(""):
+            counts.add(tally.counts if tally.conversation in ours else {})
+        return JSONResponse({"line": f"attncompress saved about {counts.saving}"})

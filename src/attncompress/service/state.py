@@ -23,6 +23,7 @@ class State:
     """For each client, the origins that it calls. The proxy calls no others."""
     variables: dict[str, str] = field(default_factory=dict, repr=False)
     """A service manager does not pass on the shell's."""
+    sign_aws: bool = False
     status_line: bool = False
 
     @property

@@ -24,11 +24,14 @@ def turn_on(folder: Path, state: State, manager: Manager, ledger: Ledger, setups
     old = None
     with suppress(SettingsError):
         old = load(folder)
+    state.sign_aws = any(setup.signs for setup in setups.values())
     for client, setup in setups.items():
         state.upstreams[client] = sorted(setup.upstreams)
         state.variables |= setup.variables
+    if state.sign_aws:
+        state.variables["PATH"] = os.environ.get("PATH", os.defpath)  # For a profile's credential_process.
     state.save(folder)
-    is_same = old and (old.base, old.variables) == (state.base, state.variables)
+    is_same = old and (old.base, old.variables, old.sign_aws) == (state.base, state.variables, state.sign_aws)
     # A restart would break off the replies in progress.
     if not (is_same and manager.is_current(command("run", folder)) and manager.is_registered()):
         try:

@@ -1,10 +1,10 @@
 """Make edits, and remember just enough to undo them. No copy of a file is kept, since it may hold a key."""
 
 import json
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from hashlib import sha256
-from os.path import commonprefix
 from pathlib import Path
 from typing import Any
 
@@ -111,8 +111,8 @@ def _place(document: Document, change: Change) -> Keys | None:
     value = document.get(change.keys)
     if not change.appended:
         return change.keys if _mark(value) == change.mark else None
-    items = enumerate(value if isinstance(value, list) else [])
-    return next(([*change.keys, index] for index, item in items if _mark(item) == change.mark), None)
+    marks = [_mark(item) for item in value] if isinstance(value, list) else []
+    return [*change.keys, marks.index(change.mark)] if change.mark in marks else None
 
 
 def _leftovers(value: Any, keys: Keys) -> Iterator[Keys]:
@@ -131,9 +131,13 @@ def _is_address(value: Any) -> bool:
 
 
 def _splice(before: str, after: str) -> tuple[int, int, str]:
-    start = len(commonprefix([before, after]))
-    tail = len(commonprefix([before[start:][::-1], after[start:][::-1]]))
+    start = _shared(before, after)
+    tail = _shared(before[start:][::-1], after[start:][::-1])
     return start, len(after) - tail, before[start : len(before) - tail]
+
+
+def _shared(one: str, other: str) -> int:
+    return len(os.path.commonprefix([one, other]))  # noqa: RUF071 (these are texts, not paths)
 
 
 def _mark(value: Any) -> str:

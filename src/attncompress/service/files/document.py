@@ -5,7 +5,7 @@ from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
-from attncompress.service.files import jsonc, toml
+from attncompress.service.files import dotenv, jsonc, toml
 
 Keys = Sequence[str | int]
 BOM = "\ufeff"
@@ -15,7 +15,7 @@ class Document:
     """What cannot be read, or edited without harm, is a ValueError."""
 
     def __init__(self, path: Path, text: str | None) -> None:
-        self._syntax: Any = toml if path.suffix == ".toml" else jsonc
+        self._syntax: Any = dotenv if path.name == ".env" else toml if path.suffix == ".toml" else jsonc
         self.text = text or ""
         self.config: dict[str, Any] = self._syntax.parse(self._plain())
         if not isinstance(self.config, dict):
@@ -25,7 +25,7 @@ class Document:
         """A LookupError if there is none."""
         found: Any = self.config
         for key in keys:
-            if not isinstance(found, dict if isinstance(key, str) else list):
+            if not _fits(key, found):
                 raise KeyError(key)
             found = found[key]
         return found
@@ -39,7 +39,7 @@ class Document:
 
     def put(self, keys: Keys, value: Any) -> None:
         parent = self.get(keys[:-1])
-        if not isinstance(parent, dict if isinstance(keys[-1], str) else list):
+        if not _fits(keys[-1], parent):
             raise ValueError(f"{'.'.join(map(str, keys[:-1]))} has an unexpected type")
         if keys[-1] == len(parent):
             parent.append(None)
@@ -64,6 +64,10 @@ class Document:
 
     def _is_crlf(self) -> bool:
         return self.text.count("\r\n") == self.text.count("\n") > 0
+
+
+def _fits(key: str | int, container: Any) -> bool:
+    return isinstance(container, dict if isinstance(key, str) else list)
 
 
 def _filled(value: Any) -> Any:

@@ -13,8 +13,8 @@ parse = tomllib.loads
 
 
 def put(text: str, keys: Sequence[str | int], value: Any) -> str:
-    document = tomlkit.parse(text)
-    parent: Any = reduce(getitem, keys[:-1], document)
+    document: Any = tomlkit.parse(text)
+    parent = reduce(getitem, keys[:-1], document)
     if isinstance(old := parent.get(keys[-1]), tomlkit.items.String) and isinstance(value, str):
         value = tomlkit.string(value, literal=old.as_string().startswith("'") and "'" not in value)
     parent[keys[-1]] = value
@@ -22,8 +22,8 @@ def put(text: str, keys: Sequence[str | int], value: Any) -> str:
 
 
 def remove(text: str, keys: Sequence[str | int]) -> str:
-    document = tomlkit.parse(text)
-    parent: Any = reduce(getitem, keys[:-1], document)
+    document: Any = tomlkit.parse(text)
+    parent = reduce(getitem, keys[:-1], document)
     # To tomlkit, the comments below a table are part of it, though they are the user's, and about what follows.
     gone = parent[keys[-1]]
     is_table = isinstance(gone, tomlkit.items.Table)
