@@ -45,9 +45,9 @@ def adopt_aws_credentials(env: Mapping[str, str]) -> None:
 
 def lasting_aws_variables(env: Mapping[str, str]) -> dict[str, str]:
     """What a background proxy needs to find the same credentials. None of them is a secret."""
-    _require_botocore()
     if env.get("AWS_ACCESS_KEY_ID"):
         raise CannotWrap("we would have to store the AWS keys in your variables; use a profile, or `wrap`")
+    _require_botocore()
     return {name: env[name] for name in _AWS_PLACES if env.get(name)}
 
 

@@ -101,7 +101,7 @@ def _allow_recall(launch: Launch, home: Path, settings: dict[str, Any]) -> None:
     """The flag takes the place of the user's own policies, so they are named again."""
     own = _settings(launch, home, of_folder=False).get("policyPaths")
     if launch.has("--policy"):
-        kept = []
+        kept: list[Any] = []
     elif own == settings.get("policyPaths"):
         kept = own or [home / ".gemini" / "policies"]
     else:

@@ -70,7 +70,7 @@ def _proxy(state: State, folder: Path) -> Iterator[Finding]:
 
 def _client(client: str, state: State, folder: Path, ledger: Ledger) -> Finding:
     if not (paths := ledger.files_of(client)):
-        return Finding(client, f"its files do not point at the proxy; {AGAIN}", is_fault=True)
+        return Finding(client, f"its files do not point at the proxy, see {folder / LOG}; {AGAIN}", is_fault=True)
     for path in paths:
         if missing := ledger.missing(path):
             return Finding(client, f"{path} no longer has our {', '.join(missing)}; {AGAIN}", is_fault=True)

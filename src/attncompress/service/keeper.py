@@ -3,10 +3,12 @@
 import json
 import logging
 import multiprocessing
+import secrets
 import select
 import socket
 import time
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from attncompress.errors import AttnCompressError, SettingsError
@@ -64,10 +66,12 @@ def _take_port(state: State) -> socket.socket | None:
 
 
 def _release_clients(folder: Path, state: State) -> None:
-    """They would send their keys to whoever has the port."""
+    """They would send their keys to whoever has the port, who may have the token by now."""
     from attncompress.service.files.ledger import Ledger
 
     ledger = Ledger(folder)
+    if ledger.entries:
+        replace(state, token=secrets.token_hex(16)).save(folder)
     for path in list(ledger.entries):
         try:
             ledger.restore(path)

@@ -93,6 +93,10 @@ def missing(path: Path, text: str | None, changes: Changes) -> list[str]:
     return [".".join(change.keys) for change in changes.made if not _place(document, change)]
 
 
+def looks_edited(data: bytes) -> bool:
+    return any(sign.encode() in data for sign in ("/to/http", GUARD_PATH, _OUR_COMMANDS))
+
+
 def _take_out(document: Document, change: Change) -> None:
     keys, place = change.keys, _place(document, change)
     if place and (change.appended or change.depth < len(keys)):

@@ -8,6 +8,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from tomlkit.exceptions import TOMLKitError
+
 from attncompress.clients.launch import CannotWrap
 from attncompress.clients.setup import Edit
 from attncompress.service.files import changes, disk
@@ -72,7 +74,7 @@ class Ledger:
         """Whether there was anything of ours in it."""
         entry = self.entries.get(path)
         with _about(path):
-            if not entry and b"127.0.0.1" not in (data := _bytes(path)) and b"attncompress" not in data:
+            if not entry and not (path.is_file() and changes.looks_edited(path.read_bytes())):
                 return False
             text = self._without_ours(path)
             changed = text != disk.read(path)
@@ -102,13 +104,9 @@ def _entry(changes: dict[str, Any], **rest: Any) -> Entry:
     return Entry(changes=Changes(**{**changes, "made": [Change(**one) for one in changes["made"]]}), **rest)
 
 
-def _bytes(path: Path) -> bytes:
-    return path.read_bytes() if path.is_file() else b""
-
-
 @contextmanager
 def _about(path: Path) -> Iterator[None]:
     try:
         yield
-    except (OSError, ValueError, RecursionError) as error:
+    except (OSError, ValueError, RecursionError, TOMLKitError) as error:
         raise CannotWrap(f"cannot edit {path}: {getattr(error, 'strerror', None) or error}") from None

@@ -1,0 +1,35 @@
+"""The recipe in docs/agents.md."""
+
+import subprocess
+import sys
+
+from tests.clients.stage import KEY, recalling
+from tests.mock_provider import ToolCall
+
+PROGRAM = "node_modules/.bin/cline"
+EXPAND = "attncompress__expand"
+
+
+def model():
+    def shell(command):
+        return ToolCall("run_commands", {"commands": [command]})
+
+    yield from recalling(shell, lambda id, lines: ToolCall(EXPAND, {"id": id, "lines": lines}), EXPAND)
+    yield "Done."
+
+
+def test_recall_through_serve(stage):
+    ours = [sys.executable, "-m", "attncompress"]
+    command = [*ours, "serve", "--port=0", "--scoring-model=none", f"--upstream={stage.mock.url}/v1"]
+    with subprocess.Popen(command, env=stage.env, stdout=subprocess.PIPE, text=True) as serve:
+        try:
+            url = next(serve.stdout).split()[-1]
+            for words in (
+                ["auth", "openai-compatible", "--baseurl", f"{url}/v1", "--modelid", "gpt-5.5", "--apikey", KEY],
+                ["mcp", "add", "attncompress", "--yes", "--", *ours, "mcp"],
+            ):
+                subprocess.run([stage.program, *words], env=stage.env, stdin=subprocess.DEVNULL, check=True)
+            stage.run(model(), [stage.program, "--act", "Fix the build."])
+        finally:
+            serve.terminate()
+    stage.assert_all_went_to("/v1/chat/completions")
