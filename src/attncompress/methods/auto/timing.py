@@ -19,7 +19,7 @@ from attncompress.methods.base import Situation
 
 WORKING_TOKENS, WORKING_TURNS = 8000, 10
 """The working set is the newest of these, whichever is more."""
-RESTING_TOKENS, RESTING_TURNS = 4000, 7
+RESTING_TOKENS, RESTING_TURNS = 4000, 8
 """The same at a person's new message, or after a pause that has cost the cache."""
 
 HORIZON, HORIZON_GROWTH, LONGEST_HORIZON = 6, 0.5, 60
