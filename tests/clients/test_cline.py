@@ -3,8 +3,9 @@
 import subprocess
 import sys
 
-from tests.clients.stage import KEY, recalling
-from tests.mock_provider import ToolCall
+from attncompress.cuts.render import NOTICE
+from tests.clients.stage import KEY, LOG, until_cut
+from tests.mock_provider import Reply, ToolCall
 
 PROGRAM = "node_modules/.bin/cline"
 EXPAND = "attncompress__expand"
@@ -14,7 +15,12 @@ def model():
     def shell(command):
         return ToolCall("run_commands", {"commands": [command]})
 
-    yield from recalling(shell, lambda id, lines: ToolCall(EXPAND, {"id": id, "lines": lines}), EXPAND)
+    # Its results are JSON, so the gaps are inside a string.
+    shown = yield from until_cut(shell("cat build.log"), shell)
+    notice, hidden = NOTICE.search(shown), next(line for line in LOG.splitlines()[50:] if line not in shown)
+    assert EXPAND in notice[0]
+    seen = yield Reply(calls=[ToolCall(EXPAND, {"id": notice["id"], "pattern": hidden})])
+    assert hidden in seen.results[-1]
     yield "Done."
 
 
