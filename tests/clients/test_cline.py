@@ -38,4 +38,5 @@ def test_recall_through_serve(stage):
             stage.run(model(), [stage.program, "--act", "Fix the build."])
         finally:
             serve.terminate()
+            subprocess.run([stage.program, "hub", "stop"], env=stage.env)  # It leaves a daemon behind.
     stage.assert_all_went_to("/v1/chat/completions")

@@ -18,13 +18,12 @@ from attncompress.errors import SettingsError
 from attncompress.proxy import proxy_settings
 from attncompress.service.files.ledger import Ledger
 from attncompress.service.probe import answer, is_taken
-from attncompress.service.state import State, command, load
+from attncompress.service.state import PLACES, State, command, load
 from attncompress.settings import FIELDS, RecallKind, load_settings
 from attncompress.store import REDIS_SCHEMES, open_store
 
 PORTS = range(20000, 32768)
 """Below those that systems hand out by themselves."""
-_PLACES = ("ATTNCOMPRESS_CONFIG", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_CACHE_HOME", "HF_HOME")
 
 
 def installed_clients() -> list[str]:
@@ -41,10 +40,10 @@ def next_state(folder: Path, settings: Mapping[str, Any]) -> State:
     with suppress(SettingsError):
         old = load(folder)
         # The clients' variables are worked out anew.
-        kept = {name: value for name, value in old.variables.items() if name in (*names, *_PLACES)}
+        kept = {name: value for name, value in old.variables.items() if name in (*names, *PLACES)}
         state = replace(old if answer(old) else state, upstreams={}, variables=kept, status_line=old.status_line)
     state.variables |= {name: value for name in names if (value := os.environ.get(name))}
-    state.variables |= {name: str(Path(value).absolute()) for name in _PLACES if (value := os.environ.get(name))}
+    state.variables |= {name: str(Path(value).absolute()) for name in PLACES if (value := os.environ.get(name))}
     state.variables |= {variable: str(settings[name]) for variable, name in names.items() if name in settings}
     # The service runs in another folder than this shell.
     if (store := state.variables.get(STORE_VARIABLE)) and not store.startswith(REDIS_SCHEMES):

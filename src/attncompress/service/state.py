@@ -13,6 +13,8 @@ from attncompress.errors import SettingsError
 from attncompress.service.files import disk
 
 FILE, LOG = "service.json", "service.log"
+PLACES = ("ATTNCOMPRESS_CONFIG", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_CACHE_HOME", "HF_HOME")
+"""The proxy and recall must agree on these, to find the same store."""
 
 
 @dataclass
@@ -39,7 +41,7 @@ class State:
 
     def adopt(self) -> None:
         """Give this process the proxy's settings, whatever its own environment says."""
-        for name in [name for name in os.environ if name.upper().startswith("ATTNCOMPRESS_")]:
+        for name in [name for name in os.environ if name in PLACES or name.upper().startswith("ATTNCOMPRESS_")]:
             del os.environ[name]
         os.environ.update(self.variables)
 
