@@ -45,9 +45,6 @@ def test_recall_with_an_api_key_and_then_the_log(stage, settings):
         next(m["content"] for m in log.payload if m["role"] == "tool")
     )
     assert [reply.context for reply in log.replies] == [seen.usage.total for seen in stage.mock.requests if seen.tools]
-    import shutil
-
-    shutil.copy(file, "/tmp/j/session.jsonl")
     stage.resume(lambda command: [*command, "-p", "Go on."])
 
 

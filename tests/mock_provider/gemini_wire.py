@@ -14,13 +14,15 @@ def signature(name, arguments):
 def as_messages(body):
     """Checks the history too."""
     messages, waiting = [], []
-    for content in body["contents"]:
+    prompts = (n for n, c in enumerate(body["contents"]) if c.get("role") == "user" and "text" in c["parts"][0])
+    latest_prompt = max(prompts, default=0)
+    for position, content in enumerate(body["contents"]):
         calls = [part for part in content["parts"] if "functionCall" in part]
         results = [part["functionResponse"] for part in content["parts"] if "functionResponse" in part]
         if [result["name"] for result in results] != waiting:
             raise Rejected("The function response parts must match the function call parts of the turn before.")
-        # Of parallel calls, only the first is signed.
-        for part in calls[:1]:
+        # Of parallel calls, only the first is signed. Those of earlier tasks need not be.
+        for part in calls[:1] if position > latest_prompt else ():
             if part.get("thoughtSignature") != signature(part["functionCall"]["name"], part["functionCall"]["args"]):
                 raise Rejected("Function call is missing a valid thought_signature in functionCall parts.")
         waiting = [part["functionCall"]["name"] for part in calls]

@@ -184,7 +184,8 @@ def test_without_credentials_nothing_is_sent_until_there_are_some(signing, mock,
     assert call_converse(f"{signing.url}/t/{TOKEN}", stream=False) == "ok"
 
 
-def test_converse_keeps_bound_thinking_valid_across_an_edit(proxy, mock):
+def test_converse_keeps_bound_thinking_valid_across_an_edit(start, mock):
+    proxy, bearer = start(cache_read_price=0.5), {"authorization": f"Bearer {aws_wire.BEARER}"}
     messages = [{"role": "user", "content": [{"text": TASK}]}]
 
     def ask(reply):
@@ -195,9 +196,8 @@ def test_converse_keeps_bound_thinking_valid_across_an_edit(proxy, mock):
         answer = proxy.post("/model/anthropic.claude-opus-5-5/converse", json=request, headers=bearer)
         messages.append(answer.json()["output"]["message"])
 
-    bearer = {"authorization": f"Bearer {aws_wire.BEARER}"}
     for task in range(2):
-        for output in sources(12, f"task{task}", 60):
+        for output in [*sources(3, f"task{task}", 80), *["ok"] * 7]:
             ask(Reply(calls=[call := ToolCall("bash", {"command": f"make {len(messages)}"})], thinking="Hm."))
             result = {"toolResult": {"toolUseId": call.id, "content": [{"text": output}]}}
             messages.append({"role": "user", "content": [result]})
@@ -205,4 +205,4 @@ def test_converse_keeps_bound_thinking_valid_across_an_edit(proxy, mock):
         messages.append({"role": "user", "content": [{"text": "Now the next thing."}]})
     last = mock.requests[-1]
     assert not mock.rejected and NOTICE.match(last.results[0])
-    assert last.raw.count(b"reasoningText") == 12 and last.raw.count(b"cachePoint") > 1
+    assert last.raw.count(b"reasoningText") == 10 and last.raw.count(b"cachePoint") > 1

@@ -23,7 +23,7 @@ from attncompress.settings import load_settings
 @click.command(epilog="FILE is a message list, a request body or an agent's log; - for standard input.")
 @click.argument("file")
 @click.option("--model", metavar="NAME", help="The agent's model, which sets prices and rules. Default: the file's.")
-@click.option("--format", metavar="NAME", help="chat, responses or anthropic. Default: detected.")
+@click.option("--format", metavar="NAME", help="chat, responses, anthropic, gemini or converse. Default: detected.")
 @click.option(
     "--html", type=PATH, metavar="FILE", help="Also replay the run turn by turn, and write a page that shows it."
 )

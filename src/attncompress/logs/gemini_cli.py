@@ -35,11 +35,12 @@ def read(value: Any) -> Iterator[Log]:
     for line in lines:
         written = objects(dig(line, "$set", "messages") or line.get("messages"))
         dropped = entries.keys() - {m["id"] for m in written} if written else dig(line, "$patch", "removeIds") or ()
-        # A compaction, after which the replies that are gone belong to the conversation before.
-        if any(entries.get(id, {}).get("tokens") for id in dropped):
-            yield _log(lines[0], entries, paid)
+        if any(id in paid for id in dropped):
+            # A compaction. Its summary may have been written already.
+            end = max(n for n, id in enumerate(entries, 1) if id in paid or n == 1)
+            yield _log(lines[0], dict(list(entries.items())[:end]), paid)
             paid = {}
-        for id in list(dropped):
+        for id in dropped:
             entries.pop(id, None)
         for entry in written or [line] * ("id" in line):
             # A message is written again whenever it grows.
@@ -51,7 +52,7 @@ def read(value: Any) -> Iterator[Log]:
 
 
 def _changed(entries: Entries, line: dict[str, Any]) -> Entries:
-    """Patches to a message's text are passed over: they mask old outputs, and we want those as they were sent."""
+    """Patches to a message's text are passed over: they mask old outputs, and we want those as they arrived."""
     if "$rewindTo" in line:
         ids = list(entries)
         return {id: entries[id] for id in ids[: ids.index(line["$rewindTo"]) if line["$rewindTo"] in ids else 0]}
@@ -63,27 +64,31 @@ def _changed(entries: Entries, line: dict[str, Any]) -> Entries:
 
 def _log(header: dict[str, Any], entries: Entries, paid: dict[str, Reply]) -> Log:
     messages: list[Message] = []
-    positions = {}
+    positions, answered = {}, set[str]()
     for id, entry in entries.items():
-        content = entry.get("content")
+        content, calls = entry.get("content"), objects(entry.get("toolCalls"))
         blocks = [{"text": content}] if isinstance(content, str) else objects(content)
         text = "\n".join(block["text"] for block in blocks if block.get("text") and not block.get("thought"))
         if entry["type"] == "gemini":
-            positions[id], calls = len(messages), objects(entry.get("toolCalls"))
-            messages.append(assistant(text, [tool_call(c["id"], c["name"], c.get("args") or {}) for c in calls]))
-            messages += [tool_result(call["id"], _output(call.get("result"))) for call in calls]
-        elif entry["type"] == "user" and text:
+            positions[id], answered = len(messages), set()
+            made = calls or _all(blocks, "functionCall")
+            messages.append(assistant(text, [tool_call(c.get("id", ""), c["name"], c.get("args") or {}) for c in made]))
+        # Newer versions write a result twice: with its call, and as a user's message.
+        for result in _all([*(p for call in calls for p in objects(call.get("result"))), *blocks], "functionResponse"):
+            if (call_id := result.get("id", "")) not in answered:
+                answered.add(call_id)
+                messages.append(tool_result(call_id, "\n".join(t for t, _ in strings_in(result.get("response"), ()))))
+        if entry["type"] == "user" and text:
             messages.append({"role": "user", "content": text})
     replies = tuple(replace(reply, position=positions.get(id)) for id, reply in paid.items())
     model = next((reply.model for reply in reversed(replies) if reply.model), None)
-    kept = replies[0].position or 0 if replies else 0
+    kept = next((reply.position for reply in replies if reply.position is not None), 0)
     first_input = replies[0].context if replies else 0
     return Log(messages, "chat", model, first_input, kept=kept, replies=replies, session=word(header["sessionId"]))
 
 
-def _output(result: Any) -> str:
-    responses = (dig(part, "functionResponse", "response") or part.get("text") for part in objects(result))
-    return "\n".join(text for response in responses for text, _ in strings_in(response, ()))
+def _all(blocks: list[dict[str, Any]], kind: str) -> list[dict[str, Any]]:
+    return objects([block.get(kind) for block in blocks])
 
 
 def _reply(entry: dict[str, Any]) -> Reply:
