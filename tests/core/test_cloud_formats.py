@@ -4,7 +4,7 @@ from google.genai import types
 from attncompress import Compressor
 from attncompress.cuts.render import NOTICE
 from attncompress.formats import parse
-from tests.histories import Step, Use, build, log, run
+from tests.histories import Step, Use, build, log, run, small_steps, source
 
 BOTH = [Step([Use("one", {"command": "a"}), Use("two", {"command": "b"})])]
 
@@ -42,3 +42,11 @@ def test_a_json_result_of_converse_is_cut_inside_its_long_strings():
     messages[-1]["content"][0]["toolResult"]["content"] = [{"json": {"runs": [{"code": 1, "out": log()}]}}]
     [sent] = compress(messages).messages[-1]["content"][0]["toolResult"]["content"][0]["json"]["runs"]
     assert sent["code"] == 1 and NOTICE.match(sent["out"])
+
+
+def test_what_gemini_cli_marks_as_untrusted_stays_marked():
+    opening, closing = '<untrusted_context source="web">\n', "</untrusted_context>\n"
+    page = f"{source(9, 'a')}{opening}{source(9, 'b')}{closing}{source(9, 'c')}"
+    messages = build([run("curl a", page), *small_steps(3)], "gemini")
+    [cut] = Compressor(scoring_model="none", recall="tool", edits="always", ratio=0.05).compress(messages).cuts
+    assert opening in cut.text and closing in cut.text

@@ -1,10 +1,13 @@
+import shutil
+
 import pytest
 
 from attncompress.clients.launch import CannotWrap
 
 
-def policies(launch):
-    return launch.values("--policy")[:-1]
+def policies(user, *args):
+    shutil.rmtree(user.home / "bin", ignore_errors=True)
+    return user.prepare("gemini", *args).values("--policy")
 
 
 def test_each_login_keeps_its_server(user):
@@ -29,9 +32,10 @@ def test_it_runs_alone_where_we_cannot_stand_in(user, name, text, reason):
 
 
 def test_the_users_policies_stay_in_force(user):
-    assert policies(user.prepare("gemini")) == [str(user.home / ".gemini" / "policies")]
-    assert policies(user.prepare("gemini", "--policy", "given")) == ["given"]
+    ours = str(user.home / "recall.toml")
+    assert policies(user) == [str(user.home / ".gemini" / "policies"), ours]
+    assert policies(user, "--policy", "given") == ["given", ours]
     user.write(".gemini/settings.json", '{"policyPaths": ["mine"]}')
-    assert policies(user.prepare("gemini")) == ["mine"]
+    assert policies(user) == ["mine", ours]
     user.write("project/.gemini/settings.json", '{"policyPaths": ["theirs"]}')
-    assert not user.prepare("gemini").has("--policy")
+    assert policies(user) == []

@@ -39,6 +39,8 @@ _DETAIL = re.compile(
     r"|\b(?:[Ee]xpected|[Rr]eceived|[Aa]ctual|got|want(?:ed)?|left|right)\b ?[:=]"
 )
 _REMINDER = re.compile(r"<system-reminder>.*?(?:</system-reminder>|\Z)", re.DOTALL)
+# Gemini CLI's warning to the model about the text between these lines.
+_FENCE = re.compile(r"^</?untrusted_context\b.*", re.MULTILINE)
 _PERSON = re.compile(
     r"(?:[Tt]he u|U)ser(?:'s)? (?:said|says|(?:has )?(?:answered|replied|responded|rejected|denied|sent)|provided the"
     r"|doesn't want|response:|feedback|answer:)|<(?:user_message|feedback|answer)>"
@@ -52,7 +54,7 @@ def always_kept(output: Output) -> frozenset[int]:
     lines, text = output.derived(Lines), output.text
     if _PERSONS_KEY.search(output.key):
         return frozenset(range(len(lines)))
-    spans = [*output.secrets, *(match.span() for match in _REMINDER.finditer(text))]
+    spans = [*output.secrets, *(match.span() for pattern in (_REMINDER, _FENCE) for match in pattern.finditer(text))]
     is_log = output.failed or output.call.purpose.kind == "run"
     if is_log and (person := _PERSON.search(text)):
         spans.append((person.start(), len(text)))
