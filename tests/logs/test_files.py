@@ -58,7 +58,7 @@ def test_a_file_may_hold_one_run_to_a_line(tmp_path):
         ('{"llm_interactions": [{}]}', "Trae-Agent, but the field 'input_messages' is missing"),
         ('{"schema_version": "ATIF-v1.5", "steps": 3}', "ATIF, but a field has the wrong type"),
         ('[\n{"type": "response_item", "payload": {"role": "user"}}\n{"type": "session_meta"}\n]', "line 3, column 1"),
-        ('{"sessionId": "s", "projectHash": "p"}\n{"type": "user", "content": "hi"}', "nor a log of Claude Code"),
+        ('{"sessionId": "s", "folder": "p"}\n{"type": "user", "content": "hi"}', "nor a log of Claude Code"),
         ('{"sessionId": "s", "uuid": "1", "type": "user", "message": {"parts": []}}', "nor a log of Claude Code"),
         ('{"role": "user", "message": {"content": "hi"}}\n' * 2, "nor a log of Claude Code"),
         ('{"llm_interactions": []}', "holds no messages"),
