@@ -44,6 +44,11 @@ class Memo:
     """If the previous request was an edit: the tokens before it, which should have come from the cache."""
     edits_miss: bool = False
     """They did not, so an edit loses the whole history."""
+    first_input: int = 0
+    """The provider's count of the first request. Other conversations may keep that much of the cache alive."""
+    pause: float = 0.0
+    outlived: float = 0.0
+    """Seconds: before the previous request, and the longest that the cache is known to have lasted."""
 
     @classmethod
     def of(cls, situation: Situation) -> Self:
@@ -63,6 +68,11 @@ class Memo:
             self._measure(usage.input - self.input_tokens)
         if usage and usage.read is not None and self.expected_read:
             self.edits_miss = usage.read < self.expected_read / 2
+        if usage:
+            self.first_input = self.first_input or usage.input
+            if (usage.read or 0) > self.first_input + LEAST_SAMPLE_TOKENS:
+                self.outlived = max(self.outlived, self.pause)
+        self.pause = situation.idle
         self.opened_task = history.task_starts[-1:] == [len(history.turns)]
         self.received_tokens, self.expected_read = received, 0.0
         self.input_tokens, self.output_tokens = (usage.input, usage.output) if usage and is_next else (0, 0)

@@ -28,11 +28,11 @@ IN_TASK_MARGIN = 2.0
 """Within a task an edit has to repay this many times its cost, since a better moment may come."""
 IN_TASK_PATIENCE = 0.6
 """And waiting must have cost this share of it, since each edit rewrites the working set however little it takes."""
-OVERDRAFT = 0.12
+OVERDRAFT = 0.08
 """How far an edit may put the bill so far above the uncompressed one."""
-SURE_REQUESTS, SURE_IN_TASK = 8, 2
+SURE_REQUESTS, SURE_IN_TASK = 4, 2
 """Requests that nearly always follow, and so repay a part of it."""
-EXPIRY_MARGIN = 1.02
+EXPIRY_MARGIN, OUTLIVED_MARGIN = 1.02, 4
 
 CARRIED_REQUESTS = 40
 LOOK_UP = Usage(input=5000, written=5000, output=150)
@@ -66,9 +66,16 @@ class Timing:
     @cached_property
     def cache_is_lost(self) -> bool:
         situation, memo = self.situation, self.memo
-        expiry, preamble = situation.terms.caching.expiry, situation.terms.preamble
-        changed = memo.preamble not in ("", preamble) and not memo.preamble_changed
-        return changed or (expiry is not None and situation.idle > EXPIRY_MARGIN * expiry)
+        changed = memo.preamble not in ("", situation.terms.preamble) and not memo.preamble_changed
+        return changed or self._has_expired
+
+    @cached_property
+    def _has_expired(self) -> bool:
+        """Providers promise a least lifetime. A cache that has outlived it is likely to last far longer."""
+        if (expiry := self.situation.terms.caching.expiry) is None:
+            return False
+        expiry, outlived = EXPIRY_MARGIN * expiry, self.memo.outlived
+        return self.situation.idle > (OUTLIVED_MARGIN * outlived if outlived > expiry else expiry)
 
     @cached_property
     def edits_are_free(self) -> bool:
@@ -77,8 +84,7 @@ class Timing:
 
     def working_set_start(self, tail: int) -> int:
         turns = self.situation.history.turns
-        expiry = self.situation.terms.caching.expiry
-        rests = self.task_start == len(turns) or (expiry is not None and self.situation.idle > expiry)
+        rests = self.task_start == len(turns) or self._has_expired
         tokens, count = (RESTING_TOKENS, RESTING_TURNS) if rests else (WORKING_TOKENS, WORKING_TURNS)
         totals = accumulate(self.memo.scale * size for size in reversed(self.sizes))
         by_size = next((n for n, total in enumerate(totals) if total > tokens), len(turns))
