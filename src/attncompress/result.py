@@ -44,6 +44,7 @@ class Result:
     owner: str = field(repr=False, compare=False)
     client_edited: bool = field(repr=False, compare=False)
     """The client has itself changed something that it sent before."""
+    previous: Plan | None = field(repr=False, compare=False)
 
 
 def summarise(
@@ -62,4 +63,4 @@ def summarise(
     cuts = [decision.cuts[slot] for slot in sorted(decision.cuts)]
     client_edited = previous is not None and bool(previous.exact) and not lineage.is_exact(previous)
     public = (messages, request.body_with(messages), cuts, stats, request.format, plan.conversation)
-    return Result(*public, request, terms, plan, lineage.owner, client_edited)
+    return Result(*public, request, terms, plan, lineage.owner, client_edited, previous)

@@ -15,6 +15,7 @@ PATH, POSITIVE = click.Path(path_type=Path, readable=False), click.IntRange(min=
 server_url = click.option(
     "--url", envvar="ATTNCOMPRESS_URL", metavar="URL", help="Ask a server: http://HOST:PORT/t/TOKEN."
 )
+shadow = click.option("--shadow", is_flag=True, help="Send requests unchanged, and count what would have been saved.")
 
 
 def with_settings(*names: str, without: tuple[str, ...] = ()) -> Callable[[Callable[..., None]], Callable[..., None]]:

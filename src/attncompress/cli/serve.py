@@ -10,7 +10,7 @@ from typing import Any
 import click
 import httpx
 
-from attncompress.cli.options import POSITIVE, with_settings
+from attncompress.cli.options import POSITIVE, shadow, with_settings
 from attncompress.clients.recipes import recipes
 from attncompress.compressor import Compressor
 from attncompress.engine.availability import require_extra
@@ -43,6 +43,7 @@ def _option(
 @click.option("--recall-name", metavar="NAME", help="The recall command, or the tool's name in a Codex script.")
 @click.option("--timeout", type=float, metavar="SECONDS", help="Then a request goes on with no new cut. Default: 10.")
 @click.option("--replicas", type=POSITIVE, metavar="N", help="Run on Ray Serve.")
+@shadow
 @with_settings()
 def command(
     port: int,
@@ -96,10 +97,14 @@ def _announce(url: str, config: ProxyConfig, settings: Settings) -> None:
         lines.append(
             "The upstream URL holds a key, so every request needs that token. ATTNCOMPRESS_VIEW_TOKEN sets it."
         )
-    lines.append(
-        "\nOn the newest models nothing is cut unless the agent has recall, and Codex ignores these variables."
-    )
-    lines.append("Use `attncompress wrap CLIENT`, or start the client like this.")
+    if config.shadow:
+        lines.append("\nShadow: requests go unchanged, and the figures say what would have been saved.")
+        settings = load_settings(recall="none")  # The client needs no tool of ours.
+    else:
+        lines.append(
+            "\nOn the newest models nothing is cut unless the agent has recall, and Codex ignores these variables."
+        )
+    lines.append(f"Use `attncompress wrap {'--shadow ' * config.shadow}CLIENT`, or start the client like this.")
     lines += [f"\n{heading}:\n  {command}" for heading, command in recipes(url, config, settings).items()]
     lines.append("\nAn agent with only a shell, such as mini-swe-agent: serve with --recall command.")
     print("\n".join(lines), flush=True)

@@ -10,9 +10,9 @@ import click
 from attncompress.cli.options import PATH
 from attncompress.cli.spend_view import View
 from attncompress.cli.terminal import note, progress_bar, writing
+from attncompress.display.words import visible
 from attncompress.errors import FormatError
 from attncompress.pages.spend import spend_page
-from attncompress.pages.words import visible
 from attncompress.spend.files import find_files
 from attncompress.spend.ledger import Ledger
 from attncompress.spend.report import report

@@ -6,8 +6,8 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
+from attncompress.display.words import dollars, percent, visible
 from attncompress.pages.spend import QUOTA, Row, rows, sample, scope, warnings
-from attncompress.pages.words import dollars, percent, visible
 from attncompress.spend.report import PARTS, Report
 
 NARROW, WIDEST = 76, 120

@@ -2,7 +2,7 @@ from typing import Any
 
 import click
 
-from attncompress.cli.options import with_settings
+from attncompress.cli.options import shadow, with_settings
 from attncompress.clients.session import wrap
 
 
@@ -14,6 +14,7 @@ from attncompress.clients.session import wrap
 @click.argument("client")
 @click.argument("args", nargs=-1)
 @click.option("--upstream", metavar="URL", help="Origin or base URL. Default: the one that the client uses.")
+@shadow
 @with_settings()
-def command(client: str, args: tuple[str, ...], upstream: str | None, settings: dict[str, Any]) -> None:
-    raise SystemExit(wrap(client, args, settings, upstream))
+def command(client: str, args: tuple[str, ...], upstream: str | None, shadow: bool, settings: dict[str, Any]) -> None:
+    raise SystemExit(wrap(client, args, settings, upstream, shadow))

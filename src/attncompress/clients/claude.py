@@ -59,8 +59,9 @@ def prepare(launch: Launch, services: Services) -> None:
         ours["env"][STREAMED_INPUTS] = env.get(STREAMED_INPUTS, "1")
         if not launch.has("-p", "--print"):
             launch.notes.append("Remote Control is off under wrap, as behind any proxy")
-    hook = {"matcher": "|".join(GUARDED_TOOLS), "hooks": [{"type": "http", "url": services.write_guard()}]}
-    ours["hooks"] = {"PreToolUse": [*(table(own, "hooks").get("PreToolUse") or ()), hook]}
+    if not launch.shadow:
+        hook = {"matcher": "|".join(GUARDED_TOOLS), "hooks": [{"type": "http", "url": services.write_guard()}]}
+        ours["hooks"] = {"PreToolUse": [*(table(own, "hooks").get("PreToolUse") or ()), hook]}
     flags = []
     if recall == "tool":
         allowed = table(own, "permissions").get("allow") or ()

@@ -56,6 +56,8 @@ class Launch:
     """The user's setting."""
     notes: list[str] = field(default_factory=list)
     """What the user is told when the client has exited."""
+    shadow: bool = False
+    """Nothing is cut, so the client needs no guard."""
 
     def recall_by(self, way: RecallKind) -> RecallKind:
         """The way that suits this client, unless the user has turned recall off."""

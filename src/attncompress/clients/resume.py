@@ -1,7 +1,6 @@
 """The command that resumes a session. The one that the client prints bypasses the proxy, and so loses the cuts."""
 
 import os
-import re
 import shlex
 import shutil
 import subprocess
@@ -11,19 +10,6 @@ from pathlib import Path
 
 from attncompress.clients.launch import Launch
 from attncompress.proxy.config import holds_key
-
-_SESSION_HEADERS = ("x-claude-code-session-id", "session-id", "x-session-id")
-_SIDE_HEADERS = ("x-parent-session-id", "x-openai-subagent")
-# Codex asks for a title in a session of its own.
-_SIDE_THREAD = re.compile(r'"thread_source":\s*"(?!user")')
-_SESSION = re.compile(r"\w[\w-]{7,99}")
-
-
-def session_in(headers: Mapping[str, str]) -> str | None:
-    """The user's session, if this request is part of it."""
-    if any(name in headers for name in _SIDE_HEADERS) or _SIDE_THREAD.search(headers.get("x-codex-turn-metadata", "")):
-        return None
-    return next((headers[name] for name in _SESSION_HEADERS if _SESSION.fullmatch(headers.get(name, ""))), None)
 
 
 def repeated(launch: Launch, *names: str) -> list[str]:

@@ -8,19 +8,20 @@ from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from threading import Thread
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from attncompress.clients.launch import CannotWrap
 from attncompress.clients.network import has_network_settings
-from attncompress.clients.resume import session_in
 from attncompress.clients.write_guard import WriteGuard
 from attncompress.errors import SettingsError
 from attncompress.proxy.config import ProxyConfig, holds_key
 from attncompress.proxy.listening import listen, origin_of
 from attncompress.settings import RecallKind, load_settings
 from attncompress.stats.counts import Counts
+from attncompress.stats.names import session_in
 
 if TYPE_CHECKING:
     from attncompress.compressor import Compressor
@@ -34,12 +35,12 @@ HEAD_START_SECONDS = 0.01
 class Servers(ExitStack):
     """Each is started when a client first asks for it. See `launch.Services`."""
 
-    def __init__(self, settings: dict[str, Any], upstream: str | None = None) -> None:
+    def __init__(self, settings: dict[str, Any], upstream: str | None = None, shadow: bool = False) -> None:
         super().__init__()
         # Not an access token, which would own its text: the next run, with another token, must find these cuts.
         self._token = secrets.token_hex(16)
         self.upstream = ProxyConfig(upstream, view_token=self._token).upstream
-        self._settings = settings
+        self._settings, self._shadow = settings, shadow
         self._compressor: Compressor | None = None
         self._origins: dict[str, str] = {}
         self._proxies: list[Future[RunningProxy]] = []
@@ -63,7 +64,9 @@ class Servers(ExitStack):
             # The client keeps its own path and query, because some choose features by them.
             hidden = apart and holds_key(url)
             upstream = self.upstream or (url if hidden else f"{given.scheme}://{host}")
-            config = ProxyConfig(upstream, view_token=self._token, private=True)
+            config = ProxyConfig(
+                upstream, view_token=self._token, private=True, shadow=self._shadow, project=Path.cwd().name
+            )
         except (ValueError, SettingsError):
             raise CannotWrap("its base URL is not an http:// or https:// URL") from None
         ours = urlsplit(self._origin(config, recall)).netloc + ("" if apart else f"/t/{self._token}")
@@ -108,7 +111,7 @@ class Servers(ExitStack):
             from attncompress.proxy.server import running
 
             if self._compressor is None:
-                settings: dict[str, Any] = {**self._settings, "recall": recall}
+                settings: dict[str, Any] = self._settings if self._shadow else {**self._settings, "recall": recall}
                 self._compressor = self._running.enter_context(Compressor(**settings))
             proxy = self._running.enter_context(running(self._compressor, config, listener, observe=self._observe))
             on_failure.pop_all()

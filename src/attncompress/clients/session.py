@@ -27,7 +27,9 @@ from attncompress.store import REDIS_SCHEMES, open_store
 MOST_WARNINGS = 5
 
 
-def wrap(client: str, args: Sequence[str], settings: dict[str, Any], upstream: str | None = None) -> int:
+def wrap(
+    client: str, args: Sequence[str], settings: dict[str, Any], upstream: str | None = None, shadow: bool = False
+) -> int:
     """Run the client to its end, and return its exit code."""
     if not (program := shutil.which(client)):
         raise AttnCompressError(f"cannot find {client} on PATH; the known clients are {', '.join(CLIENTS)}")
@@ -45,12 +47,14 @@ def wrap(client: str, args: Sequence[str], settings: dict[str, Any], upstream: s
     # The variable may have been set for this command alone.
     if "store" in options or os.environ.get(STORE_VARIABLE):
         options["store"] = store
-    with TemporaryDirectory(prefix="attncompress-") as folder, Servers(settings, upstream) as servers:
+    with TemporaryDirectory(prefix="attncompress-") as folder, Servers(settings, upstream, shadow) as servers:
         alone = Launch(os.path.abspath(program), list(args), dict(os.environ), Path(folder), chosen.recall)  # noqa: PTH100
         launch = replace(
             alone,
             args=list(args),
             notes=[],
+            recall="none" if shadow else chosen.recall,
+            shadow=shadow,
             env=alone.env | exempting_loopback(alone.env) | {STORE_VARIABLE: store},
         )
         # That server has none of this run's cuts.
@@ -64,7 +68,8 @@ def wrap(client: str, args: Sequence[str], settings: dict[str, Any], upstream: s
             servers.close()
     for line in [*_report(client, servers.totals()), *launch.notes, *warnings]:
         _tell(line)
-    if resuming := known.resume(alone, servers.session):
+    # In shadow, the command that the client prints loses nothing.
+    if not shadow and (resuming := known.resume(alone, servers.session)):
         *lines, command = advice(options, [client, *resuming])
         for line in lines:
             _tell(line)
@@ -87,8 +92,10 @@ def _report(client: str, totals: Counts) -> list[str]:
             "a managed setting or its login chose the server; see docs/agents.md"
         ]
     count, raw, sent = (f"{totals[name]:,.0f}" for name in ("requests", "raw_tokens", "sent_tokens"))
+    recalls = "" if totals.is_shadow else f"; recalls: {totals['recalls']:,.0f}"
     return [
-        f"requests: {count}; history tokens: {raw} raw, {sent} sent; saved about {totals.saving}",
+        f"requests: {count}; history tokens: {raw} raw, {sent} {'if cut' if totals.is_shadow else 'sent'}{recalls}; "
+        f"{totals.verb.lower()} about {totals.saving} of the whole bill",
         *totals.remarks(),
     ]
 

@@ -37,6 +37,8 @@ class Tool(NamedTuple):
     description: str
     runs_scripts: bool = False
     """Codex's `exec`: its input is JavaScript, which calls the other tools."""
+    entry: Mapping[str, Any] | None = None
+    """The whole definition."""
 
 
 class Api(ABC):
@@ -141,7 +143,9 @@ class Api(ABC):
 def declared_tool(entry: Mapping[str, Any], namespace: str = "") -> Tool:
     inner = next((entry[key] for key in ("function", "custom") if isinstance(entry.get(key), dict)), entry)
     name = str(inner.get("name") or entry.get("type"))
-    return Tool(namespace + name, str(inner.get("description")), entry.get("type") == "custom" and name == "exec")
+    return Tool(
+        namespace + name, str(inner.get("description")), entry.get("type") == "custom" and name == "exec", entry
+    )
 
 
 def cache_controls(blocks: Any, depth: int = 4) -> Iterator[dict[str, Any]]:

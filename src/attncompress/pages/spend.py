@@ -4,16 +4,13 @@ import re
 from collections import Counter
 from datetime import date, timedelta
 
-from attncompress.pages.words import plural
+from attncompress.display.words import plural
 from attncompress.spend.ledger import UNKNOWN
 from attncompress.spend.report import PARTS, Report
+from attncompress.stats import causes
 
 QUOTA = "On a subscription you do not pay these dollars: they stand for quota."
-CAUSES = {
-    "idle": "The cache expired during a pause.",
-    "model switched": "Each model has its own cache.",
-    "history shortened": "The client or the provider dropped something old.",
-    "nothing cached": "The provider reported no caching at all.",
+CAUSES = causes.CAUSES | {
     "other": "The tools or the system prompt changed, or the provider lost the entry. Logs do not say which.",
 }
 MOST_ROWS = 100
@@ -24,11 +21,13 @@ Row = tuple[str, float, str]
 
 
 def spend_page(report: Report) -> str:
-    from attncompress.pages.render import render  # The terminal's view needs no templates.
+    from attncompress.display.render import render  # The terminal's view needs no templates.
 
     lists = {kind: rows(report, kind) for kind in ("part", "tool", "miss", "day", "project", "model", "session")}
     words = {"scope": scope(report), "quota": QUOTA, "warnings": warnings(report), "sample": sample(report)}
-    return render("spend.html", report=report, lists=lists, days=_every_day(report), most=MOST_ROWS, **words)
+    return render(
+        "attncompress.pages", "spend.html", report=report, lists=lists, days=_every_day(report), most=MOST_ROWS, **words
+    )
 
 
 def rows(report: Report, kind: str) -> list[Row]:

@@ -31,6 +31,11 @@ class Refusal(Exception):
         self.status = status
 
     def response(self, request: HTTPConnection) -> Response:
+        if request.scope.get("method") == "GET" and "text/html" in request.headers.get("accept", ""):
+            from attncompress.display.render import render  # Only a browser needs jinja2.
+
+            page = render("attncompress.proxy", "refusal.html", status=self.status, message=str(self))
+            return Response(page.encode(errors="replace"), self.status, media_type="text/html")
         maker = maker_of(request)
         api = next((api for api in APIS.values() if api.maker == maker), APIS["chat"])
         body = api.error(self.status, f"attncompress: {self}")

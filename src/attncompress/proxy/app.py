@@ -37,7 +37,8 @@ def create_app(
     `transport` carries the upstream calls in place of the network.
     """
     config = config or ProxyConfig()
-    rewriter, upstream, ledger = Rewriter(compressor, config), Upstream(config, transport), Ledger(compressor)
+    rewriter, upstream = Rewriter(compressor, config), Upstream(config, transport)
+    ledger = Ledger(compressor, rewriter, config)
     service, relay = Service(compressor, rewriter), Relay(rewriter, upstream, ledger, observe)
 
     async def pass_on(scope: Scope, receive: Receive, send: Send) -> None:
@@ -53,7 +54,7 @@ def create_app(
     def page(request: Request) -> Response:
         from attncompress.proxy.page import page  # Few runs need jinja2.
 
-        return page(request, compressor)
+        return page(request, compressor, ledger.labels)
 
     routes = [
         Route("/", page),

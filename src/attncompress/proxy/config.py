@@ -40,6 +40,10 @@ class ProxyConfig:
     """Seconds after which a request goes on with no new cut. Default: see `rewrite.Rewriter`."""
     private: bool = False
     """Every request needs a token, even without access tokens. An upstream URL that holds a key implies it."""
+    shadow: bool = False
+    """Requests go as they came, and the counts say what would have been saved."""
+    project: str = ""
+    """Names the conversations in `stats`."""
 
     def __post_init__(self) -> None:
         for url in self.upstreams:

@@ -6,24 +6,24 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import date
-from functools import partial
 from threading import Lock
 
-from prometheus_client import CollectorRegistry, Histogram, generate_latest
-from prometheus_client.core import CounterMetricFamily
+from prometheus_client import CollectorRegistry, Histogram, Metric, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from attncompress.billing.prices import prices_for
 from attncompress.compressor import Compressor
 from attncompress.cuts.render import GAP
 from attncompress.engine.availability import uses_model
 from attncompress.errors import StoreError
-from attncompress.proxy.replies import ReplyReader
-from attncompress.proxy.rewrite import Job
+from attncompress.proxy.bill import Bill, passed_through
+from attncompress.proxy.config import ProxyConfig
+from attncompress.proxy.labels import Labels
+from attncompress.proxy.rewrite import Job, Rewriter
+from attncompress.proxy.shadow import rehearse
 from attncompress.proxy.uncut import UncutWatch
 from attncompress.result import Result
 from attncompress.stats.counts import MEANINGS, Counts
-from attncompress.stats.savings import bills
 from attncompress.store.base import Tally
 from attncompress.store.plan import Plan
 
@@ -31,8 +31,9 @@ log = logging.getLogger(__name__)
 
 
 class Ledger(Collector):
-    def __init__(self, compressor: Compressor) -> None:
-        self._compressor = compressor
+    def __init__(self, compressor: Compressor, rewriter: Rewriter, config: ProxyConfig) -> None:
+        self._compressor, self._rewriter = compressor, rewriter
+        self.shadow, self.labels = config.shadow, Labels(config.project)
         self._uses_model = uses_model(compressor.settings)
         self.uncut = UncutWatch(compressor.settings)
         self._totals = Counts()
@@ -61,54 +62,57 @@ class Ledger(Collector):
     def metrics(self) -> bytes:
         return generate_latest(self._registry)
 
-    def collect(self) -> Iterator[CounterMetricFamily]:
+    def collect(self) -> Iterator[Metric]:
         totals = self.totals()
         for name, meaning in MEANINGS.items():
             yield CounterMetricFamily(f"attncompress_{name}", meaning, totals[name])
+        yield GaugeMetricFamily("attncompress_saved_usd", "The saving, in US dollars", totals.saved_usd)
+        yield GaugeMetricFamily("attncompress_saved_share", "The saving, of the whole bill", totals.saved_share)
 
     def _count(self, job: Job) -> None:
+        reply, settings = job.reply, self._compressor.settings
+        if self.shadow and reply:
+            rehearse(job, self._rewriter, settings.recall)
         self.uncut.note(job)
-        reply = job.reply
-        counts, conversation = Counts(job.events, requests=1, unanswered=int(reply is None)), ""
+        result, usage, conversation = job.result, reply.usage if reply else None, ""
+        counts = Counts(job.events, requests=1, shadow_requests=int(self.shadow), unanswered=int(reply is None))
         if reply:
             counts["reasoning_lost"] = int(reply.lost_reasoning > 0)
-        if reply and (usage := reply.usage):
+        if usage:
             counts.update(input_tokens=usage.input, cache_read_tokens=usage.read or 0, cache_write_tokens=usage.written)
-        if job.result:
-            counts.update(self._compression(job.result, reply))
-            # A request with no turn yet cannot be told from the opening of another conversation.
-            conversation = job.result.conversation if job.result.request.history.turns else ""
-        self._totals.add(counts)
+            counts.update(output_tokens=usage.output)
+        if result and reply:
+            counts.update(Bill(result, usage, settings, self.shadow).settle())
+        elif usage:
+            counts.update(passed_through(job, usage, settings, self.shadow))
+        if result:
+            counts.update(self._compression(result, answered=reply is not None))
+        # A request with no turn yet cannot be told from the opening of another conversation.
+        if result and result.request.history.turns:
+            conversation = result.conversation
+            counts.update(self.labels.note(job, result))
+        self._totals.add({name: value for name, value in counts.items() if ":" not in name})
         with self._lock:
             self._unsaved[job.owner, date.today().isoformat(), conversation].add(counts)
         self._saver.submit(self._save)
-        if job.result and job.result.plan.usage:
-            self._saver.submit(self._save_usage, job.owner, job.result.plan)
+        if result and result.plan.usage:
+            self._saver.submit(self._save_usage, result.owner, result.plan)
 
     def _save_usage(self, owner: str, plan: Plan) -> None:
         with suppress(StoreError):  # `_save` reports it.
             self._compressor.plans.save_usage(owner, plan)
 
-    def _compression(self, result: Result, reply: ReplyReader | None) -> dict[str, float]:
+    def _compression(self, result: Result, answered: bool) -> dict[str, float]:
         stats, request = result.stats, result.request
         names = ["raw_tokens", "sent_tokens", "rewritten_tokens"]
         if stats.model_tokens or stats.unread_tokens or self._uses_model:
             names += ["scored_tokens", "unread_tokens"]
         counts: dict[str, float] = {name: getattr(stats, name) for name in names}
         counts.update(edits=int(stats.edited), over_context=int(bool(stats.over_context)))
-        if reply is None:
-            return counts
-        calls = [call for turn in request.history.turns[-1:] for call in turn.calls]
-        counts["markers_written"] = sum(bool(GAP.search(call.text)) for call in calls)
-        size = reply.usage.input if reply.usage else stats.sent_tokens
-        at_size = partial(prices_for, request.model, self._compressor.settings, lifetime=result.terms.caching.lifetime)
-        prices = at_size(tokens=size)
-        raw, sent = bills(result, reply.usage, prices)
-        price, raw_price = prices.input_per_token or 0, at_size(tokens=size + stats.raw_tokens - stats.sent_tokens)
-        # Uncut, the request may have been in a dearer tier.
-        raw *= (raw_price.input_per_token or 1) / (price or 1)
-        money = {"raw_usd": raw * price, "sent_usd": sent * price, "unpriced": int(not price)}
-        return {**counts, "raw_bill": raw, "sent_bill": sent, **money}
+        if answered:
+            calls = [call for turn in request.history.turns[-1:] for call in turn.calls]
+            counts["markers_written"] = sum(bool(GAP.search(call.text)) for call in calls)
+        return counts
 
     def _save(self) -> None:
         with self._lock:

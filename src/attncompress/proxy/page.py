@@ -3,25 +3,26 @@
 from dataclasses import dataclass
 from itertools import islice, pairwise
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from starlette.requests import Request
 from starlette.responses import Response
 
 from attncompress.compressor import Compressor
 from attncompress.cuts.numbering import Numbering
 from attncompress.cuts.render import Cut, readable
+from attncompress.display.render import POLICY, render
 from attncompress.history.text import split_lines
 from attncompress.proxy.access import viewer
+from attncompress.proxy.labels import Labels
 from attncompress.proxy.service import PRIVATE
-from attncompress.stats.counts import COLUMNS, Summary
+from attncompress.proxy.shadow import shadow_of
+from attncompress.stats.counts import COLUMNS
+from attncompress.stats.summary import AGEING, BASIS, DETAIL_DAYS, Summary
 
-MOST_ROWS = 200
+MOST_DAYS = 366
+PAGE_ROWS = 15
+"""Each session or cut is a stop for the keyboard."""
 
-_HEADERS = {
-    **PRIVATE,
-    "content-security-policy": "default-src 'none'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'none'",
-}
-_TEMPLATES = Environment(loader=PackageLoader("attncompress.proxy"), autoescape=True, undefined=StrictUndefined)
+_HEADERS = {**PRIVATE, "content-security-policy": f"{POLICY}; frame-ancestors 'none'"}
 
 
 @dataclass(frozen=True)
@@ -35,18 +36,35 @@ class _Piece:
         return self.first_line + len(split_lines(self.text)) - 1
 
 
-def page(request: Request, compressor: Compressor) -> Response:
+def page(request: Request, compressor: Compressor, labels: Labels) -> Response:
     owner, name = viewer(request), request.query_params.get("conversation")
-    tallies = compressor.store.tallies(owner)
-    summary = Summary(tally for tally in tallies if not name or tally.conversation == name)
-    cuts = compressor.cuts_of(name, owner=owner) if name else []
-    html = _TEMPLATES.get_template("page.html").render(
+    given = request.query_params.get("from", "")
+    start = int(given) if given.isascii() and given.isdigit() and len(given) < 9 else 0
+    summary = Summary(tally for tally in compressor.store.tallies(owner) if not name or tally.conversation == name)
+    for conversation, names in summary.names.items():
+        names.project = names.project or labels.unstored(owner, conversation).project
+    holder = shadow_of(owner) if summary.total.is_shadow else owner
+    cuts = compressor.cuts_of(name, owner=holder) if name else []
+    tools, files = summary.tools_of_cuts, labels.unstored(owner, name or "").files
+    shown = [
+        (
+            cut,
+            " ".join(filter(None, (tools.get(cut.id), files.get(cut.id)))),
+            _pieces(cut, Numbering.split_from(compressor.plans.original(holder, cut.id))[1]),
+        )
+        for cut in sorted(cuts, key=lambda cut: cut.slot)[start : start + PAGE_ROWS]
+    ]
+    html = render(
+        "attncompress.proxy",
+        "page.html",
         conversation=name,
-        total=summary.total,
+        summary=summary,
         columns=COLUMNS,
-        days=dict(islice(summary.days.items(), MOST_ROWS)),
-        conversations=dict(islice(summary.conversations.items(), MOST_ROWS)),
-        cuts=[(cut, _pieces(cut, Numbering.split_from(compressor.plans.original(owner, cut.id))[1])) for cut in cuts],
+        days=list(islice(summary.days.items(), MOST_DAYS)),
+        sessions=list(islice(summary.conversations.items(), start, start + PAGE_ROWS)),
+        cuts=shown,
+        rows={"start": start, "size": PAGE_ROWS, "all": len(cuts if name else summary.conversations)},
+        words={"basis": BASIS, "ageing": AGEING, "days": DETAIL_DAYS},
     )
     status = 404 if name and not (cuts or summary.days) else 200
     return Response(html.encode(errors="replace"), status, _HEADERS, "text/html")

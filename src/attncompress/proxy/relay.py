@@ -72,9 +72,9 @@ class Relay:
         body_read.set()
         with self._ledger.delay.time():
             job = await run_sync(_open, request, endpoint, data)
-            content = await self._rewriter.rewrite(job)
+            content = data if self._ledger.shadow else await self._rewriter.rewrite(job)
         try:
-            async with self._upstream.call(request, _headers(request, job), content) as reply:
+            async with self._upstream.call(request, _headers(request, job, self._ledger.shadow), content) as reply:
                 if reply.status_code in REFUSALS and job.result:
                     await self._recover(request, job, content, reply, send)
                 else:
@@ -128,11 +128,12 @@ def _open(request: Request, endpoint: Endpoint, data: bytes) -> Job:
     return job
 
 
-def _headers(request: Request, job: Job) -> httpx.Headers:
-    stale = (b"content-length", b"content-encoding")
+def _headers(request: Request, job: Job, as_it_came: bool = False) -> httpx.Headers:
+    stale = () if as_it_came else (b"content-length", b"content-encoding")
     headers = httpx.Headers([pair for pair in end_to_end(request.headers.raw) if pair[0] not in stale])
     # We read the usage in the reply, so it must come in a coding that both we and the client know.
-    headers["accept-encoding"] = "gzip" if "gzip" in headers.get_list("accept-encoding", True) else "identity"
+    if "accept-encoding" in headers or not as_it_came:
+        headers["accept-encoding"] = "gzip" if "gzip" in headers.get_list("accept-encoding", True) else "identity"
     headers.update(job.added_headers)
     return headers
 

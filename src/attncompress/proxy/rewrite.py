@@ -2,6 +2,7 @@
 
 import logging
 import math
+import time
 from collections import Counter
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -60,6 +61,7 @@ class Job:
     """Set once the provider has accepted the request."""
     events: Counter[str] = field(default_factory=Counter)
     """Named as in `counts.MEANINGS`."""
+    arrived: float = field(default_factory=time.time)
 
     @property
     def owner(self) -> str:
@@ -77,7 +79,7 @@ class Rewriter:
     def __init__(self, compressor: Compressor, config: ProxyConfig) -> None:
         self._compressor, self._settings, self._config = compressor, compressor.settings, config
         self._facts = SharedFacts(compressor.store)
-        self.may_stop_editing = self._settings.method == "auto" and self._settings.edits == "auto"
+        self.may_stop_editing = self._settings.method == "auto" and self._settings.edits == "auto" and not config.shadow
         model_wait = self._settings.deadline if self._settings.method == "auto" else None
         self._timeout = config.timeout or (math.inf if model_wait is None else model_wait + TIMEOUT_SECONDS)
         self._reserve = FALL_BACK_SHARE * min(self._timeout, TIMEOUT_SECONDS)

@@ -34,10 +34,10 @@ def offered(body: Mapping[str, Any], format: str, wanted: RecallKind, name: str 
 
 
 def _expand_name(tools: list[Tool], deferred: str | None) -> str | None:
-    for name, description, _ in tools:
+    for name, description, *_ in tools:
         if is_recall_tool(name, description):
             return name
-    for _, description, runs_scripts in tools:
+    for _, description, runs_scripts, _ in tools:
         if runs_scripts and deferred:
             return deferred
         if runs_scripts and (listed := scripted_recall_tool(description)):

@@ -9,13 +9,9 @@ from attncompress.history.turns import Turn
 from attncompress.logs import Log, Reply
 from attncompress.spend.context import MISSES, OTHER_REQUESTS, Amounts, Context, add, shared
 from attncompress.spend.pricing import Rates
+from attncompress.stats.causes import IDLE, REWRITTEN, SMALLEST_MISS, SWITCHED, UNCACHED, UNEXPLAINED
 
 SHORT_LIFETIME = 300
-SMALLEST_MISS = 1024
-"""Tokens. Providers cache in blocks, and nothing that is shorter than this."""
-
-IDLE, SWITCHED, REWRITTEN = "idle", "model switched", "history shortened"
-UNCACHED, UNEXPLAINED = "nothing cached", "other"
 
 
 @dataclass(frozen=True)

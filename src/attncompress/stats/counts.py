@@ -1,10 +1,19 @@
 """What is counted, and what follows from the counts."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 
-from attncompress.store.base import Tally
+from attncompress.display.words import dollars
+from attncompress.stats.causes import CAUSES, count_of
 
+SHADOW = "shadow_"
+"""Before a bill's name: it is of requests that went uncut, and so is kept apart from what was really saved."""
+
+_BILLS = {
+    "raw_bill": "Estimated whole bill without us, in input tokens at the full price",
+    "sent_bill": "Whole bill with us, in input tokens at the full price",
+    "raw_usd": "Estimated whole bill without us, in US dollars",
+    "sent_usd": "Whole bill with us, in US dollars",
+}
 MEANINGS = {
     "requests": "Requests for a model's reply",
     "raw_tokens": "Estimated history tokens that clients sent",
@@ -12,15 +21,19 @@ MEANINGS = {
     "input_tokens": "Input tokens that the provider reported, cached ones included",
     "cache_read_tokens": "Cache reads that the provider reported",
     "cache_write_tokens": "Cache writes that the provider reported",
+    "output_tokens": "Output tokens that the provider reported",
     "edits": "Requests that changed an output which was sent before",
     "rewritten_tokens": "Estimated tokens that edits made the cache lose",
     "scored_tokens": "Tokens of old output that were scored while a scoring model was on",
     "unread_tokens": "Scored tokens that the scoring model had not read in time",
-    "raw_bill": "Estimated input bill without compression, in tokens at the full price",
-    "sent_bill": "Estimated input bill, in tokens at the full price",
-    "raw_usd": "Estimated input bill without compression, in US dollars",
-    "sent_usd": "Estimated input bill, in US dollars",
+    "recalls": "Times that the agent asked for cut text",
+    **_BILLS,
+    "shadow_requests": "Requests that went unchanged, in shadow",
+    **{SHADOW + name: f"{meaning}, of requests in shadow" for name, meaning in _BILLS.items()},
+    **{count_of(cause): f"Cache misses: {cause}" for cause in CAUSES},
+    **{f"{count_of(cause)}_usd": f"US dollars lost to cache misses: {cause}" for cause in CAUSES},
     "unpriced": "Requests to a model with no listed price, left out of the dollars",
+    "no_usage": "Replies that reported no usage, whose input is estimated and whose output is left out",
     "unanswered": "Requests that got an error or no reply",
     "server_held": "Requests whose history the provider holds, passed through",
     "unreadable": "Requests with no history that could be read, passed through",
@@ -44,19 +57,48 @@ class Counts(dict[str, float]):
             self[name] += value
 
     @property
+    def is_shadow(self) -> bool:
+        """Nothing was really cut, so the saving is what would have been."""
+        return bool(self["shadow_requests"]) and not self["sent_bill"]
+
+    @property
+    def verb(self) -> str:
+        return "Would have saved" if self.is_shadow else "Saved"
+
+    @property
+    def tokens(self) -> str:
+        raw, sent, read, written = (
+            f"{self[f'{name}_tokens']:,.0f}" for name in ("raw", "sent", "cache_read", "cache_write")
+        )
+        return f"History tokens: {raw} raw, {sent} after cuts. Cache: {read} read, {written} written."
+
+    @property
+    def paid_usd(self) -> float:
+        return self["sent_usd"] + self[f"{SHADOW}raw_usd"]
+
+    @property
     def saved_usd(self) -> float:
-        return self["raw_usd"] - self["sent_usd"]
+        raw, sent = self._bills("usd")
+        return raw - sent
 
     @property
     def saved_share(self) -> float:
-        return 1 - self["sent_bill"] / self["raw_bill"] if self["raw_bill"] else 0.0
+        """In dollars, since one model's token is not worth another's. In tokens only if no model has a price."""
+        raw, sent = self._bills("usd") if any(self._bills("usd")) else self._bills("bill")
+        return 1 - sent / raw if raw else 0.0
 
     @property
     def saving(self) -> str:
-        """As in `$1.20 (18%)`. It is negative until an edit has repaid its rewrite."""
+        """As in `$1.20 (18%)`. It is negative while edits and recalls have cost more than the cuts saved."""
         share = f"{round(100 * self.saved_share)}%"
-        usd = round(self.saved_usd, 2)
-        return f"{'-' if usd < 0 else ''}${abs(usd):,.2f} ({share})" if self["raw_usd"] else share
+        return f"{dollars(self.saved_usd)} ({share})" if any(self._bills("usd")) else share
+
+    def with_saving(self) -> dict[str, float]:
+        return {**self, "saved_usd": self.saved_usd, "saved_share": self.saved_share}
+
+    def _bills(self, unit: str) -> tuple[float, float]:
+        prefix = SHADOW * self.is_shadow
+        return self[f"{prefix}raw_{unit}"], self[f"{prefix}sent_{unit}"]
 
     def remarks(self) -> list[str]:
         """A line for each thing out of the ordinary."""
@@ -64,28 +106,17 @@ class Counts(dict[str, float]):
         if self["scored_tokens"]:
             share = self["unread_tokens"] / self["scored_tokens"]
             lines.insert(0, f"Old output scored by text signals alone, unread by the model: {share:.0%}")
+        if count := self["shadow_requests"]:
+            shadow = Counts({name: value for name, value in self.items() if name.startswith(SHADOW)})
+            lines.insert(
+                0, f"Requests in shadow: {count:,.0f}. They would have saved {shadow.saving}, less any recalls"
+            )
         return lines
 
 
 COLUMNS: dict[str, Callable[[Counts], str]] = {
     "Requests": lambda counts: f"{counts['requests']:,.0f}",
-    "Raw tokens": lambda counts: f"{counts['raw_tokens']:,.0f}",
-    "Sent tokens": lambda counts: f"{counts['sent_tokens']:,.0f}",
-    "Cache reads": lambda counts: f"{counts['cache_read_tokens']:,.0f}",
-    "Cache writes": lambda counts: f"{counts['cache_write_tokens']:,.0f}",
-    "Saved": lambda counts: counts.saving,
+    "Recalls": lambda counts: f"{counts['recalls']:,.0f}",
+    "Paid": lambda counts: dollars(counts.paid_usd) if counts.paid_usd else "-",
+    "Saved": lambda counts: counts.saving + " in shadow" * counts.is_shadow,
 }
-
-
-class Summary:
-    """Tallies added up, the latest first."""
-
-    def __init__(self, tallies: Iterable[Tally]) -> None:
-        self.total = Counts()
-        self.days: dict[str, Counts] = defaultdict(Counts)
-        self.conversations: dict[str, Counts] = defaultdict(Counts)
-        for tally in sorted(tallies, key=lambda tally: (tally.day, tally.counts.get("raw_tokens", 0)), reverse=True):
-            self.total.add(tally.counts)
-            self.days[tally.day].add(tally.counts)
-            if tally.conversation:
-                self.conversations[tally.conversation].add(tally.counts)

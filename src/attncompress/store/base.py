@@ -12,7 +12,10 @@ IDLE_SECONDS = 3600
 """A conversation used more recently than this is never evicted to make room."""
 
 TALLY_DETAIL_SECONDS = 7 * DAY
-"""After this, a day's tallies are summed into one, whose conversation is the empty string."""
+"""After this, a day's tallies are summed into one, whose conversation is the empty string.
+
+A count whose name has a colon carries a name of the user's, and is deleted then.
+"""
 
 TALLY_SECONDS = 366 * DAY
 
@@ -64,7 +67,7 @@ class Store(Protocol):
         ...
 
     def add_to_tally(self, owner: str, tally: Tally) -> None:
-        """Add to the counts of that day and conversation. Tallies hold no text, and outlive it."""
+        """Add to the counts of that day and conversation. Tallies outlive its text."""
         ...
 
     def tallies(self, owner: str | None) -> list[Tally]:

@@ -61,7 +61,8 @@ class RedisStore:
             for kind, conversation, seconds in kinds:
                 key = f"{PREFIX}tally:{digest(owner)}:{tally.day}:{kind}"
                 for name, value in tally.counts.items():
-                    transaction.hincrbyfloat(key, json.dumps([conversation, name]), float(value))
+                    if kind == "detail" or ":" not in name:
+                        transaction.hincrbyfloat(key, json.dumps([conversation, name]), float(value))
                 transaction.expire(key, seconds)
             transaction.execute()
 

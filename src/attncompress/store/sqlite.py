@@ -197,6 +197,7 @@ def _hold(db: sqlite3.Connection, owner: str, conversation: int, blobs: Mapping[
 
 
 def _age_tallies(db: sqlite3.Connection, now: float) -> None:
+    db.execute("DELETE FROM tallies WHERE instr(name, ':') AND created < ?", (now - TALLY_DETAIL_SECONDS,))
     old = "FROM tallies WHERE conversation != '' AND created < ?"
     sums = f"SELECT owner, day, '', name, sum(value), min(created) {old} GROUP BY owner, day, name"
     db.execute(f"INSERT INTO tallies {sums} {_ADDING}", (now - TALLY_DETAIL_SECONDS,))

@@ -1,7 +1,8 @@
 """What `auto` carries from one request to the next, and learns from the provider's own counts."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
-from typing import Self
+from typing import Any, Self
 
 from attncompress.methods.base import Situation
 
@@ -47,7 +48,11 @@ class Memo:
 
     @classmethod
     def of(cls, situation: Situation) -> Self:
-        stored, known = situation.memo.get("auto", {}), {one.name for one in fields(cls)}
+        return cls.stored(situation.memo)
+
+    @classmethod
+    def stored(cls, memo: Mapping[str, Any]) -> Self:
+        stored, known = memo.get("auto", {}), {one.name for one in fields(cls)}
         return cls(**{name: value for name, value in stored.items() if name in known})
 
     @property

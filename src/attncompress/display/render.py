@@ -3,23 +3,23 @@
 from functools import cache
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
-from attncompress.pages.words import dollars, percent, visible
+from attncompress.display.words import dollars, percent, visible
 
 POLICY = "default-src 'none'; style-src 'unsafe-inline'; base-uri 'none'; form-action 'none'"
 """Nothing is fetched, and no script runs. A page with a script passes its own `policy`."""
 
 
-def render(template: str, **values: Any) -> str:
-    """Every value is escaped."""
-    return _environment().get_template(template).render({"policy": POLICY} | values)
+def render(package: str, template: str, **values: Any) -> str:
+    """The template is in that package's folder `templates`. Every value is escaped."""
+    return _environment(package).get_template(template).render({"policy": POLICY} | values)
 
 
 @cache
-def _environment() -> Environment:
+def _environment(package: str) -> Environment:
     environment = Environment(
-        loader=PackageLoader("attncompress.pages"),
+        loader=ChoiceLoader([PackageLoader(package), PackageLoader("attncompress.display")]),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,

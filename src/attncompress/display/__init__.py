@@ -1,0 +1,1 @@
+"""What every page and terminal view shares: one style, and one way to write figures and names."""

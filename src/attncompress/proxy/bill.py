@@ -1,0 +1,125 @@
+"""What one answered request cost, with and without us, and what of that could have been avoided."""
+
+import json
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+from attncompress.billing.models import family_of
+from attncompress.billing.prices import Prices, Usage, prices_for
+from attncompress.formats.api import Tool
+from attncompress.history.recalls import is_recall_tool
+from attncompress.history.text import digest, estimate_tokens
+from attncompress.proxy.rewrite import Job
+from attncompress.recall import tool
+from attncompress.result import Result
+from attncompress.settings import Settings
+from attncompress.stats import causes
+from attncompress.stats.counts import SHADOW, Counts
+from attncompress.stats.names import named
+from attncompress.stats.savings import Comparison
+
+MOST_TOOLS = 500
+
+_MEMO = "bill"
+_OUR_TOOL = Tool(tool.NAME, tool.DESCRIPTION, entry={"description": tool.DESCRIPTION, "input_schema": tool.SCHEMA})
+
+
+def passed_through(job: Job, usage: Usage, settings: Settings, shadow: bool) -> Counts:
+    """It saved nothing, and is still a part of the bill."""
+    return _money(usage, usage, job.model, settings, None, shadow)
+
+
+class Bill:
+    def __init__(self, result: Result, usage: Usage | None, settings: Settings, shadow: bool) -> None:
+        self._result, self._reported, self._settings, self._shadow = result, usage, settings, shadow
+        request, previous = result.request, result.previous
+        self._tools = list(request.api.tools(request.body or {}))
+        self._earlier: dict[str, Any] = previous.decision.memo.get(_MEMO, {}) if previous else {}
+        self._prefix = {
+            causes.SWITCHED: digest(result.terms.model or ""),
+            causes.TOOLS: digest(request.api.preamble(request.body or {})),
+            causes.SYSTEM: digest(request.history.system),
+        }
+
+    def settle(self) -> Counts:
+        """Also notes in the plan what the next request's bill needs, on whichever replica it is counted."""
+        result, comparison = self._result, self._comparison
+        usage = self._reported or comparison.guess(cut=not self._shadow)
+        if self._shadow:
+            raw, sent = usage, comparison.cut(usage, self._earlier.get("input"))
+            result.plan.usage = self._reported and sent
+        else:
+            raw, sent = comparison.uncut(usage), usage
+        memo = {**result.plan.decision.memo, _MEMO: {**self._prefix, "input": usage.input}}
+        result.plan.decision = replace(result.plan.decision, memo=memo)
+        counts = _money(raw, sent, result.terms.model, self._settings, result.terms.caching.lifetime, self._shadow)
+        counts.update(recalls=comparison.recalls, no_usage=int(self._reported is None))
+        if self._reported:
+            prices = prices_for(
+                result.terms.model, self._settings, tokens=usage.input, lifetime=result.terms.caching.lifetime
+            )
+            counts.update(self._miss(usage, prices) | self._definitions(usage, prices))
+        return counts
+
+    @cached_property
+    def _comparison(self) -> Comparison:
+        ours = sum(_size(one) for one in self._tools if is_recall_tool(one.name, one.description))
+        if not ours and self._result.terms.recall.kind == "tool":
+            ours = _size(_OUR_TOOL)  # A script's description lists it, or in shadow it would be there.
+        elif self._shadow:
+            ours = 0
+        return Comparison(self._result, sum(map(_size, self._tools)), ours, self._cause is None)
+
+    @cached_property
+    def _cause(self) -> str | None:
+        """What, apart from us, has cost this request the cache."""
+        result, usage = self._result, self._reported
+        if not (previous := result.previous):
+            return None
+        if result.plan.cache_misses is not None and usage and not (usage.read or usage.written):
+            return causes.UNCACHED
+        expiry = result.terms.caching.expiry or family_of(result.terms.model).expiry
+        if expiry and result.plan.sent_at - previous.sent_at > expiry:
+            return causes.IDLE
+        changed = (cause for cause, now in self._prefix.items() if self._earlier.get(cause, now) != now)
+        return next(changed, causes.REWRITTEN if result.client_edited else None)
+
+    def _miss(self, usage: Usage, prices: Prices) -> dict[str, float]:
+        edited = self._result.stats.edited and not self._shadow
+        old = usage.input - self._comparison.new_tokens if edited else usage.input
+        missed = min(self._earlier.get("input", 0), old) - (usage.read or 0)
+        if missed < causes.SMALLEST_MISS:
+            return {}
+        name = causes.count_of(self._cause or (causes.OUR_EDIT if edited else causes.UNEXPLAINED))
+        paid = Usage(missed, 0, min(missed, usage.written))
+        return {name: 1, f"{name}_usd": prices.dollars(paid) - prices.dollars(Usage(missed, missed))}
+
+    def _definitions(self, usage: Usage, prices: Prices) -> dict[str, float]:
+        """They come first, so any read covers them."""
+        token = Usage(1, 1) if usage.read else Usage(1, 0, min(usage.written, 1))
+        price = self._comparison.scale * prices.dollars(token)
+        # One with no description is the provider's own, whose calls are not in the history as calls.
+        own = (t for t in self._tools if t.description != "None" and not is_recall_tool(t.name, t.description))
+        counts = {named("defined", one.name): price * _size(one) for one in list(own)[:MOST_TOOLS]}
+        previous = self._result.previous
+        turns = self._result.request.history.turns[previous.turns if previous and self._earlier else 0 :]
+        return counts | {named("called", name): 1 for name in {call.name for turn in turns for call in turn.calls}}
+
+
+def _size(one: Tool) -> int:
+    if one.entry and one.entry.get("defer_loading"):
+        return 0
+    return estimate_tokens(json.dumps(one.entry or one.description, ensure_ascii=False, separators=(",", ":")))
+
+
+def _money(
+    raw: Usage, sent: Usage, model: str | None, settings: Settings, lifetime: float | None, shadow: bool
+) -> Counts:
+    counts, prefix = Counts(), SHADOW * shadow
+    for side, usage in (("raw", raw), ("sent", sent)):
+        # Uncut, a request may be in a dearer tier.
+        prices = prices_for(model, settings, tokens=usage.input, lifetime=lifetime)
+        counts.update({f"{prefix}{side}_bill": prices.cost(usage), f"{prefix}{side}_usd": prices.dollars(usage)})
+        counts["unpriced"] = int(not prices.input_per_token)
+    return counts
