@@ -1,6 +1,6 @@
 """Replay recorded runs through the proxy to the strict mock, as a Messages client with cache breakpoints.
 
-It compares three figures for the bill, each as a share of the uncompressed one: what the mock charged, what `bench`
+It compares three figures for the input bill, each as a share of the uncompressed one: what the mock charged, what `bench`
 predicts, and what `stats` estimates.
 
     python -m benchmarks.proxy_bill RUNS_FOLDER
@@ -16,6 +16,7 @@ from typing import NamedTuple
 import httpx
 
 from attncompress import Compressor
+from attncompress.billing.prices import Usage, prices_for
 from attncompress.lab.bench.corpus import load_runs
 from attncompress.lab.bench.measure import measure
 from attncompress.lab.bench.run import Run
@@ -64,9 +65,10 @@ def compare(run, mock):
     if charged is None or totals["failures"]:
         raise RuntimeError("the proxy failed on a run that the mock accepts")
     predicted = measure(run, MODEL, compressor.settings, None)
-    return Bills(
-        raw, charged, predicted.raw.breakpoints, predicted.sent.breakpoints, totals["raw_bill"], totals["sent_bill"]
-    )
+    # `stats` counts the output too, which is the mock's "ok" and not the run's.
+    output = prices_for(MODEL).cost(Usage(0, output=round(totals["output_tokens"])))
+    estimated = totals["raw_bill"] - output, totals["sent_bill"] - output
+    return Bills(raw, charged, predicted.raw.breakpoints, predicted.sent.breakpoints, *estimated)
 
 
 def main():

@@ -8,6 +8,7 @@ It compares the share of the whole bill that the mock charged less with the one 
 import tempfile
 from pathlib import Path
 from typing import NamedTuple
+from unittest.mock import patch
 
 from attncompress import Compressor
 from attncompress.billing.prices import prices_for
@@ -29,6 +30,8 @@ class Session(NamedTuple):
     """After this many logs, the agent with our tool asks for all of one."""
     tasks: int = 2
     thinking: str | None = None
+    bytes_per_token: int = 4
+    """We estimate with 4."""
 
 
 SESSIONS = {
@@ -39,6 +42,8 @@ SESSIONS = {
     "no cache": Session(cache=False, tasks=1),
     "no cache, recalls": Session(cache=False, recall_every=2, tasks=1),
     "bound thinking": Session((OPUS,), tasks=3, thinking="Let me think it over. " * 150),
+    "denser tokens, recalls": Session(recall_every=3, bytes_per_token=3),
+    "denser tokens": Session(bytes_per_token=3),
     "Responses, recalls": Session(("gpt-5",), "responses", recall_every=3),
 }
 
@@ -50,7 +55,8 @@ def play(session, mock, client, ours):
     for model in session.models:
         prices, first = prices_for(model), len(mock.requests)
         mock.read = prices.read
-        _converse(session, model, mock, client, ours)
+        with patch("tests.mock_provider.prompt.BYTES_PER_TOKEN", session.bytes_per_token):
+            _converse(session, model, mock, client, ours)
         for seen in mock.requests[first:]:
             dollars += seen.cost * prices.input_per_token + seen.output_tokens * prices.output_per_token
     return dollars

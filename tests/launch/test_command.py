@@ -10,8 +10,8 @@ import sys
 import httpx
 import pytest
 
-from attncompress.clients.resume import session_in
 from attncompress.clients.servers import Servers
+from attncompress.stats.names import session_in
 from tests.mock_provider import MockProvider
 
 WRAP = [sys.executable, "-m", "attncompress", "wrap", "--scoring-model=none"]

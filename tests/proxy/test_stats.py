@@ -13,9 +13,12 @@ from attncompress.cli import app
 from attncompress.lab.bench.run import Run
 from attncompress.logs import read_log
 from attncompress.stats.counts import Counts
+from attncompress.stats.summary import Summary
+from attncompress.store.base import Tally
 from benchmarks.proxy_bill import compare
 from tests.histories import build, run, small_steps, source
 from tests.proxy.harness import LOG, MODELS, ONE_LOG, PATHS, body, logs
+from tests.store.test_privacy import stored
 
 VIEW = "view-0123456789abcdef"
 WORK = [
@@ -53,12 +56,13 @@ def test_so_it_does_over_a_recorded_run(mock, recorded):
     ("format", "more"), [("chat", {}), ("responses", {"stream": True}), ("anthropic", {"cache_control": None})]
 )
 def test_the_saving_in_dollars_is_what_the_provider_charged_less(proxy, mock, format, more):
-    charged = []
+    charged, prices = [], prices_for(MODELS[format])
     for url in (mock.url, proxy.url):
         mock.reset()
         for count in range(len(WORK)):
             proxy.post(url + PATHS[format], json=body(WORK[:count], format, **more))
-        charged.append(mock.bill * prices_for(MODELS[format]).input_per_token)
+        output = sum(seen.output_tokens for seen in mock.requests)
+        charged.append(mock.bill * prices.input_per_token + output * prices.output_per_token)
     totals = proxy.totals(len(WORK))
     assert not totals.remarks()
     assert totals["edits"] and totals["sent_usd"] == pytest.approx(charged[1])
@@ -82,7 +86,37 @@ def test_stats_and_metrics_agree_by_day_and_conversation(proxy):
     assert [counts["requests"] for counts in found["conversations"].values()] == [2, 1]
     metrics = {one.name: one.samples[0].value for one in text_string_to_metric_families(proxy.get("/metrics").text)}
     assert metrics["attncompress_sent_tokens"] == found["total"]["sent_tokens"] < found["total"]["raw_tokens"]
+    assert metrics["attncompress_saved_share"] == pytest.approx(found["total"]["saved_share"]) != 0
     assert all(text in stats() for text in (f"{totals['raw_tokens']:,.0f}", totals.saving, *found["conversations"]))
+
+
+def test_tallies_of_the_previous_release_still_show(start):
+    proxy = start(view_token=VIEW)
+    old = {"requests": 7, "raw_bill": 100, "sent_bill": 75, "raw_usd": 4, "sent_usd": 3}
+    proxy.compressor.store.add_to_tally("", Tally("2026-01-01", "abc", old))
+    for text in (stats(), proxy.get(f"/t/{VIEW}/").text, proxy.get(f"/t/{VIEW}/?conversation=abc").text):
+        assert "$1.00 (25%)" in text and "2026-01-01" in text
+
+
+def test_names_are_shown_as_text_and_those_from_a_prompt_or_a_call_are_not_stored(start):
+    proxy = start(view_token=VIEW)
+    headers = {"user-agent": "claude-cli/2.1", "x-claude-code-session-id": "session-1"}
+    more = {"model": "<i>\x1b[2J", "system": "Working directory: /home/ann/skunk"}
+    proxy.ask([run("cat hush.log", LOG)], "anthropic", headers=headers, **more)
+    proxy.totals(1)
+    tallies = proxy.compressor.store.tallies(None)
+    page = proxy.get(f"/t/{VIEW}/?conversation={tallies[0].conversation}").text
+    assert "claude · skunk · &lt;i&gt;\\x1b[2J" in page and "bash hush.log" in page
+    assert "claude · <i>\\x1b[2J" in stats() and "\x1b" not in stats()
+    assert not any(word in repr(tallies) + stored(proxy.compressor) for word in ("skunk", "hush"))
+    assert Summary(tallies).of_session("session-1")["requests"] == 1
+
+
+def test_a_browser_gets_a_refusal_that_it_can_show(start):
+    proxy = start(view_token=VIEW)
+    refusal = proxy.get("/", headers={"accept": "text/html,*/*"})
+    assert refusal.status_code == 401 and "<h1>This page needs its token" in refusal.text
+    assert "error" in proxy.get("/").json()
 
 
 def test_the_page_leads_to_the_cut_text_which_stays_text(start):
@@ -97,9 +131,9 @@ def test_the_page_leads_to_the_cut_text_which_stays_text(start):
         page = browser.new_page()
         page.goto(f"{proxy.url}/t/{VIEW}/")
         assert page.locator("dd").first.inner_text() == totals.saving
-        page.locator("td a").click()
+        page.locator("th a").click()
         assert page.locator(".gap pre").first.is_hidden()
-        page.locator(".gap summary").first.click()
+        page.check("#gaps")
         assert page.locator(".gap pre").first.is_visible()
         assert "".join(page.locator("pre").all_text_contents()) == original
         assert page.locator("img, script").count() == 0

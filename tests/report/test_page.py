@@ -47,9 +47,10 @@ def show(browser, tmp_path, monkeypatch):
     page.on("pageerror", lambda error: errors.append(error))
     page.on("request", lambda request: requests.append(request.url))
 
-    def opened(steps, method="original"):
+    def opened(steps, method="original", **settings):
         recorded = Log(build(steps), model=MODEL, name="<b>run.json")
-        (path := tmp_path / "page.html").write_text(run_page(recorded, load_settings(method=method)), encoding="utf-8")
+        html = run_page(recorded, load_settings(method=method, **settings))
+        (path := tmp_path / "page.html").write_text(html, encoding="utf-8")
         page.goto(path.as_uri())
         return page
 
@@ -65,7 +66,7 @@ def texts(page, selector):
 def test_a_runs_text_stays_text_and_secrets_stay_out(show):
     page = show(STEPS)
     assert "".join(texts(page, ".line")) == TEXT
-    assert (texts(page, "#said"), texts(page, "#name")) == ([HOSTILE], ["<b>run.json"])
+    assert (texts(page, "#said"), texts(page, "h1")) == ([HOSTILE], ["<b>run.json"])
     assert page.evaluate("window.ran") is None
     assert SECRET not in page.content()
 
@@ -96,6 +97,26 @@ def test_the_slider_moves_through_the_turns(show):
     assert texts(page, ".line") == ["TOKEN=" + "•" * len(SECRET)]
     page.fill("#turn", "0")
     assert texts(page, "#label") == ["No tool output yet"]
+
+
+def test_a_turn_shows_what_changed_in_it_and_each_stretch_says_why(show):
+    failing = f"{log(150)}FAILED test_rows - AssertionError: 3 != 4\n{log(150, 'rest')}"
+    page = show([run("make check", failing), *small_steps(2)], "auto", recall="tool", scoring_model="none")
+    page.fill("#turn", "1")
+    assert texts(page, "#changes") == ["In this request: 1 output cut on arrival."]
+    assert {"Kept: the opening.", "Dropped: similar log lines.", "Kept: a failure."} <= set(texts(page, ".why"))
+    assert texts(page, ".why:text('a failure') + .line")[0].startswith("FAILED")
+    page.fill("#turn", "2")
+    assert texts(page, ".why") == ["Sent whole: too small to be worth a marker."]
+
+
+def test_the_list_is_one_tab_stop_and_the_arrows_move_in_it(show):
+    page = show(STEPS)
+    page.fill("#turn", "3")
+    assert texts(page, "#changes") == ["In this request: 1 output cut now; 1 output arrived whole."]
+    for key in ("Tab", "ArrowDown", "Tab"):
+        page.keyboard.press(key)
+    assert (texts(page, "#label"), page.evaluate("document.activeElement.id")) == (["bash env"], "as-sent")
 
 
 def test_dropped_turns_show_as_gone(show):

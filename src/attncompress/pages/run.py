@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from jinja2 import Environment, PackageLoader
 
 from attncompress.billing.prices import prices_for
 from attncompress.cuts.render import GAP, NOTICE, Cut
+from attncompress.display.render import POLICY, render
 from attncompress.history.secrets import MASK, find_secrets, redacted
 from attncompress.history.text import Span
 from attncompress.history.turns import Call, Output, Slot, Turn
@@ -16,6 +16,7 @@ from attncompress.lab.bench.caches import PrefixCache
 from attncompress.lab.bench.replay import replay
 from attncompress.lab.bench.run import Run
 from attncompress.logs import Log
+from attncompress.pages.reasons import reasons, why_whole
 from attncompress.reading import Reader
 from attncompress.settings import Settings
 
@@ -32,13 +33,13 @@ def run_page(
     turns = run.history.turns
     # Entry t holds t turns. The last is the request that would come next.
     bodies = [*run.requests(), run.body(len(run.messages))]
-    outputs = {output.slot: _output(output) for output in run.history.outputs}
-    texts = {output.slot: output.text for output in run.history.outputs}
+    outputs = {output.slot: _output(output, settings) for output in run.history.outputs}
+    originals = {output.slot: output for output in run.history.outputs}
     raw_cache, sent_cache = PrefixCache(), PrefixCache()
     frames, earlier = [], dict[Slot, Cut]()
     for index, result in enumerate(replay(bodies, run.format, log.model, settings, reader)):
         cuts = {cut.slot: cut for cut in result.cuts}
-        for slot, version in _changes(earlier, cuts, texts).items():
+        for slot, version in _changes(earlier, cuts, originals, settings.method).items():
             outputs[slot]["versions"].append({"from": index, "cut": version})
         earlier = cuts
         sent = run.prompts(result.messages)
@@ -48,20 +49,24 @@ def run_page(
                 "tokens": [usage.input for usage in usages],
                 "cost": [round(prices.cost(usage)) for usage in usages],
                 "edited": result.stats.edited,
+                "unthought": sum(turn.signed for turn in turns[: result.plan.decision.thinking_from]),
                 "dropped": _dropped_turns(turns[:index], len(bodies[index]["messages"]), len(result.messages)),
             }
         )
         advance(1 / len(bodies))
     data = {
-        "name": redacted(log.name.replace("\\", "/").rpartition("/")[2]),
-        "about": f"method {settings.method}, recall {settings.recall}, priced as {log.model or 'an unknown model'}",
         "dollarsPerToken": prices.input_per_token,
         "said": [redacted(turn.said)[:SAID_CHARS] for turn in turns],
         "outputs": list(outputs.values()),
         "frames": frames,
     }
-    templates = Environment(loader=PackageLoader("attncompress.pages"), autoescape=True)
-    return templates.get_template("page.html").render(data=data)
+    return render(
+        *("attncompress.pages", "run.html"),
+        name=redacted(log.name.replace("\\", "/").rpartition("/")[2]),
+        about=f"Method {settings.method}, recall {settings.recall}, priced as {log.model or 'an unknown model'}",
+        data=data,
+        policy=f"{POLICY}; script-src 'unsafe-inline'",
+    )
 
 
 def _label(call: Call) -> str:
@@ -82,13 +87,14 @@ def _values(name: str, value: Any) -> Iterator[str]:
         yield redacted(start + redacted(str(value))).removeprefix(start)
 
 
-def _output(output: Output) -> dict[str, Any]:
+def _output(output: Output, settings: Settings) -> dict[str, Any]:
     return {
         "turn": output.turn,
         "tool": redacted(output.call.name),
         "label": _label(output.call),
         "text": _masked(output.text, find_secrets(output.text)),
         "tokens": output.tokens,
+        "whole": why_whole(output, settings),
         "versions": [],
     }
 
@@ -122,7 +128,7 @@ def _sent(cut: Cut, original: str) -> str:
 
 
 def _changes(
-    earlier: dict[Slot, Cut], cuts: dict[Slot, Cut], texts: dict[Slot, str]
+    earlier: dict[Slot, Cut], cuts: dict[Slot, Cut], originals: dict[Slot, Output], method: str
 ) -> dict[Slot, dict[str, Any] | None]:
     """None stands for an output that is whole again. Lines are shaded by their rank among all scored together."""
     changed = {slot: cut for slot, cut in cuts.items() if slot not in earlier or earlier[slot].text != cut.text}
@@ -130,7 +136,12 @@ def _changes(
     versions: dict[Slot, dict[str, Any] | None] = dict.fromkeys(earlier.keys() - cuts.keys())
     for slot, cut in changed.items():
         ranks = np.searchsorted(ranking, cut.scores) * SHADES // max(len(ranking), 1)
-        versions[slot] = {"text": _sent(cut, texts[slot]), "spans": cut.spans, "shades": "".join(map(str, ranks))}
+        versions[slot] = {
+            "text": _sent(cut, originals[slot].text),
+            "spans": cut.spans,
+            "shades": "".join(map(str, ranks)),
+            "why": reasons(originals[slot], cut, method),
+        }
     return versions
 
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from attncompress.billing.models import HOUR
 from attncompress.spend.context import MISSES, OTHER_REQUESTS, PREFIX, THINKING
-from attncompress.spend.split import IDLE, SHORT_LIFETIME, Charge
+from attncompress.spend.split import SHORT_LIFETIME, Charge
+from attncompress.stats.causes import IDLE
 
 COMPACT_AT = 150_000
 SUMMARY_TOKENS = 5000

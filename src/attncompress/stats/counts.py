@@ -108,9 +108,7 @@ class Counts(dict[str, float]):
             lines.insert(0, f"Old output scored by text signals alone, unread by the model: {share:.0%}")
         if count := self["shadow_requests"]:
             shadow = Counts({name: value for name, value in self.items() if name.startswith(SHADOW)})
-            lines.insert(
-                0, f"Requests in shadow: {count:,.0f}. They would have saved {shadow.saving}, less any recalls"
-            )
+            lines.insert(0, f"Requests in shadow: {count:,.0f}, which would have saved {shadow.saving} with no recalls")
         return lines
 
 

@@ -46,26 +46,33 @@ _DIGITS = re.compile(r"\d+")
 
 
 def always_kept(output: Output) -> frozenset[int]:
+    return frozenset(why_kept(output))
+
+
+def why_kept(output: Output) -> dict[int, str]:
     """The opening, statuses, handles, failures, secrets, and what a person or a client says inside the output."""
     lines, text = output.derived(Lines), output.text
     if _PERSONS_KEY.search(output.key):
-        return frozenset(range(len(lines)))
+        return dict.fromkeys(range(len(lines)), "a person's words")
     spans = [*output.secrets, *(match.span() for match in _REMINDER.finditer(text))]
     is_log = output.failed or output.call.purpose.kind == "run"
     if is_log and (person := _PERSON.search(text)):
         spans.append((person.start(), len(text)))
     starts = [start for start, _ in lines.units]
-    kept = {n for start, end in spans for n in range(bisect_right(starts, start) - 1, bisect_left(starts, end))}
+    said = (n for start, end in spans for n in range(bisect_right(starts, start) - 1, bisect_left(starts, end)))
+    kept = dict.fromkeys(said, "a secret, or the words of a person or the client")
     # Markers can number no line before the file's first. Of a file, the call tells more than the first line.
-    kept.update(range(max((output.derived(numbering_of) or PLAIN).header_lines, not output.call.purpose.only_reads)))
+    opening = range(max((output.derived(numbering_of) or PLAIN).header_lines, not output.call.purpose.only_reads))
+    kept |= dict.fromkeys(opening, "the opening")
     reports: Sequence[int] = range(len(lines))
     if is_log:
-        kept.update(_within(lines, _varied_first(lines, _failures(lines)), FAILURE_CHARS))
+        kept |= dict.fromkeys(_within(lines, _varied_first(lines, _failures(lines)), FAILURE_CHARS), "a failure")
     else:
         # In a file or a search hit they are only text, whatever they say. The client's own lines lie around it.
         reports = [n for n in sorted({*reports[:6], *reports[-3:]}) if lines.rows[n] == lines.whole[n]]
     statuses = [n for n in reports if _STATUS.search(lines.whole[n]) or _HANDLE.search(lines.whole[n])]
-    return frozenset(kept.union(_within(lines, _varied_first(lines, [[n] for n in statuses]), FAILURE_CHARS)))
+    statuses = _within(lines, _varied_first(lines, [[n] for n in statuses]), FAILURE_CHARS)
+    return kept | dict.fromkeys(statuses, "a status or a process handle")
 
 
 def _failures(lines: Lines) -> list[list[int]]:

@@ -51,7 +51,7 @@ function drawChart(svg, series, format, now) {
   );
   svg.onclick = (event) => {
     $("turn").value = Math.round(((event.clientX - svg.getBoundingClientRect().left - left) * last) / (right - left));
-    draw();
+    chooseTurn();
   };
 }
 
@@ -60,39 +60,65 @@ function comparison([raw, sent], format) {
   return `${format(sent)} of ${format(raw)}` + (change ? `, ${Math.abs(change)}% ${change < 0 ? "less" : "more"}` : "");
 }
 
+const GONE = { text: "", spans: [], shades: "", why: { 0: "Dropped: its whole turn is left out." } };
+
 // How the request after `now` turns shows this output. Null: whole.
 function cutOf(output, now) {
-  if (output.turn < run.frames[now].dropped) return { text: "", spans: [], shades: "" };
+  if (output.turn < run.frames[now].dropped) return GONE;
   return output.versions.findLast((version) => version.from <= now)?.cut ?? null;
 }
 
+// What the request after `now` turns does to this output that the one before did not.
+function changeOf(output, now) {
+  if (output.turn >= now) return "";
+  const cut = cutOf(output, now);
+  if (output.turn === now - 1) return cut ? "cut on arrival" : "arrived whole";
+  const before = cutOf(output, now - 1);
+  return cut === before ? "" : !cut ? "whole again" : before ? "cut anew" : "cut now";
+}
+
+function describeChanges(now) {
+  const counts = new Map();
+  for (const change of run.outputs.map((output) => changeOf(output, now))) if (change) counts.set(change, (counts.get(change) ?? 0) + 1);
+  const some = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
+  const parts = [...counts].map(([change, count]) => `${some(count, "output")} ${change}`);
+  const unthought = run.frames[now].unthought - (run.frames[now - 1]?.unthought ?? 0);
+  if (unthought) parts.push(`the thinking of ${some(unthought, "turn")} left out`);
+  return `In this request: ${parts.join("; ") || "no tool output changed"}.`;
+}
+
 function minimap(output, cut) {
-  if (!cut) return "var(--raw)";
+  if (!cut) return "var(--muted)";
   output.length ??= Array.from(output.text).length;
   const at = (offset) => `${(100 * offset) / output.length}%`;
-  const stops = cut.spans.map(([start, end]) => `var(--rule) 0 ${at(start)}, var(--sent) 0 ${at(end)}, `);
-  return `linear-gradient(90deg, ${stops.join("")}var(--rule) 0 100%)`;
+  const stops = cut.spans.map(([start, end]) => `var(--line) 0 ${at(start)}, var(--accent) 0 ${at(end)}, `);
+  return `linear-gradient(90deg, ${stops.join("")}var(--line) 0 100%)`;
 }
 
 const withShortPaths = (text) => text.replace(/(?:\/[\w.@-]+){2,}((?:\/[\w.@-]+){2})/g, "…$1");
 
 function entry(output) {
-  const [size, map] = [element("span", "size"), element("span", "map")];
+  const [size, map, change] = ["size", "map", "change"].map((name) => element("span", name));
   const call = element("span", "call", element("b", "", output.tool), " ", withShortPaths(output.label));
-  const button = element("button", "", element("span", "number", output.turn + 1), call, size, map);
+  const button = element("button", "", element("span", "turn", output.turn + 1), call, size, map, change);
   button.onclick = () => {
     chosen = output;
     draw();
   };
-  return { output, button, size, map };
+  return { output, button, size, map, change };
 }
 
 function drawList(now) {
-  for (const { output, button, size, map } of entries) {
+  const current = shown(now);
+  for (const { output, button, size, map, change } of entries) {
     const cut = cutOf(output, now);
     const share = cut && Math.round((100 * cut.text.length) / Math.max(output.text.length, 1));
     button.hidden = output.turn >= now;
-    button.ariaCurrent = String(output === shown(now));
+    button.ariaCurrent = String(output === current);
+    // The list is one stop for the Tab key.
+    button.tabIndex = output === current ? 0 : -1;
+    change.textContent = changeOf(output, now);
+    change.hidden = !change.textContent;
     size.textContent = cut ? `${share}% of ${compact(output.tokens)}` : compact(output.tokens);
     map.style.background = minimap(output, cut);
   }
@@ -123,10 +149,12 @@ function drawOutput(output, now) {
   const marked = cut && !asSent;
   const text = (asSent && cut ? cut.text : output?.text) ?? "";
   const lines = document.createDocumentFragment();
+  const why = asSent || !output ? {} : (cut?.why ?? { 0: `Sent whole: ${output.whole}.` });
   let number = 0;
   for (const parts of markedLines(text, marked ? cut.spans : [[0, Infinity]])) {
     const state = parts.length > 1 ? "partial" : parts[0].kept ? "kept" : "dropped";
     const nodes = parts.map((part) => (part.kept ? part.text : element("del", "", part.text)));
+    if (why[number]) lines.append(element("div", "why", why[number]));
     const line = lines.appendChild(element("div", marked ? `line ${state}` : "line", ...nodes));
     if (marked) line.style.setProperty("--shade", cut.shades[number] ?? 0);
     number += 1;
@@ -150,20 +178,43 @@ function draw() {
   $("bill").textContent = comparison(bills[now], money);
   drawChart($("tokens-chart"), tokens, compact, now);
   drawChart($("bill-chart"), bills, money, now);
+  $("changes").textContent = describeChanges(now);
   drawList(now);
   drawOutput(shown(now), now);
+}
+
+function reveal() {
+  const current = $("outputs").querySelector('[aria-current="true"]');
+  if (current) $("outputs").scrollTop = current.offsetTop - $("outputs").clientHeight / 2;
+  return current;
+}
+
+// An edit of old output tells more than the newest output does.
+function chooseTurn() {
+  const now = Number($("turn").value);
+  chosen = run.outputs.find((output) => changeOf(output, now));
+  draw();
+  reveal();
+}
+
+function moveInList(event) {
+  const visible = run.outputs.filter((output) => output.turn < Number($("turn").value));
+  const at = visible.indexOf(shown(Number($("turn").value)));
+  const next = visible[{ ArrowUp: at - 1, ArrowDown: at + 1, Home: 0, End: visible.length - 1 }[event.key]];
+  if (!next) return;
+  event.preventDefault();
+  chosen = next;
+  draw();
+  reveal().focus({ preventScroll: true });
 }
 
 const entries = run.outputs.map(entry);
 const telling = (output) => Math.min(cutOf(output, last)?.text.length ?? 0, output.text.length / 2);
 let chosen = run.outputs.toSorted((a, b) => telling(b) - telling(a) || b.tokens - a.tokens)[0];
 
-document.title = `${run.name} · AttnCompress`;
-$("name").textContent = run.name;
-$("about").textContent = run.about;
 $("outputs").append(...entries.map(({ button }) => button));
-Object.assign($("turn"), { max: last, value: last, oninput: draw });
+$("outputs").onkeydown = moveInList;
+Object.assign($("turn"), { max: last, value: last, oninput: chooseTurn });
 $("as-sent").onchange = window.onresize = draw;
 draw();
-const current = $("outputs").querySelector('[aria-current="true"]');
-if (current) $("outputs").scrollTop = current.offsetTop - $("outputs").offsetTop - $("outputs").clientHeight / 2;
+reveal();
