@@ -1,7 +1,7 @@
 """Replay recorded runs through the proxy to the strict mock, as a Messages client with cache breakpoints.
 
-It compares three figures for the input bill, each as a share of the uncompressed one: what the mock charged, what `bench`
-predicts, and what `stats` estimates.
+It compares three figures for the input bill, each as a share of the uncompressed one: what the mock charged, what
+`bench` predicts, and what `stats` estimates.
 
     python -m benchmarks.proxy_bill RUNS_FOLDER
 """

@@ -62,9 +62,22 @@ _SPELLINGS = (
 )
 
 
+_BILL_OLD_THINKING_FROM = {"opus": (4, 5), "sonnet": (4, 6), "haiku": (5, 5), "gpt": (5, 6), "o": (99, 0)}
+
+
 def family_of(model: str | None) -> Family:
-    name = (model or "").lower()
-    if not (found := next(filter(None, (spelling.search(name) for spelling in _SPELLINGS)), None)):
+    if not (found := _name_and_version(model)):
         return UNKNOWN
-    version = int(found["major"] or 0), int(found["minor"] or 0)
-    return next(row for row in FAMILIES if found["name"] in row.names.split("|") and version >= row.since)
+    return next(row for row in FAMILIES if found[0] in row.names.split("|") and found[1] >= row.since)
+
+
+def bills_old_thinking(model: str | None) -> bool:
+    """Older models leave out earlier tasks' thinking by themselves, so our doing it saves nothing."""
+    found = _name_and_version(model)
+    return found is None or found[1] >= _BILL_OLD_THINKING_FROM.get(found[0], (0, 0))
+
+
+def _name_and_version(model: str | None) -> tuple[str, tuple[int, int]] | None:
+    name = (model or "").lower()
+    found = next(filter(None, (spelling.search(name) for spelling in _SPELLINGS)), None)
+    return (found["name"], (int(found["major"] or 0), int(found["minor"] or 0))) if found else None

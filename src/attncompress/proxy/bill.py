@@ -47,11 +47,12 @@ class Bill:
         result, comparison = self._result, self._comparison
         usage = self._reported or comparison.guess(cut=not self._shadow)
         if self._shadow:
-            raw, sent = usage, comparison.cut(usage, self._earlier.get("input"))
+            raw, sent = usage, comparison.cut(usage)
             result.plan.usage = self._reported and sent
         else:
             raw, sent = comparison.uncut(usage), usage
-        memo = {**result.plan.decision.memo, _MEMO: {**self._prefix, "input": usage.input}}
+        spared = comparison.spared(usage, cut=not self._shadow) if self._reported else None
+        memo = {**result.plan.decision.memo, _MEMO: {**self._prefix, "input": usage.input, "spared": spared}}
         result.plan.decision = replace(result.plan.decision, memo=memo)
         counts = _money(raw, sent, result.terms.model, self._settings, result.terms.caching.lifetime, self._shadow)
         counts.update(recalls=comparison.recalls, no_usage=int(self._reported is None))
@@ -69,7 +70,7 @@ class Bill:
             ours = _size(_OUR_TOOL)  # A script's description lists it, or in shadow it would be there.
         elif self._shadow:
             ours = 0
-        return Comparison(self._result, sum(map(_size, self._tools)), ours, self._cause is None)
+        return Comparison(self._result, sum(map(_size, self._tools)), ours, self._cause, self._earlier.get("spared"))
 
     @cached_property
     def _cause(self) -> str | None:

@@ -6,6 +6,7 @@ Both start from the usage that the provider reported, and differ from it only by
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from attncompress.billing.models import bills_old_thinking
 from attncompress.billing.prices import Usage
 from attncompress.cuts.decision import Decision
 from attncompress.cuts.render import turn_sizes
@@ -14,6 +15,10 @@ from attncompress.history.turns import Turn
 from attncompress.methods.auto.memo import Memo
 from attncompress.methods.auto.protection import is_recalled
 from attncompress.result import Result
+from attncompress.stats.causes import IDLE, UNCACHED
+
+BLOCK_TOKENS = 256
+"""Caches hold whole blocks, so even a full hit leaves up to this much unread."""
 
 
 @dataclass(frozen=True)
@@ -23,34 +28,48 @@ class Comparison:
     """Estimated tokens of the tools that the request declares."""
     our_definition: int
     """Those of our tool."""
-    cache_was_kept: bool
-    """Nothing but an edit of ours can have cost this request the previous one's cache."""
+    cause: str | None
+    """What, apart from an edit of ours, has cost this request the previous one's cache."""
+    carried: int | None
+    """What `spared` gave for the previous request, if that was counted."""
 
     def uncut(self, usage: Usage) -> Usage:
         """What the client would have been billed for without us."""
         if self._follows_recall:
             # The previous reply would have been this one, in place of the recall.
             return Usage(0, output=max(usage.output - (self._before.output if self._before else 0), 0))
-        size = max(usage.input + self._spared, 0)
-        if self.result.stats.edited and self.cache_was_kept:
+        size = max(usage.input + self.spared(usage, cut=True), 0)
+        if self.result.stats.edited and not self.cause:
             return _resized(usage, size, size - self._new(self._raw_sizes))
         return _resized(usage, size, (usage.read or 0) + self._spared_of_read(usage))
 
-    def cut(self, usage: Usage, uncut_before: int | None) -> Usage:
-        """What the cut request would have been billed for. `uncut_before` is the input of the previous real one."""
-        size = usage.input - self._spared
-        if self._before and uncut_before:
-            # `auto` learns sizes from this figure's growth, so that must not move with its own guesses.
-            raw, sent = (self._received(sizes) for sizes in (self._raw_sizes, self._sent_sizes))
-            measured = (usage.input - uncut_before - self._before.output) / max(raw, 1)
-            scale = measured if 1 / 2 < measured / self.scale < 2 else self.scale
-            more = self._spared - self._spared_before + (scale - self.scale) * (raw - sent)
-            size = round(self._before.input + usage.input - uncut_before - more)
-        size = max(size, self._opening)
-        read = (usage.read or 0) - self._spared_of_read(usage, uncut_before)
+    def cut(self, usage: Usage) -> Usage:
+        """What the cut request would have been billed for."""
+        size = max(usage.input - self.spared(usage, cut=False), 1)
+        read = (usage.read or 0) - self._spared_of_read(usage, self._spared_before)
         if self.result.stats.edited:
             read = min(read, self._read_despite_edit(size))
         return _resized(usage, size, read)
+
+    def spared(self, usage: Usage, *, cut: bool) -> int:
+        """The provider's tokens that we take out, less those that we put in. `cut`: the usage is the cut request's."""
+        estimate = (
+            self._spared_before + self._spared_by(self.result.plan.decision, len(self._turns)) - self._guess_before
+        )
+        if not self._before or self.cause not in (None, IDLE, UNCACHED) or self.result.client_edited:
+            return estimate
+        growth = usage.input - self._before.input
+        if not cut:
+            # `auto` learns sizes from the growth of the cut request, so that must not echo its own guess.
+            raw, sent = self._received(self._raw_sizes), self._received(self._sent_sizes)
+            scale = (growth - self._spared_before - self._said) / max(raw, 1)
+            return estimate + round((scale - self.scale) * (raw - sent)) * (1 / 2 < scale / self.scale < 2)
+        if not self.result.stats.edited:
+            return estimate
+        # An edit's size shows in the usage. But so does thinking that the model would have left out by itself.
+        measured = self._spared_before + self._new(self._raw_sizes) - self._scaled(self._recalled) - growth
+        has_thinking = any(turn.signed for turn in self._turns)
+        return min(measured, estimate) if has_thinking and not self._bills_old_thinking else measured
 
     def guess(self, *, cut: bool) -> Usage:
         """For a reply that reported no usage. A cache is assumed, since that saves least."""
@@ -115,38 +134,50 @@ class Comparison:
         outputs = self._turns[-1].outputs if self._turns else []
         return bool(outputs) and all(is_recalled(output, self.result.terms.recall) for output in outputs)
 
-    @cached_property
-    def _spared(self) -> int:
-        return self._spared_by(self.result.plan.decision, len(self._turns))
+    @property
+    def _spared_before(self) -> int:
+        return self._guess_before if self.carried is None else self.carried
 
     @cached_property
-    def _spared_before(self) -> int:
+    def _guess_before(self) -> int:
         previous = self.result.previous
         return self._spared_by(previous.decision if previous else Decision(), self._seen)
 
+    @property
+    def _bills_old_thinking(self) -> bool:
+        return bills_old_thinking(self.result.terms.model)
+
     def _spared_by(self, decision: Decision, turns: int) -> int:
-        """The provider's tokens that we took out of a request with this many turns, less those that we put in."""
+        """Estimated, for a request with this many turns."""
         sizes = turn_sizes(self.result.request.history, decision.cuts)
         sent = sum(sizes[decision.dropped_turns : turns]) + estimate_tokens(decision.summary) + self.our_definition
         text = sum(self._raw_sizes[:turns]) - sum(self._recalled[:turns]) - sent
-        return round(self.scale * text + Memo.stored(decision.memo).dropped_thinking)
+        return round(self.scale * text + Memo.stored(decision.memo).dropped_thinking * self._bills_old_thinking)
 
-    def _spared_of_read(self, usage: Usage, before: int | None = None) -> int:
+    def _spared_of_read(self, usage: Usage, more_before: int = 0) -> int:
         """What the previous request was spared would have fared in the cache as the rest of its history did."""
         if not usage.read:
             return 0
-        before = before or (self._before.input if self._before else usage.read)
-        share = min(max(usage.read - self._opening, 0) / max(before - self._opening, 1), 1)
+        before = self._before.input + more_before if self._before else usage.read
+        share = max(usage.read - self._opening, 0) / max(before - self._opening, 1)
+        share = 1 if before - usage.read < BLOCK_TOKENS else share
         definition = self.scale * self.our_definition
         return round(share * (self._spared_before + definition) - definition)
+
+    @property
+    def _said(self) -> int:
+        """The previous reply, whose thinking only its usage shows."""
+        output = self._before.output if self._before else 0
+        return sum(max(output, round(self.scale * turn.said_tokens)) for turn in self._turns[self._seen :][:1])
 
     def _received(self, sizes: list[int]) -> int:
         return sum(sizes[self._seen :]) - sum(turn.said_tokens for turn in self._turns[self._seen :][:1])
 
     def _new(self, sizes: list[int]) -> int:
-        """The previous reply, whose thinking only its usage shows, and what came back."""
-        if self._before and self._before.output and self._seen < len(sizes):
-            return self._before.output + round(self.scale * self._received(sizes))
+        return self._said + round(self.scale * self._received(sizes))
+
+    def _scaled(self, sizes: list[int]) -> int:
+        """Of the turns that are new."""
         return round(self.scale * sum(sizes[self._seen :]))
 
     def _read_despite_edit(self, size: int) -> int:

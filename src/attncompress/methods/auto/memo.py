@@ -71,6 +71,8 @@ class Memo:
         self.opened_task = history.task_starts[-1:] == [len(history.turns)]
         self.received_tokens, self.expected_read = received, 0.0
         self.input_tokens, self.output_tokens = (usage.input, usage.output) if usage and is_next else (0, 0)
+        # A reply is no smaller than its text, whatever a gateway reports.
+        self.output_tokens = max(self.output_tokens, int(self.scale * said))
         if is_next and history.turns[-1].signed:
             self.task_thinking += max(self.output_tokens - self.scale * said, 0)
         if self.opened_task:
