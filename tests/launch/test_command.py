@@ -61,6 +61,14 @@ def test_a_client_gets_cuts_recall_its_arguments_and_its_exit_code(mock, tmp_pat
     assert (mock.requests[-1].path, office.requests) == ("/own/chat/completions", [])
 
 
+def test_in_shadow_the_output_goes_whole_and_the_last_line_says_what_would_have_been_saved(mock, tmp_path):
+    mock.script = lambda seen: "true"
+    command = [*WRAP, "--shadow", "--upstream", mock.url, sys.executable, "-c", AGENT, "."]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert mock.requests[-1].results[0].count("\n") == 899
+    assert "would have saved about $0.01 (9" in done.stderr
+
+
 def test_a_signal_reaches_the_client_and_its_silence_is_reported(mock):
     command = [*WRAP, "--upstream", mock.url, "sh", "-c", "echo ready; exec sleep 60"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as wrap:

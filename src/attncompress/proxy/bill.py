@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from attncompress.billing.models import family_of
 from attncompress.billing.prices import Prices, Usage, prices_for
 from attncompress.formats.api import Tool
 from attncompress.history.recalls import is_recall_tool
@@ -70,7 +69,14 @@ class Bill:
             ours = _size(_OUR_TOOL)  # A script's description lists it, or in shadow it would be there.
         elif self._shadow:
             ours = 0
-        return Comparison(self._result, sum(map(_size, self._tools)), ours, self._cause, self._earlier.get("spared"))
+        carried = None if self._change else self._earlier.get("spared")
+        return Comparison(self._result, sum(map(_size, self._tools)), ours, self._cause is None, carried)
+
+    @cached_property
+    def _change(self) -> str | None:
+        """The first thing that the client has changed since the previous request."""
+        changed = (cause for cause, now in self._prefix.items() if self._earlier.get(cause, now) != now)
+        return next(changed, causes.REWRITTEN if self._result.client_edited else None)
 
     @cached_property
     def _cause(self) -> str | None:
@@ -80,11 +86,8 @@ class Bill:
             return None
         if result.plan.cache_misses is not None and usage and not (usage.read or usage.written):
             return causes.UNCACHED
-        expiry = result.terms.caching.expiry or family_of(result.terms.model).expiry
-        if expiry and result.plan.sent_at - previous.sent_at > expiry:
-            return causes.IDLE
-        changed = (cause for cause, now in self._prefix.items() if self._earlier.get(cause, now) != now)
-        return next(changed, causes.REWRITTEN if result.client_edited else None)
+        expiry = result.terms.caching.expiry
+        return causes.IDLE if expiry and result.plan.sent_at - previous.sent_at > expiry else self._change
 
     def _miss(self, usage: Usage, prices: Prices) -> dict[str, float]:
         edited = self._result.stats.edited and not self._shadow

@@ -15,7 +15,6 @@ from attncompress.history.turns import Turn
 from attncompress.methods.auto.memo import Memo
 from attncompress.methods.auto.protection import is_recalled
 from attncompress.result import Result
-from attncompress.stats.causes import IDLE, UNCACHED
 
 BLOCK_TOKENS = 256
 """Caches hold whole blocks, so even a full hit leaves up to this much unread."""
@@ -28,10 +27,10 @@ class Comparison:
     """Estimated tokens of the tools that the request declares."""
     our_definition: int
     """Those of our tool."""
-    cause: str | None
-    """What, apart from an edit of ours, has cost this request the previous one's cache."""
+    cache_was_kept: bool
+    """Nothing but an edit of ours can have cost this request the previous one's cache."""
     carried: int | None
-    """What `spared` gave for the previous request, if that was counted."""
+    """What `spared` gave for the previous request, if the client has only added to that."""
 
     def uncut(self, usage: Usage) -> Usage:
         """What the client would have been billed for without us."""
@@ -39,7 +38,7 @@ class Comparison:
             # The previous reply would have been this one, in place of the recall.
             return Usage(0, output=max(usage.output - (self._before.output if self._before else 0), 0))
         size = max(usage.input + self.spared(usage, cut=True), 0)
-        if self.result.stats.edited and not self.cause:
+        if self.result.stats.edited and self.cache_was_kept:
             return _resized(usage, size, size - self._new(self._raw_sizes))
         return _resized(usage, size, (usage.read or 0) + self._spared_of_read(usage))
 
@@ -56,7 +55,7 @@ class Comparison:
         estimate = (
             self._spared_before + self._spared_by(self.result.plan.decision, len(self._turns)) - self._guess_before
         )
-        if not self._before or self.cause not in (None, IDLE, UNCACHED) or self.result.client_edited:
+        if not self._before or self.carried is None:
             return estimate
         growth = usage.input - self._before.input
         if not cut:
