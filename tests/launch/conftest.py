@@ -41,8 +41,8 @@ class User:
         path.write_bytes(text.encode())
         return path
 
-    def prepare(self, program, *args, shadow=False, **env):
-        launch = Launch(str(program), list(args), {"PATH": os.defpath, **env}, self.home, shadow=shadow)
+    def prepare(self, program, *args, **env):
+        launch = Launch(str(program), list(args), {"PATH": os.defpath, **env}, self.home)
         client_for(launch.program).prepare(launch, self.services)
         return launch
 

@@ -91,8 +91,3 @@ def test_what_a_base_url_turns_off_is_restored_or_told(user):
         assert ("Remote Control" in str(launch.notes)) == bool(value)
     with pytest.raises(CannotWrap, match="Remote Control"):
         user.prepare("claude", "--remote-control")
-
-
-def test_in_shadow_it_gets_no_tool_and_no_hook(user):
-    launch = user.prepare("claude", shadow=True)
-    assert set(settings_of(launch)) == {"env"} and not launch.has("--mcp-config")

@@ -1,5 +1,6 @@
 """The whole command, with small programs in the place of a client."""
 
+import json
 import os
 import pty
 import shlex
@@ -67,6 +68,15 @@ def test_in_shadow_the_output_goes_whole_and_the_last_line_says_what_would_have_
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert mock.requests[-1].results[0].count("\n") == 899
     assert "would have saved about $0.01 (9" in done.stderr
+
+
+def test_in_shadow_claude_code_gets_no_tool_and_no_hook(mock, tmp_path):
+    (claude := tmp_path / "claude").write_text('#!/bin/sh\necho "$1 $#"; cat "$2"')
+    claude.chmod(0o700)
+    env = {"PATH": os.defpath, "HOME": str(tmp_path)}
+    command = [*WRAP, "--shadow", "--upstream", mock.url, claude]
+    flags, settings = subprocess.check_output(command, cwd=tmp_path, env=env, text=True).splitlines()
+    assert (flags, list(json.loads(settings))) == ("--settings 2", ["env"])
 
 
 def test_a_signal_reaches_the_client_and_its_silence_is_reported(mock):

@@ -213,8 +213,8 @@ def test_tallies_add_up_then_lose_their_detail_then_go(place):
     store = place.open(store_days=1)
     for owner, conversation, saved in [("ann", "a", 1.5), ("ann", "a", -0.25), ("ann", "b", 2), ("bob", "a", 10**12)]:
         store.add_to_tally(owner, Tally("2026-01-01", conversation, {"requests": 1, "saved": saved}))
-    place.wait(6 * DAY)
     store.add_to_tally("ann", Tally("2026-01-01", "", {"project:shop": 1}))
+    place.wait(6 * DAY)
     assert store.tallies("ann") == [
         Tally("2026-01-01", "", {"project:shop": 1}),
         Tally("2026-01-01", "a", {"requests": 2, "saved": 1.25}),

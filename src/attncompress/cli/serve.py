@@ -63,6 +63,8 @@ def command(
     logging.basicConfig(format="%(asctime)s %(message)s")
     settings = proxy_settings(**settings)
     require_extra(chosen := load_settings(**settings))
+    if config.shadow:
+        chosen = load_settings(**settings | {"recall": "none"})  # The commands that we print add no tool.
     ready = partial(_announce, config=config, settings=chosen)
     if replicas:
         from attncompress.fleet import serve_replicas
@@ -99,7 +101,6 @@ def _announce(url: str, config: ProxyConfig, settings: Settings) -> None:
         )
     if config.shadow:
         lines.append("\nShadow: requests go unchanged, and the figures say what would have been saved.")
-        settings = load_settings(recall="none")  # The client needs no tool of ours.
     else:
         lines.append(
             "\nOn the newest models nothing is cut unless the agent has recall, and Codex ignores these variables."

@@ -57,11 +57,11 @@ class Launch:
     notes: list[str] = field(default_factory=list)
     """What the user is told when the client has exited."""
     shadow: bool = False
-    """Nothing is cut, so the client needs no tool and no guard."""
+    """Nothing is cut, so the client needs no guard."""
 
     def recall_by(self, way: RecallKind) -> RecallKind:
         """The way that suits this client, unless the user has turned recall off."""
-        return "none" if self.recall == "none" or self.shadow else way
+        return "none" if self.recall == "none" else way
 
     @property
     def flags(self) -> list[str]:
