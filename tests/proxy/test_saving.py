@@ -12,7 +12,9 @@ from tests.histories import small_steps
 from tests.proxy.harness import LOG, ONE_LOG, PATHS, Proxy, body
 
 
-@pytest.mark.parametrize("name", [name for name in SESSIONS if name not in ("plain", "no cache", "denser tokens")])
+@pytest.mark.parametrize(
+    "name", ["a recall of every log", "two models", "no cache, recalls", "bound thinking", "Responses, recalls"]
+)
 def test_the_saving_is_within_two_points_of_what_was_charged_less(start, mock, name):
     session, proxy = SESSIONS[name], start()
     with Proxy(mock.url) as direct:

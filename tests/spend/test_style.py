@@ -3,7 +3,7 @@ from importlib.resources import files
 
 import pytest
 
-CSS = files("attncompress.pages").joinpath("templates/base.css").read_text()
+CSS = files("attncompress.display").joinpath("templates/base.css").read_text()
 
 
 def luminance(colour):
