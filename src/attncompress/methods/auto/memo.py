@@ -1,7 +1,8 @@
 """What `auto` carries from one request to the next, and learns from the provider's own counts."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
-from typing import Self
+from typing import Any, Self
 
 from attncompress.methods.base import Situation
 
@@ -52,7 +53,11 @@ class Memo:
 
     @classmethod
     def of(cls, situation: Situation) -> Self:
-        stored, known = situation.memo.get("auto", {}), {one.name for one in fields(cls)}
+        return cls.stored(situation.memo)
+
+    @classmethod
+    def stored(cls, memo: Mapping[str, Any]) -> Self:
+        stored, known = memo.get("auto", {}), {one.name for one in fields(cls)}
         return cls(**{name: value for name, value in stored.items() if name in known})
 
     @property
@@ -76,6 +81,8 @@ class Memo:
         self.opened_task = history.task_starts[-1:] == [len(history.turns)]
         self.received_tokens, self.expected_read = received, 0.0
         self.input_tokens, self.output_tokens = (usage.input, usage.output) if usage and is_next else (0, 0)
+        # A reply is no smaller than its text, whatever a gateway reports.
+        self.output_tokens = max(self.output_tokens, int(self.scale * said))
         if is_next and history.turns[-1].signed:
             self.task_thinking += max(self.output_tokens - self.scale * said, 0)
         if self.opened_task:
