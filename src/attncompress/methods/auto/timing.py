@@ -19,7 +19,7 @@ from attncompress.methods.base import Situation
 
 WORKING_TOKENS, WORKING_TURNS = 8000, 10
 """The working set is the newest of these, whichever is more."""
-RESTING_TOKENS, RESTING_TURNS = 4000, 8
+RESTING_TOKENS, RESTING_TURNS = 4000, 9
 """The same at a person's new message, or after a pause that has cost the cache."""
 
 HORIZON, HORIZON_GROWTH, LONGEST_HORIZON = 6, 0.5, 60
@@ -28,7 +28,7 @@ IN_TASK_MARGIN = 2.0
 """Within a task an edit has to repay this many times its cost, since a better moment may come."""
 IN_TASK_PATIENCE = 0.6
 """And waiting must have cost this share of it, since each edit rewrites the working set however little it takes."""
-OVERDRAFT = 0.08
+OVERDRAFT = 0.07
 """How far an edit may put the bill so far above the uncompressed one."""
 SURE_REQUESTS, SURE_IN_TASK = 4, 2
 """Requests that nearly always follow, and so repay a part of it."""
