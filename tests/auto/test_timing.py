@@ -65,6 +65,16 @@ def test_an_expired_cache_makes_an_edit_free(ttl, settings, is_cut):
     assert bool(turns) == is_cut and all(turn < 16 - RESTING_TURNS for turn in turns)
 
 
+@pytest.mark.parametrize(("read", "is_cut"), [(5000, False), (1000, True)], ids=["history", "shared prefix"])
+def test_a_cache_that_has_outlived_a_pause_is_trusted_after_the_next(read, is_cut):
+    compressor = auto(cache_lifetime=60)
+    *early, last = requests(WORDY, "chat")
+    for n, request in enumerate(early):
+        result = compressor.compress(request, at=1000 if n < 4 else 1600)
+        compressor.observe(result, input_tokens=result.stats.sent_tokens, cache_read_tokens=read)
+    assert bool(compressor.compress(last, at=2300).cuts) == is_cut
+
+
 @pytest.mark.parametrize(
     ("change", "is_cut"),
     [

@@ -65,7 +65,12 @@ class Servers(ExitStack):
             hidden = apart and holds_key(url)
             upstream = self.upstream or (url if hidden else f"{given.scheme}://{host}")
             config = ProxyConfig(
-                upstream, view_token=self._token, private=True, shadow=self._shadow, project=Path.cwd().name
+                upstream,
+                view_token=self._token,
+                private=True,
+                sign_aws=True,
+                shadow=self._shadow,
+                project=Path.cwd().name,
             )
         except (ValueError, SettingsError):
             raise CannotWrap("its base URL is not an http:// or https:// URL") from None

@@ -36,7 +36,7 @@ def shared_compressor(**settings: Any) -> Compressor:
 
 
 def usage_in(reported: Mapping[str, Any] | None) -> Usage | None:
-    """From a reply's `usage` in any of the three formats."""
+    """From a reply's `usage` in Chat Completions, Responses or Messages."""
     found = (api.usage({k: n for k, n in api.counts_in({"usage": reported}) if n is not None}) for api in APIS.values())
     # Messages and Responses share a name for input. The one that it is knows the cache reads.
     return max(filter(None, found), key=lambda usage: usage.read is not None, default=None)
