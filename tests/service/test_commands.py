@@ -121,8 +121,8 @@ def test_from_enable_to_disable(user, mock, tmp_path, monkeypatch):
     assert mock.requests[-1].path == "/own/v1/messages" and EXPAND["name"] in mock.requests[-1].results[0]
     window = {"context_window_size": 200_000, "current_usage": {"input_tokens": 9, "cache_read_input_tokens": 50_000}}
     given = json.dumps({"session_id": "session-1", "context_window": window}).encode()
-    until(lambda: status_line(state, given).startswith("context 50k (25%) | attncompress saved about $0.0"))
-    assert "no request yet" in status_line(state, b'{"session_id": "other"}')
+    until(lambda: status_line(state, given).startswith("context 50k (25%) | attncompress saved about "))
+    assert "no saving yet" in status_line(state, b'{"session_id": "other"}')
     with Servers({}) as servers:
         assert servers.relay(user.url, "tool").endswith(f"{servers._token}/own")
 

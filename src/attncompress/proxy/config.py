@@ -40,6 +40,10 @@ class ProxyConfig:
     """Seconds after which a request goes on with no new cut. Default: see `rewrite.Rewriter`."""
     private: bool = False
     """Every request needs a token, even without access tokens. An upstream URL that holds a key implies it."""
+    shadow: bool = False
+    """Requests go as they came, and the counts say what would have been saved."""
+    project: str = ""
+    """Names the conversations in `stats`."""
     sign_aws: bool = False
     """Sign Bedrock's signed requests again, with this process's credentials. Then every request needs a token."""
 

@@ -2,16 +2,13 @@
 
 import logging
 import re
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from importlib.metadata import version
 from pathlib import Path
-from threading import Lock
-from typing import Any
 from urllib.parse import unquote
 
 from anyio.to_thread import run_sync
-from cachetools import LRUCache
 from starlette.applications import Starlette
 from starlette.middleware import Middleware
 from starlette.requests import Request
@@ -27,12 +24,11 @@ from attncompress.proxy.access import Gate
 from attncompress.proxy.apis import Refusal
 from attncompress.proxy.app import create_app
 from attncompress.proxy.config import ProxyConfig, proxy_settings
-from attncompress.result import Result
 from attncompress.service.state import State, load
 from attncompress.settings import load_settings
 from attncompress.stats.counts import Counts
+from attncompress.stats.summary import Summary
 
-RECENT_SESSIONS = 1000
 _ROUTE = re.compile(rb"/to/(https?)/([^/]+)(.*)", re.DOTALL)
 
 log = logging.getLogger(__name__)
@@ -46,8 +42,6 @@ class Routes:
         self._compressor: Compressor | None = None
         self._proxies: dict[str, Starlette] = {}
         self._closing, self._guard = AsyncExitStack(), WriteGuard()
-        self._conversations: LRUCache[str | None, frozenset[str]] = LRUCache(RECENT_SESSIONS)
-        self._lock = Lock()
         routes = [
             Route("/health", self._health),
             Route("/check", self._check),
@@ -87,7 +81,7 @@ class Routes:
             if not any(origin in origins for origins in load(self._folder).upstreams.values()):
                 raise Refusal(403, "no enabled client uses that upstream; run `attncompress enable` again")
             config = ProxyConfig(origin, view_token=self._state.token, private=True, sign_aws=self._state.sign_aws)
-            proxy = self._proxies[origin] = create_app(self._ready(), config, observe=self._observe)
+            proxy = self._proxies[origin] = create_app(self._ready(), config, observe=self._guard.observe)
         except AttnCompressError as error:
             raise Refusal(503, f"{error}; see `attncompress status`") from None
         await self._closing.enter_async_context(proxy.router.lifespan_context(proxy))
@@ -107,12 +101,6 @@ class Routes:
         except AttnCompressError as error:
             return JSONResponse({"fault": str(error)})
 
-    def _observe(self, headers: Mapping[str, str], body: Mapping[str, Any], result: Result) -> None:
-        self._guard.observe(headers, body, result)
-        session = headers.get("x-claude-code-session-id")
-        with self._lock:
-            self._conversations[session] = self._conversations.get(session, frozenset()) | {result.conversation}
-
     async def _health(self, request: Request) -> Response:
         proof = self._state.proof(request.query_params.get("challenge", ""))
         return JSONResponse({"status": "ok", "version": self._version, "proof": proof})
@@ -120,14 +108,17 @@ class Routes:
     async def _hook(self, request: Request) -> Response:
         return JSONResponse(await run_sync(self._guard.answer, await request.json()))
 
-    def _session(self, request: Request) -> Response:
-        with self._lock:
-            ours = self._conversations.get(request.query_params.get("id", ""))
-        if not (ours and self._compressor):
-            return JSONResponse({"line": "attncompress: no request yet"})
-        for proxy in list(self._proxies.values()):
-            proxy.state.ledger.flush()
-        counts = Counts()
-        for tally in self._compressor.store.tallies(""):
-            counts.add(tally.counts if tally.conversation in ours else {})
-        return JSONResponse({"line": f"attncompress saved about {counts.saving}"})
+    async def _session(self, request: Request) -> Response:
+        try:
+            counts = await run_sync(_counts, self._ready(), list(self._proxies.values()), request.query_params["id"])
+        except AttnCompressError:
+            return JSONResponse({})
+        line = f"attncompress {counts.verb.lower()} about {counts.saving}" if counts else "attncompress: no saving yet"
+        return JSONResponse({"line": line})
+
+
+def _counts(compressor: Compressor, proxies: list[Starlette], session: str) -> Counts:
+    # The status line is drawn right after a reply.
+    for proxy in proxies:
+        proxy.state.ledger.flush()
+    return Summary(compressor.store.tallies("")).of_session(session)

@@ -1,7 +1,8 @@
 """What `auto` carries from one request to the next, and learns from the provider's own counts."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
-from typing import Self
+from typing import Any, Self
 
 from attncompress.methods.base import Situation
 
@@ -44,10 +45,19 @@ class Memo:
     """If the previous request was an edit: the tokens before it, which should have come from the cache."""
     edits_miss: bool = False
     """They did not, so an edit loses the whole history."""
+    first_input: int = 0
+    """The provider's count of the first request. Other conversations may keep that much of the cache alive."""
+    pause: float = 0.0
+    outlived: float = 0.0
+    """Seconds: before the previous request, and the longest that the cache is known to have lasted."""
 
     @classmethod
     def of(cls, situation: Situation) -> Self:
-        stored, known = situation.memo.get("auto", {}), {one.name for one in fields(cls)}
+        return cls.stored(situation.memo)
+
+    @classmethod
+    def stored(cls, memo: Mapping[str, Any]) -> Self:
+        stored, known = memo.get("auto", {}), {one.name for one in fields(cls)}
         return cls(**{name: value for name, value in stored.items() if name in known})
 
     @property
@@ -63,9 +73,16 @@ class Memo:
             self._measure(usage.input - self.input_tokens)
         if usage and usage.read is not None and self.expected_read:
             self.edits_miss = usage.read < self.expected_read / 2
+        if usage:
+            self.first_input = self.first_input or usage.input
+            if (usage.read or 0) > self.first_input + LEAST_SAMPLE_TOKENS:
+                self.outlived = max(self.outlived, self.pause)
+        self.pause = situation.idle
         self.opened_task = history.task_starts[-1:] == [len(history.turns)]
         self.received_tokens, self.expected_read = received, 0.0
         self.input_tokens, self.output_tokens = (usage.input, usage.output) if usage and is_next else (0, 0)
+        # A reply is no smaller than its text, whatever a gateway reports.
+        self.output_tokens = max(self.output_tokens, int(self.scale * said))
         if is_next and history.turns[-1].signed:
             self.task_thinking += max(self.output_tokens - self.scale * said, 0)
         if self.opened_task:
