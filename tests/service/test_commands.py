@@ -60,7 +60,8 @@ def mock():
 def user(tmp_path, monkeypatch, mock):
     (home := tmp_path / "Ann's 100% $HOME").mkdir()
     env = {name: value for name, value in os.environ.items() if name.startswith("ATTNCOMPRESS_")}
-    env |= {"HOME": str(home), "PATH": os.defpath, "ATTNCOMPRESS_SCORING_MODEL": "none"}
+    # No real client is on this PATH.
+    env |= {"HOME": str(home), "PATH": str(home), "ATTNCOMPRESS_SCORING_MODEL": "none"}
     with service_manager(home, env):
         for name in list(os.environ):
             monkeypatch.delenv(name)
