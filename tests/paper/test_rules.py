@@ -9,21 +9,21 @@ from attncompress.history.turns import Call, Output
 from attncompress.methods.paper.blocks import at_random, by_perplexity, by_token, mean_attention
 from attncompress.methods.paper.observer import TokenSignals
 
-# Lines 1 to 8 jump by 1, 9, 1, 3, 1, 20, 2, 3: mean 5, standard deviation 6.18. The maxima are at lines 2, 4, 6 and 8.
+# Lines 1 to 8 jump by 1, 9, 1, 3, 1, 20, 2, 3: mean 5, standard deviation 6.18. The peaks are lines 2 and 6.
 PERPLEXITIES = [2, 3, 12, 11, 8, 9, 29, 27, 30]
 
 
 @pytest.mark.parametrize(
     ("threshold", "starts"),
     [
-        (-2, [0, 2, 4, 6]),  # above -7.4: all four, but line 8 alone joins the block before it
+        (-2, [0, 2, 6]),  # above -7.4: not line 4, which falls, nor line 8, which would be a block of one line
         (0, [0, 2, 6]),  # above 5: the jumps of 9 and 20
         (0.64, [0, 2, 6]),  # above 8.96
         (0.65, [0, 6]),  # above 9.02
         (3, [0]),  # above 23.6
     ],
 )
-def test_blocks_start_at_local_maxima_above_the_threshold(threshold, starts):
+def test_blocks_start_at_peaks_of_perplexity_that_jump_above_the_threshold(threshold, starts):
     assert block_starts(PERPLEXITIES, threshold) == starts
 
 
@@ -33,8 +33,11 @@ def test_blocks_start_at_local_maxima_above_the_threshold(threshold, starts):
         ([7], [0]),
         ([7, 90], [0]),
         ([5, 5, 5, 5], [0]),
-        ([90, 2, 3], [0, 1]),  # a first line alone has no block before it to join
-        ([1, 2, 7, 12, 13], [0, 2]),  # jumps 1, 5, 5, 1
+        ([90, 2, 3], [0]),  # a large fall is no peak
+        ([1, 2, 7, 12, 13], [0]),  # nor is a steady rise
+        ([2, 90, 3], [0, 1]),  # a first line alone has no block before it to join
+        ([1, 2, 5, 5, 1], [0, 2]),
+        ([9, 8, 0, 4, 3], [0, 3]),  # after a blank line
     ],
 )
 def test_short_and_flat_outputs(perplexities, starts):
@@ -56,18 +59,23 @@ def output_with(text, starts, probabilities, attention):
 
 
 def test_from_tokens_to_block_scores():
-    # Tokens: a, b\n | c\n\n | d\n | e, f\n | g\n. No token starts in the blank line, which joins the line before it.
-    # Perplexities: sqrt(1 * 4) = 2, 3, 20, sqrt(9 * 49) = 21, 22. Jumps: 1, 17, 1, 1.
+    # Tokens: a, b, \n | c\n\n | d, \n | e, f\n | g\n. The lone newlines would make peaks of the first and fourth lines.
+    # Perplexities: sqrt(1 * 4) = 2, 3, 0 for the blank line, 20, sqrt(9 * 49) = 21, 4. Jumps: 1, 3, 20, 1, 17.
     output, signals = output_with(
         "ab\nc\n\nd\nef\ng\n",
-        starts=[0, 1, 3, 6, 8, 9, 11],
-        probabilities=[1, 1 / 4, 1 / 3, 1 / 20, 1 / 9, 1 / 49, 1 / 22],
-        attention=[0.1, 0.2, 0.3, 0.04, 0.0, 0.02, 0.02],
+        starts=[0, 1, 2, 3, 6, 7, 8, 9, 11],
+        probabilities=[1, 1 / 4, 1e-9, 1 / 3, 1 / 20, 1e-9, 1 / 9, 1 / 49, 1 / 4],
+        attention=[0.1, 0.2, 0.3, 0.04, 0.0, 0.02, 0.1, 0.1, 0.1],
     )
-    blocks = by_perplexity(output, signals, threshold=0)
-    assert blocks.chars.tolist() == [0, 6, 13]
-    assert blocks.sizes.tolist() == [3, 4]
-    assert mean_attention(output, signals, blocks) == pytest.approx([0.2, 0.02])
+    blocks = by_perplexity(output, signals, threshold=-2)
+    assert blocks.chars.tolist() == [0, 3, 8, 13]
+    assert blocks.sizes.tolist() == [3, 3, 3]
+    assert mean_attention(output, signals, blocks) == pytest.approx([0.2, 0.02, 0.1])
+
+
+def test_a_token_that_holds_a_newline_and_indentation_counts_for_the_indented_line():
+    output, signals = output_with("a\r\n  b\r\nc\r\n", [0, 1, 5, 6, 8, 9], [0.5, 0.01, 1, 1, 0.25, 1], [0.1] * 6)
+    assert by_perplexity(output, signals, threshold=-2).chars.tolist() == [0, 3, 11]
 
 
 def test_token_units_never_split_a_character():

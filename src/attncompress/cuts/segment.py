@@ -1,6 +1,5 @@
 """The units that are kept or dropped: lines, pieces of very long ones, and the paper's blocks."""
 
-import math
 from collections.abc import Sequence
 from itertools import pairwise
 from statistics import fmean, pstdev
@@ -32,7 +31,8 @@ def block_starts(perplexities: Sequence[float], threshold: float) -> list[int]:
     jumps = [abs(after - before) for before, after in pairwise(perplexities)]
     if not jumps:
         return [0]
-    least, padded = fmean(jumps) + threshold * pstdev(jumps), [-math.inf, *jumps, -math.inf]
-    # Of equal neighbours, the first is the maximum.
-    starts = [n for n, jump in enumerate(jumps, 1) if padded[n - 1] < jump >= padded[n + 1] and jump > least]
-    return [0, *(start for start, end in pairwise([*starts, len(perplexities)]) if end - start > 1)]
+    least = fmean(jumps) + threshold * pstdev(jumps)
+    # Of equal neighbours, the first is the peak.
+    peaks = (n for n in range(1, len(jumps)) if perplexities[n - 1] < perplexities[n] >= perplexities[n + 1])
+    # Two peaks are never neighbours and the last line is none, so no block after the first has only one line.
+    return [0, *(n for n in peaks if jumps[n - 1] > least)]

@@ -58,9 +58,11 @@ class BlockScorer:
 
 
 def by_perplexity(output: Output, signals: TokenSignals, threshold: float) -> Blocks:
-    lines = _blocks_at([start for start, _ in line_units(output.text)], output, signals)
-    edges = [*block_starts(np.exp(-lines.means(signals.log_probs)).tolist(), threshold), -1]
-    return Blocks(lines.chars[edges], lines.tokens[edges])
+    lines = line_units(output.text)
+    perplexities = [
+        _perplexity(signals, start, start + len(output.text[start:end].rstrip("\r\n"))) for start, end in lines
+    ]
+    return _blocks_at([lines[n][0] for n in block_starts(perplexities, threshold)], output, signals)
 
 
 def by_token(output: Output, signals: TokenSignals) -> Blocks:
@@ -76,8 +78,17 @@ def at_random(output: Output, signals: TokenSignals, blocks: Blocks) -> Scores:
     return np.random.default_rng([*output.slot, *to_bytes(output.id)]).random(len(blocks.sizes))
 
 
+def _perplexity(signals: TokenSignals, start: int, end: int) -> float:
+    """Over the tokens that hold any of these characters. With none, 0."""
+    if start == end:
+        return 0.0
+    holding = signals.starts[max(np.searchsorted(signals.starts, start, "right") - 1, 0)]
+    first, last = np.searchsorted(signals.starts, [holding, end])
+    return float(np.exp(-signals.log_probs[first : max(last, first + 1)].mean(dtype=np.float64)))
+
+
 def _blocks_at(starts: ArrayLike, output: Output, signals: TokenSignals) -> Blocks:
-    """A token belongs where it starts. A stretch in which none starts, as a blank line may be, joins the one before."""
+    """A token belongs where it starts. A stretch in which none starts joins the one before."""
     chars = np.append(starts, len(output.text))
     tokens = np.searchsorted(signals.starts, chars)
     filled = np.append(np.diff(tokens) > 0, True)
