@@ -3,7 +3,9 @@
 # ruff: noqa: E402 - the imports wait for the skip
 import json
 import os
+import select
 import signal
+import socket
 import subprocess
 import sys
 import threading
@@ -55,6 +57,7 @@ def test_methods_pass_the_tasks_whose_line_they_keep_or_can_recall(evaluate, tas
         assert {task for task in BETWEEN if done.attempts[method, task]["passed"]} == passed, method
     full, recalled = (done.attempts[method, "far"]["use"] for method in ("original", WITH_RECALL))
     assert (full["steps"], recalled["steps"]) == (9, 10)
+    assert (full["recalls"], recalled["recalls"]) == (0, 1)
     assert recalled["input_tokens"] < full["input_tokens"]
     assert [(one["method"], one["lost"]) for one in done.json["comparisons"]] == [
         (method, 3 - len(passed)) for method, passed in list(expected.items())[1:]
@@ -209,7 +212,7 @@ def test_the_example_task(evaluate, mock):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ([], "Docker is not ready"),
+        ([], "With --host, they run as you"),
         (["--host", "--model=openrouter/some/model"], "set OPENROUTER_API_KEY"),
         (["--host", "--model=nobody-knows-this"], "provider/name"),
         (["--host", "--model=openai/my-own"], "give --input-price and --output-price"),
@@ -233,3 +236,13 @@ def test_results_of_other_conditions_are_not_mixed(evaluate, near):
     assert "was run with tail=2" in evaluate(near, "--host", "--tail=5").error
     assert len(evaluate(near, "--host", methods=["original", "obsmask"]).attempts) == 2
     assert json.loads(Path("out/conditions/experiment.json").read_text())["host"]
+
+
+def test_litellm_fetches_no_model_list(tasks, tmp_path):
+    env = {name: value for name, value in os.environ.items() if not name.startswith("LITELLM_")}
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        env["LITELLM_MODEL_COST_MAP_URL"] = f"http://127.0.0.1:{server.getsockname()[1]}/"
+        command = [sys.executable, "-m", "attncompress", "eval", tasks, "--host", "--model=nobody-knows-this"]
+        done = subprocess.run([*command, f"--out={tmp_path}/out"], env=env, capture_output=True, text=True, check=False)
+        assert "provider/name" in done.stderr
+        assert select.select([server], [], [], 0)[0] == []

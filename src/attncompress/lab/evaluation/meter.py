@@ -31,6 +31,8 @@ class Use:
     agent_seconds: float = 0.0
     compression_seconds: float = 0.0
     fallbacks: int = 0
+    recalls: int | None = None
+    """None in results that were saved without this count."""
 
 
 @dataclass(frozen=True)
@@ -93,7 +95,7 @@ class Meter(Adapter):
         super().__init__(recall, {}, compressor, owner)
         self.stopped = False
         self._budget, self._prices, self._llm_prices, self._scoring_price = budget, prices, llm_prices, scoring_price
-        self._use = Use()
+        self._use = Use(recalls=0)
         self._started: float | None = None
         self._sent: Result | None = None
 
@@ -107,7 +109,8 @@ class Meter(Adapter):
         result = self._sent = super().compress(payload, **options)
         self._use.compression_seconds += time.perf_counter() - started
         if result:
-            stats = result.stats
+            stats, turns = result.stats, result.request.history.turns
+            self._use.recalls = sum(call.purpose.kind == "recall" for turn in turns for call in turn.calls)
             llm = self._llm_prices.dollars(Usage(stats.llm_input_tokens, output=stats.llm_output_tokens))
             self._use.scoring_tokens += stats.model_tokens
             self._use.compression_cost += llm + stats.model_tokens * self._scoring_price / 1e6

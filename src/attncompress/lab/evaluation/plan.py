@@ -89,6 +89,9 @@ def _agent(plan: Plan, records: Records) -> Agent:
         return TraeAgent(plan.options, plan.trae, records.folder / "trae-build")
     require("minisweagent")
     os.environ.setdefault("MSWEA_SILENT_STARTUP", "1")
+    # LiteLLM would fetch these two files from GitHub.
+    os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
+    os.environ.setdefault("LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS", "True")
     from attncompress.lab.evaluation.mini_agent import MiniAgent
 
     return MiniAgent(plan.options)
@@ -103,7 +106,9 @@ def _task_set(plan: Plan) -> TaskSet:
     if plan.dataset and not benchmark:
         raise EvalError("--dataset is for a benchmark, not for a folder of tasks")
     if not plan.host:
-        programs.check_docker()
+        programs.check_docker(
+            f"With --host, {'only a folder of tasks runs' if benchmark else 'they run'} as you, with none"
+        )
     return benchmark(plan.dataset) if benchmark else LocalTasks(Path(plan.tasks), plan.host)
 
 

@@ -87,11 +87,13 @@ def blank_keys() -> dict[str, str]:
     return {name: "" for name in os.environ if name.endswith(("_KEY", "_TOKEN", "_SECRET"))}
 
 
-def check_docker() -> None:
+def check_docker(advice: str) -> None:
     try:
         output_of(["docker", "version"], timeout=30)
     except EvalError as error:
-        raise EvalError(f"the agent's commands run in a container, and Docker is not ready: {error}") from None
+        raise EvalError(
+            f"the agent's commands run in a container, and Docker is not ready: {error}. {advice}"
+        ) from None
 
 
 def pull(image: str, log: Path) -> None:

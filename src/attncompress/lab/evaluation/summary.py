@@ -16,6 +16,7 @@ MEASURES: dict[str, Measure] = {
     "pass_percent": lambda outcome: 100.0 * bool(outcome.passed),
     "steps": lambda outcome: outcome.use.steps,
     "steps_of_passed": lambda outcome: outcome.use.steps if outcome.passed else None,
+    "recalls": lambda outcome: outcome.use.recalls,
     "input_tokens": lambda outcome: outcome.use.input_tokens,
     "cached_tokens": lambda outcome: outcome.use.cached_tokens,
     "output_tokens": lambda outcome: outcome.use.output_tokens,

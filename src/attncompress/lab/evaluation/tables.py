@@ -10,6 +10,7 @@ _COLUMNS = (
     ("Pass %", "pass_percent", 1, 1, True),
     ("Steps", "steps", 1, 1, False),
     ("Steps (passed)", "steps_of_passed", 1, 1, False),
+    ("Recalls", "recalls", 1, 2, False),
     ("Input k", "input_tokens", 1000, 1, False),
     ("Cached k", "cached_tokens", 1000, 1, False),
     ("Output k", "output_tokens", 1000, 1, False),
