@@ -40,9 +40,9 @@ def test_no_edit_where_rewriting_costs_more_than_it_saves():
 
 
 def test_a_persons_message_is_a_better_moment():
-    steps = reading(14, functions=50)
+    steps = [*reading(3, functions=100), *small_steps(WORKING_TURNS - 1)]
     assert not edited_at(replay([*steps, *small_steps(1)]))
-    assert edited_at(replay([*steps, new_task()], cache_read_price=0.2)) == [15]
+    assert edited_at(replay([*steps, new_task()])) == [len(steps) + 1]
 
 
 @pytest.mark.parametrize(
@@ -65,13 +65,14 @@ def test_an_expired_cache_makes_an_edit_free(ttl, settings, is_cut):
     assert bool(turns) == is_cut and all(turn < 16 - RESTING_TURNS for turn in turns)
 
 
-@pytest.mark.parametrize(("read", "is_cut"), [(5000, False), (1000, True)], ids=["history", "shared prefix"])
-def test_a_cache_that_has_outlived_a_pause_is_trusted_after_the_next(read, is_cut):
+@pytest.mark.parametrize(("found", "is_cut"), [(1, False), (0, True)], ids=["history", "shared prefix"])
+def test_a_cache_that_has_outlived_a_pause_is_trusted_after_the_next(found, is_cut):
     compressor = auto(cache_lifetime=60)
     *early, last = requests(WORDY, "chat")
     for n, request in enumerate(early):
         result = compressor.compress(request, at=1000 if n < 4 else 1600)
-        compressor.observe(result, input_tokens=result.stats.sent_tokens, cache_read_tokens=read)
+        size = result.stats.sent_tokens
+        compressor.observe(result, input_tokens=size, cache_read_tokens=1000 + found * size // 2)
     assert bool(compressor.compress(last, at=2300).cuts) == is_cut
 
 
@@ -136,13 +137,13 @@ def test_within_a_task_nothing_is_edited_before_bound_reasoning(model, settings,
 
 
 def test_a_bound_model_is_edited_at_a_persons_message_unless_its_thinking_is_kept():
-    steps = [*reading(40, thinking=True), new_task(thinking=True)]
+    steps = [*reading(30, thinking=True), *small_steps(10, thinking=True), new_task(thinking=True)]
     assert edited_at(replay(steps, model=BOUND)) == [41]
     assert edited_at(replay(steps, model=BOUND, thinking="keep")) == []
 
 
 def test_outputs_after_the_last_bound_reasoning_may_be_edited():
-    steps = [*reading(2, "early"), *small_steps(1, thinking=True), *reading(90)]
+    steps = [*reading(2, "early"), *small_steps(1, thinking=True), *reading(40), *small_steps(30)]
     assert min(cut_turns(replay(steps, "anthropic", BOUND)[-1])) == 3
 
 
@@ -188,7 +189,7 @@ def test_no_breakpoint_is_added_where_none_is_spare_or_the_count_is_unknown():
 
 
 def test_edits_that_miss_the_whole_cache_become_rarer(tmp_path):
-    steps = reading(160, said=log(30, "plan"))
+    steps = [step for n in range(12) for step in (*reading(3, f"part{n}_", said=log(30, "plan")), *small_steps(9))]
     hits, misses = (
         edited_at(observed(steps, misses=missed, store=tmp_path / f"{missed}.db")) for missed in (False, True)
     )

@@ -49,7 +49,7 @@ def test_the_mocks_bill_falls_as_bench_predicts_and_stats_estimates(mock):
 
 
 def test_so_it_does_over_a_recorded_run(mock, recorded):
-    check_bills(compare(Run.of(read_log(recorded / "runs/dev/trae-sonnet45-vllm-9ed82e70.json")), mock))
+    check_bills(compare(Run.of(read_log(recorded / "runs/dev/mini2-deepseek-pyvista-4315.json")), mock))
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from attncompress.engine import LocalReader
 from attncompress.engine import child as child_reader
 from attncompress.engine.child import ChildReader
 from attncompress.errors import ModelError, SettingsError
-from attncompress.methods.auto.scorers.attention import ModelSignal
+from attncompress.methods.auto.scorers.attention import AttentionScorer
 from attncompress.reading import Passage, Prompt
 from attncompress.settings import load_settings
 from tests.engine.tiny import needs_attention, tiny_model
@@ -53,7 +53,7 @@ def test_close_ends_a_child_that_is_not_answering_for_good(tmp_path, monkeypatch
     monkeypatch.setattr(sys, "executable", str(program))
     monkeypatch.setattr(child_reader, "RESTART_SECONDS", 0)
     needs_attention()
-    signal = ModelSignal(load_settings(deadline=1, scoring_model="a/b"), None)
+    signal = AttentionScorer(load_settings(deadline=1, scoring_model="a/b"), None)
     reader = signal._reader
     with ThreadPoolExecutor() as pool:
         asking = pool.submit(reader.info)
