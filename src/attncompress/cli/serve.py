@@ -64,7 +64,7 @@ def command(
         **proxy_options,
     )
     if config.sign_aws and not find_spec("botocore"):
-        raise SettingsError("--sign-aws needs the extra: pip install 'attncompress[bedrock]'")
+        raise SettingsError("--sign-aws needs the extra: pip install '.[bedrock]'")
     logging.basicConfig(format="%(asctime)s %(message)s")
     settings = proxy_settings(**settings)
     require_extra(chosen := load_settings(**settings))
@@ -107,7 +107,7 @@ def _announce(url: str, config: ProxyConfig, settings: Settings) -> None:
         lines.append("\nShadow: requests go unchanged, and the figures say what would have been saved.")
     else:
         lines.append(
-            "\nOn the newest models nothing is cut unless the agent has recall, and Codex ignores these variables."
+            "\nWithout recall, the agent cannot get cut lines back and less is cut. Codex ignores these variables."
         )
     lines.append(f"Use `attncompress wrap {'--shadow ' * config.shadow}CLIENT`, or start the client like this.")
     lines += [f"\n{heading}:\n  {command}" for heading, command in recipes(url, config, settings).items()]

@@ -53,7 +53,7 @@ def lasting_aws_variables(env: Mapping[str, str]) -> dict[str, str]:
 
 def _require_botocore() -> None:
     if not find_spec("botocore"):
-        raise CannotWrap("signing for Bedrock needs the extra: pip install 'attncompress[bedrock]'")
+        raise CannotWrap("signing for Bedrock needs the extra: pip install '.[bedrock]'")
 
 
 def _bedrock_url(env: Mapping[str, str]) -> str:

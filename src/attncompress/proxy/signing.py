@@ -45,7 +45,7 @@ class Signer:
             from botocore.exceptions import BotoCoreError, ClientError
             from botocore.session import Session
         except ImportError:
-            raise Refusal(403, "signing for AWS needs the extra: pip install 'attncompress[bedrock]'") from None
+            raise Refusal(403, "signing for AWS needs the extra: pip install '.[bedrock]'") from None
         try:
             with self._lock:
                 found = self._credentials.get(scope.key_id) or Session().get_credentials()

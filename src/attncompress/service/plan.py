@@ -34,7 +34,7 @@ def installed_clients() -> list[str]:
 def next_state(folder: Path, settings: Mapping[str, Any]) -> State:
     """The running proxy's port and token, or else new ones: whoever had the port meanwhile may have the token."""
     if {"archive-v0", ".cache"} & {*Path(sys.prefix).parts}:
-        raise SettingsError("this copy is in a cache that may be cleared; first run `uv tool install attncompress`")
+        raise SettingsError("this copy is in a cache that may be cleared; first install it with `uv tool install`")
     names = {f"ATTNCOMPRESS_{name.upper()}": name for name in FIELDS}
     state = State(_free_port(), secrets.token_hex(16))
     with suppress(SettingsError):
