@@ -82,7 +82,7 @@ def _perplexity(signals: TokenSignals, start: int, end: int) -> float:
     """Over the tokens that hold any of these characters. With none, 0."""
     if start == end:
         return 0.0
-    holding = signals.starts[max(np.searchsorted(signals.starts, start, "right") - 1, 0)]
+    holding = signals.starts[max(int(np.searchsorted(signals.starts, start, "right")) - 1, 0)]
     first, last = np.searchsorted(signals.starts, [holding, end])
     return float(np.exp(-signals.log_probs[first : max(last, first + 1)].mean(dtype=np.float64)))
 
