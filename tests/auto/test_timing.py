@@ -39,6 +39,13 @@ def test_no_edit_where_rewriting_costs_more_than_it_saves():
     assert edited_at(replay(WORDY)) == []
 
 
+def test_an_edit_that_would_pay_waits_while_an_early_end_would_make_it_too_dear(monkeypatch, tmp_path):
+    steps = [*reading(40, thinking=True), new_task(thinking=True)]
+    assert edited_at(replay(steps, model=BOUND)) == []
+    monkeypatch.setattr("attncompress.methods.auto.timing.OVERDRAFT", 1)
+    assert edited_at(replay(steps, model=BOUND, store=tmp_path / "bold.db")) == [41]
+
+
 def test_a_persons_message_is_a_better_moment():
     steps = [*reading(3, functions=100), *small_steps(WORKING_TURNS - 1)]
     assert not edited_at(replay([*steps, *small_steps(1)]))
