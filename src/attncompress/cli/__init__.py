@@ -20,7 +20,7 @@ COMMANDS = {
     "expand": "Print the original text of a cut output.",
     "bench": "Replay recorded runs, and show what each method would have saved and lost. Your store is not touched.",
     "study": "Repeat one of the paper's ablations, sweeps or comparisons of scoring models on recorded runs.",
-    "serve": "Run a compressing proxy for the OpenAI and Anthropic APIs. Here deadline is 0 and recall is tool.",
+    "serve": "Run a compressing proxy for the models' APIs and clouds. Here deadline is 0 and recall is tool.",
     "mcp": "Serve the read-only `expand` tool to an MCP client, on standard input and output.",
     "stats": "Show what the proxy sent and saved, by day and by conversation.",
     "doctor": "Check the store, the clients, the background proxy and the scoring model, which may be downloaded.",

@@ -119,7 +119,7 @@ class Meter(Adapter):
         return result
 
     def record(self, reported: Mapping[str, Any] | None) -> None:
-        """Count a reply, from its `usage` in any of the three formats."""
+        """Count a reply, from its `usage` in any format."""
         usage = usage_in(reported)
         if not (usage and usage.input):
             raise self.halt("the provider reports no token usage, so nothing can be priced or capped")
