@@ -84,8 +84,7 @@ def test_a_subscription_login_passes_through(stage):
     assert "oauth" in stage.mock.requests[-1].headers["anthropic-beta"]
 
 
-@pytest.mark.parametrize("remedy", ["expand", "read again"])
-def test_a_file_seen_only_in_part_cannot_be_replaced_until_it_is_seen_whole(stage, remedy):
+def test_a_file_seen_only_in_part_cannot_be_replaced_until_it_is_seen_whole(stage):
     path = stage.project / "build.log"
 
     def write(content):
@@ -94,13 +93,13 @@ def test_a_file_seen_only_in_part_cannot_be_replaced_until_it_is_seen_whole(stag
     def model():
         shown = yield from until_cut(ToolCall("Read", {"file_path": str(path)}), shell)
         id = NOTICE.search(shown)["id"]
-        seen = yield write(f"start\n{GAP.search(shown)[0]}\n")
-        assert "is not part of any file" in seen.results[-1]
         seen = yield write("short\n")
         assert f"First call {EXPAND} with id {id}" in seen.results[-1]
+        # The file is now in work, so the next edit brings its view back.
+        assert not any(GAP.search(result) for result in seen.results)
+        seen = yield write(f"start\n{GAP.search(shown)[0]}\n")
+        assert "is not part of any file" in seen.results[-1]
         assert path.read_text() == LOG
-        again = ToolCall("Read", {"file_path": str(path)})
-        yield Reply(calls=[expand(id) if remedy == "expand" else again])
         yield write("whole\n")
         yield "Done."
 
