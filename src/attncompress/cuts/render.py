@@ -17,7 +17,6 @@ GAP = re.compile(r"\[\.\.\. lines? \d+(?::\d+)?(?:-\d+(?::\d+)?)? cut(?:: [^\n]{
 NOTICE = re.compile(rf"\[Partial output\b[^\n]{{0,400}}?\b(?P<id>[a-z2-7]{{{ID_LENGTH}}})(?: --lines A-B)?\]")
 """Matches the line that opens a cut output."""
 
-GAP_CHARS = len("[... lines 100-200 cut ...]\n")
 REFERENCE = "same as above in"
 LABEL_CHARS = 120
 SECRET_LINE_CHARS = 600

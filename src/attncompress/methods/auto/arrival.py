@@ -38,10 +38,10 @@ def cut_on_arrival(
         result.pop(output.slot, None)
         if not terms.recall or settings.arrival == "none" or not may_cut(output, settings.protect):
             continue
-        position = bisect_left(history.outputs, output.slot, key=lambda one: one.slot)
-        earlier = history.outputs[max(position - LOOK_BACK, 0) : position]
         if is_recalled(output, terms.recall):
             continue
+        position = bisect_left(history.outputs, output.slot, key=lambda one: one.slot)
+        earlier = history.outputs[max(position - LOOK_BACK, 0) : position]
         if cut := _cut(output, earlier, result, terms, settings):
             result[output.slot] = cut
     return result

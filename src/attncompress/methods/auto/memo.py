@@ -52,10 +52,6 @@ class Memo:
     """Seconds: before the previous request, and the longest that the cache is known to have lasted."""
 
     @classmethod
-    def of(cls, situation: Situation) -> Self:
-        return cls.stored(situation.memo)
-
-    @classmethod
     def stored(cls, memo: Mapping[str, Any]) -> Self:
         stored, known = memo.get("auto", {}), {one.name for one in fields(cls)}
         return cls(**{name: value for name, value in stored.items() if name in known})

@@ -37,7 +37,7 @@ class Planner:
         first = 0 if situation.seen is None else max(situation.seen, self._turns - 1)
         arriving = self._history.outputs_in(first, self._turns)
         cuts = cut_on_arrival(self._history, arriving, situation.cuts, self._terms, settings)
-        self._situation, self._memo = replace(situation, cuts=cuts), Memo.of(situation)
+        self._situation, self._memo = replace(situation, cuts=cuts), Memo.stored(situation.memo)
         self._timing = Timing(self._situation, self._memo)
 
     def decide(self) -> Decision:
@@ -48,9 +48,8 @@ class Planner:
         earliest = self._earliest_edit(thinking_from)
         choice, cuts = self._edit(earliest)
         if (most := self._settings.max_context) and self._size(cuts) > CONTEXT_LIMIT * most:
-            if (
-                start := 0 if self._thinking_turn is not None and self._all_thinking_may_go else earliest
-            ) < self._turns:
+            start = earliest if self._thinking_turn is None else 0
+            if start < self._turns:
                 choice, cuts = Choice(start, start < earliest, 0), self._squeeze(start, most)
             self._work.over_context = self._size(cuts) > most
         if choice:
@@ -76,15 +75,12 @@ class Planner:
         return self._terms.edits != "never" and self._terms.thinking != "keep"
 
     @cached_property
-    def _all_thinking_may_go(self) -> bool:
-        return first_editable_turn(self._history, self._terms.model, self._timing.task_start) == 0
-
-    @cached_property
     def _thinking_turn(self) -> int | None:
         """The first whose thinking an edit may take along. Bound thinking cannot go while some has to follow."""
-        if not (self._may_drop_thinking and self._all_thinking_may_go):
+        task_start = self._timing.task_start
+        if not self._may_drop_thinking or first_editable_turn(self._history, self._terms.model, task_start) > 0:
             return None
-        earlier = range(self._situation.thinking_from, self._timing.task_start)
+        earlier = range(self._situation.thinking_from, task_start)
         return next((n for n in earlier if self._history.turns[n].signed), None)
 
     @cached_property
