@@ -159,9 +159,8 @@ class Api(ABC):
 def declared_tool(entry: Mapping[str, Any], namespace: str = "") -> Tool:
     inner = next((entry[key] for key in ("function", "custom") if isinstance(entry.get(key), dict)), entry)
     name = str(inner.get("name") or entry.get("type"))
-    return Tool(
-        namespace + name, str(inner.get("description")), entry.get("type") == "custom" and name == "exec", entry
-    )
+    description = str(inner.get("description") or "")
+    return Tool(namespace + name, description, entry.get("type") == "custom" and name == "exec", entry)
 
 
 def cache_controls(blocks: Any, depth: int = 4) -> Iterator[dict[str, Any]]:

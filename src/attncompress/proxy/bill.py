@@ -104,7 +104,7 @@ class Bill:
         token = Usage(1, 1) if usage.read else Usage(1, 0, min(usage.written, 1))
         price = self._comparison.scale * prices.dollars(token)
         # One with no description is the provider's own, whose calls are not in the history as calls.
-        own = (t for t in self._tools if t.description != "None" and not is_recall_tool(t.name, t.description))
+        own = (t for t in self._tools if t.description and not is_recall_tool(t.name, t.description))
         counts = {named("defined", one.name): price * _size(one) for one in list(own)[:MOST_TOOLS]}
         previous = self._result.previous
         turns = self._result.request.history.turns[previous.turns if previous and self._earlier else 0 :]

@@ -4,6 +4,7 @@ import tomllib
 from collections.abc import Sequence
 from functools import reduce
 from operator import getitem
+from os.path import commonprefix
 from typing import Any
 
 import tomlkit
@@ -32,6 +33,5 @@ def remove(text: str, keys: Sequence[str | int]) -> str:
     )
     del parent[keys[-1]]
     edited = tomlkit.dumps(document)
-    same = next((n for n, (a, b) in enumerate(zip(text, edited, strict=False)) if a != b), len(edited))
-    place = edited.rfind("\n", 0, same) + 1
+    place = commonprefix([text, edited]).rfind("\n") + 1  # noqa: RUF071 (these are texts, not paths)
     return edited[:place] + "".join(comments) + edited[place:]
