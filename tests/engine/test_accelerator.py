@@ -70,7 +70,7 @@ def test_out_of_memory_evicts_and_shrinks_the_chunk(monkeypatch, full_precision)
     other = Prompt((Passage("user", log(40, "other")),))
     reader.read(other)
     with monkeypatch.context() as patch:
-        limit_memory(patch, 128)
+        limit_memory(patch, 400)
         reading = reader.read(PROMPT)
     np.testing.assert_allclose(reading.attention, expected.attention, atol=1e-5)
     np.testing.assert_allclose(reading.log_probs, expected.log_probs, atol=1e-4)

@@ -9,6 +9,7 @@ import torch
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
 from attncompress.engine.encoding import Encoder
+from attncompress.engine.hardware import Limits
 from attncompress.reading import Passage, Prompt, Query
 from tests.engine.tiny import ARCHITECTURES, reader_for, tiny_model, tiny_tokenizer
 
@@ -39,6 +40,16 @@ def eager(folder, passages, queries):
     return rows.numpy(), np.concatenate([[0], log_probs.numpy()])
 
 
+@pytest.fixture(params=["whole", "in parts"])
+def sizes(request, monkeypatch):
+    """Chunks, strips and slices of logits that do not divide one another, or the vocabulary."""
+    if request.param == "in parts":
+        monkeypatch.setattr("attncompress.engine.core.default_limits", lambda *_: Limits(4096, 200, 2**30))
+        monkeypatch.setattr("attncompress.engine.attention.STRIP_ROWS", 37)
+        monkeypatch.setattr("attncompress.engine.network.LOGITS_AT_ONCE", {"cpu": 30_001})
+
+
+@pytest.mark.usefixtures("sizes")
 @pytest.mark.parametrize("reuse", [True, False])
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 def test_attention_and_log_probs_equal_eager(architecture, reuse):
@@ -89,6 +100,7 @@ def test_gemma3_with_a_vision_tower_equals_eager(tmp_path):
     np.testing.assert_allclose(reading.log_probs, log_probs, atol=1e-4)
 
 
+@pytest.mark.usefixtures("sizes")
 def test_capped_logits_equal_eager():
     folder = tiny_model("gemma3", final_logit_softcapping=2.0)
     reading = reader_for(folder).read(Prompt(PASSAGES[:3], log_probs=True))

@@ -4,7 +4,9 @@ It keeps keys and values itself, so transformers needs neither a cache nor a mas
 attention weights for the query tokens only. Nothing here waits for the device.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import torch
@@ -15,6 +17,7 @@ from transformers import AttentionInterface
 
 IMPLEMENTATION = "attncompress"
 ROWS_AT_ONCE = 128
+STRIP_ROWS = 512
 FLASH_DEVICES = {"cuda"}
 
 
@@ -58,13 +61,33 @@ def attend(
         _collect(chunk, layer, query[0], keys[0], scaling, window)
     if layer == chunk.exit_layer:
         raise DeepEnough
-    first = max(chunk.start - window + 1, 0) if window else 0
-    if window not in chunk.masks:
-        chunk.masks[window] = _mask_for(query, range(chunk.start, end), range(first, end), window)
-    mixed = scaled_dot_product_attention(
-        query, keys[:, :, first:], values[:, :, first:], chunk.masks[window], scale=scaling, enable_gqa=True
-    )
+    mix = partial(scaled_dot_product_attention, scale=scaling, enable_gqa=True)
+    window = window if window and window < end else None
+    if not window and not chunk.start:
+        mixed = mix(query, keys, values, is_causal=True)
+    elif not window and query.device.type in FLASH_DEVICES:
+        # The flash kernel takes no mask tensor, but it knows this shape.
+        mixed = mix(query, keys, values, causal_lower_right(query.shape[2], end))
+    else:
+        mixed = torch.cat([mix(*strip) for strip in _strips(chunk, query, keys, values, window)], dim=2)
     return mixed.transpose(1, 2), None
+
+
+def _strips(
+    chunk: Chunk, query: Tensor, keys: Tensor, values: Tensor, window: int | None
+) -> Iterator[tuple[Tensor, Tensor, Tensor, Tensor]]:
+    """A few queries at a time, with the keys, values and mask that they need. A kernel computes all that it masks."""
+    end, height = keys.shape[2], min(STRIP_ROWS, query.shape[2])
+    reach = window + height - 1 if window else end
+    if window not in chunk.masks:
+        hidden = ~_visible(range(reach - height, reach), range(reach), window, query.device)
+        chunk.masks[window] = query.new_zeros(height, reach).masked_fill_(hidden, -torch.inf)
+    stop = chunk.start
+    for rows in query.split(height, dim=2):
+        stop += rows.shape[2]
+        seen = slice(max(stop - reach, 0), stop)
+        # Only distances count, so each strip's mask is the lower right corner of one.
+        yield rows, keys[:, :, seen], values[:, :, seen], chunk.masks[window][-rows.shape[2] :, seen.start - stop :]
 
 
 def _collect(chunk: Chunk, layer: int, query: Tensor, keys: Tensor, scaling: float, window: int | None) -> None:
@@ -91,16 +114,6 @@ def _collect(chunk: Chunk, layer: int, query: Tensor, keys: Tensor, scaling: flo
                 pooled.clamp_(min=weights.amax(1))
             else:
                 pooled += weights.sum(1) / len(probe.queries[index])
-
-
-def _mask_for(query: Tensor, queries: range, keys: range, window: int | None) -> Tensor:
-    if query.device.type in FLASH_DEVICES and (not window or len(keys) <= window):
-        # The flash kernel takes no mask tensor, but it knows this shape.
-        return causal_lower_right(len(queries), len(keys))
-    mask = query.new_zeros(len(queries), len(keys))
-    hidable = keys if window else queries
-    mask[:, -len(hidable) :].masked_fill_(~_visible(queries, hidable, window, query.device), -torch.inf)
-    return mask
 
 
 def _visible(queries: range, keys: range, window: int | None, device: torch.device) -> Tensor:

@@ -73,7 +73,7 @@ class Engine:
         if len(encoded.ids) > self._longest:
             raise ModelError(f"{self.info.name} reads at most {self._longest} tokens at once, not {len(encoded.ids)}")
         with self._lock, torch.inference_mode():
-            chunk = self._chunk
+            chunk = min(self._chunk, len(encoded.ids))
             while True:
                 try:
                     return self._read(prompt, encoded, chunk)

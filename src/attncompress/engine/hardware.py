@@ -60,7 +60,8 @@ def default_model(device: torch.device) -> str:
 def default_limits(device: torch.device, kv_bytes_per_token: int) -> Limits:
     """Call this once the weights are on the device."""
     if device.type == "cpu":
-        return Limits(context=4096, chunk=512, kv_bytes=GIB)
+        # Threads meet after every operation, which is slow on busy cores. So the fewer passes, the better.
+        return Limits(context=4096, chunk=4096, kv_bytes=GIB)
     free = free_bytes(device)
     if device.type == "mps":
         return Limits(context=8192, chunk=512, kv_bytes=free // 4)

@@ -5,11 +5,11 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import cross_entropy
+from torch.nn.functional import linear
 
 from attncompress.engine.attention import Chunk, DeepEnough
 
-LOGITS_AT_ONCE = {"cpu": 2**24, "mps": 2**25, "cuda": 2**27}
+LOGITS_AT_ONCE = {"cpu": 2**22, "mps": 2**25, "cuda": 2**27}
 
 
 class Network:
@@ -44,12 +44,18 @@ class Network:
         return None
 
     def log_probs(self, states: Tensor, following: Tensor) -> Tensor:
-        """[tokens]: the log-probability that each state gives the token after it. Logits exist a slice at a time."""
-        count = len(states) * self.config.vocab_size // LOGITS_AT_ONCE[self.device.type] + 1
-        slices = zip(states.tensor_split(count), following.tensor_split(count), strict=True)
-        return -torch.cat([cross_entropy(self._logits(part), ids, reduction="none") for part, ids in slices])
+        """[tokens]: the log-probability that each state gives the token after it.
 
-    def _logits(self, states: Tensor) -> Tensor:
-        logits: Tensor = self._head(states).float()
+        Logits exist for a slice of the vocabulary at a time, so that the weights are read only once.
+        """
+        weights, width = self._head.weight, max(LOGITS_AT_ONCE[self.device.type] // max(len(states), 1), 1)
+        totals, picks, places = [], [], following[:, None] % width
+        for logits in (self._logits(states, part) for part in weights.split(width)):
+            totals.append(logits.logsumexp(1))
+            picks.append(logits.gather(1, places.clamp(max=logits.shape[1] - 1)))
+        return torch.cat(picks, 1).gather(1, following[:, None] // width)[:, 0] - torch.stack(totals).logsumexp(0)
+
+    def _logits(self, states: Tensor, weights: Tensor) -> Tensor:
+        logits = linear(states, weights).float()
         cap = getattr(self.config, "final_logit_softcapping", None)
         return logits.div_(cap).tanh_().mul_(cap) if cap else logits
