@@ -6,6 +6,7 @@ those of the exact reading, so that only the scores differ.
 
 import argparse
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -45,12 +46,8 @@ def block_scores(reader, history, outputs, blocks=None):
     observed = Observer(reader, "last", log_probs=blocks is None).observe(history, {o.slot for o in outputs}, {}, "")
     signals = [observed.signals(output.slot) for output in outputs]
     blocks = blocks or [by_perplexity(output, found, -2) for output, found in zip(outputs, signals, strict=True)]
-    scores = [
-        found.attention[np.searchsorted(found.starts, start) : np.searchsorted(found.starts, end)].mean()
-        for found, parts in zip(signals, blocks, strict=True)
-        for start, end in zip(parts.chars[:-1], parts.chars[1:], strict=True)
-    ]
-    return np.array(scores), blocks
+    scores = [found.mean_attention(list(pairwise(parts.chars))) for found, parts in zip(signals, blocks, strict=True)]
+    return np.concatenate(scores), blocks
 
 
 def agreement(exact, windowed, blocks):

@@ -11,9 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from attncompress import Compressor, formats
-from attncompress.history.text import estimate_tokens
 from attncompress.logs import read_log
-from attncompress.methods.auto.scorers.reply_windows import NEUTRAL, windows_of
 from tests.fleet.harness import requests_of
 from tests.store.redis_server import RedisServer
 
@@ -24,7 +22,7 @@ KV_BYTES_PER_TOKEN = 36 * 2 * 8 * 128 * 2
 def replay(runs, store):
     """[requests, 4]: history tokens, tokens new in the request, tokens sent, milliseconds of CPU."""
     rows = []
-    with Compressor(store=store, scoring_model="none", recall="tool") as compressor:
+    with Compressor(store=store, recall="tool") as compressor:
         for format, bodies in runs:
             before = 0
             for body in bodies:
@@ -34,13 +32,6 @@ def replay(runs, store):
                 rows.append((stats.raw_tokens, stats.raw_tokens - before, stats.sent_tokens, spent))
                 before = stats.raw_tokens
         return np.array(rows), compressor.store.size()
-
-
-def tokens_read(history):
-    """What `auto` gives its model over a whole conversation, when it reads in the background."""
-    answered = history.outputs_in(0, len(history.turns) - 1)
-    windows = [window for output in answered for window in windows_of(output, history.turns[output.turn + 1], "")]
-    return sum(estimate_tokens(window.call + window.text + NEUTRAL + window.reaction) for window in windows)
 
 
 def redis_totals(redis):
@@ -59,7 +50,6 @@ def main(folder):
     print(f"{len(runs)} runs, {len(rows)} requests. Tokens are estimated as bytes / 4.")
     for name, column in zip(("History tokens", "New tokens", "Tokens sent", "Compressor CPU ms"), rows.T, strict=True):
         print(f"{name} a request: mean {column.mean():.1f}, p95 {np.percentile(column, 95):.1f}")
-    print(f"Tokens that auto's model reads a request: mean {sum(map(tokens_read, histories)) / len(rows):.0f}")
     print(f"KV of a whole history, 4B model: mean {rows[:, 0].mean() * KV_BYTES_PER_TOKEN / 1e9:.2f} GB")
     print(f"Redis a conversation: {memory / len(runs) / 1e3:.0f} kB, counted as {counted / len(runs) / 1e3:.0f} kB")
     print(f"Redis CPU a request: {1000 * cpu / len(rows):.2f} ms")

@@ -26,8 +26,8 @@ AGENTS = 8
 SAMPLES = 10
 WARM_SAMPLES = 2
 FLAT = 1.05
-# The store and the KV cache reach their steady size within the run. Runs this short need "always" to be edited.
-SETTINGS = {"store_days": 60 / DAY, "kv_budget_mb": 8, "edits": "always"}
+# The store reaches its steady size within the run. Runs this short need "always" to be edited.
+SETTINGS = {"store_days": 60 / DAY, "edits": "always"}
 
 
 def converse(fleet, number):
@@ -73,8 +73,7 @@ def soak(fleet, redis, requests):
     growth = totals[-1] / totals[WARM_SAMPLES - 1]
     print(f"{failed} failed and {counts['failures_total']:.0f} fell back, in {time.monotonic() - started:.0f} s.")
     print(f"Tokens sent: {counts['sent_tokens_total'] / counts['raw_tokens_total']:.2f} of raw.")
-    print(f"{counts['edits_total']:.0f} edits and {counts['scorer_readings_total']:.0f} readings.")
-    print(f"Unread at an edit: {counts['unread_tokens_total']:.0f} of {counts['scored_tokens_total']:.0f} tokens.")
+    print(f"{counts['edits_total']:.0f} edits and {counts.get('scorer_readings_total', 0):.0f} readings.")
     print("CPU ms a request:", {k: round(v * 1000 / requests, 1) for k, v in cpu.items()})
     print(f"Memory at the end is {growth:.3f} times that after the first fifth (flat is at most {FLAT}).")
     return not failed and growth <= FLAT
@@ -89,10 +88,12 @@ def main():
     if not options.inside:
         return run_in_private(["-u", "-m", __spec__.name, "--inside", *sys.argv[1:]]).returncode
     with tempfile.TemporaryDirectory() as scratch, RedisServer(scratch) as redis, MockProvider(record=False) as mock:
-        model = save_tiny_model(Path(scratch) / "model", num_hidden_layers=1)
-        settings = {"method": options.method, "scoring_model": model, "store": redis.url, **SETTINGS}
+        settings = {"method": options.method, "store": redis.url, **SETTINGS}
+        if options.method == "paper":
+            model = save_tiny_model(Path(scratch) / "model", num_hidden_layers=1)
+            settings |= {"scoring_model": model, "kv_budget_mb": 8}
         with Fleet(Path(scratch), mock.url, settings) as fleet:
-            fleet.wait_for_all("scorer_waiting")
+            fleet.wait_for_all("scorer_waiting" if options.method == "paper" else "requests_total")
             return 0 if soak(fleet, redis, options.requests) else 1
 
 

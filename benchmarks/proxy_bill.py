@@ -58,7 +58,7 @@ def compare(run, mock):
     if (raw := charge(run, mock, mock.url)) is None:
         return None
     with tempfile.TemporaryDirectory() as folder:
-        settings = proxy_settings(scoring_model="none", store=Path(folder, "store.db"))
+        settings = proxy_settings(store=Path(folder, "store.db"))
         with Compressor(**settings) as compressor, running(compressor, ProxyConfig(mock.url)) as proxy:
             charged = charge(run, mock, proxy.url)
     totals = proxy.ledger.totals()

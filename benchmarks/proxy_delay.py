@@ -1,13 +1,13 @@
-"""The delay that the proxy adds to a request with a history of about 100k tokens, with the scoring model reading.
+"""The delay that the proxy adds to a request with a history of about 100k tokens.
 
 Each conversation is played from its first turn. Requests of 80k to 120k tokens are timed, each beside a direct call
 with the same body. The mock answers without reading the body, so that a smaller request gains nothing there.
 
     python -m benchmarks.proxy_delay [--format chat] [--headroom PATH_TO_ITS_PROGRAM]
 
-headroom-ai is run only where nothing but loopback can be reached. With the scoring model downloaded:
+headroom-ai is run only where nothing but loopback can be reached:
 
-    HF_HUB_OFFLINE=1 unshare -rn sh -c 'ip link set lo up && python -m benchmarks.proxy_delay --headroom ...'
+    unshare -rn sh -c 'ip link set lo up && python -m benchmarks.proxy_delay --headroom ...'
 """
 
 import argparse
@@ -137,17 +137,16 @@ def time_requests(name, client, process, mock, requests, path):
     )
 
 
-def time_ours(mock, folder, requests, path, scoring_model, load_seconds):
+def time_ours(mock, folder, requests, path):
     command = [sys.executable, "-m", "attncompress", "serve", "--upstream", mock.url, "--store", f"{folder}/store.db"]
-    with serving([*command, "--scoring-model", scoring_model], os.environ) as (client, process):
+    with serving(command, os.environ) as (client, process):
         for data, reply, _ in requests[:20]:
             mock.reply = reply
             milliseconds(client, path, data)
-        time.sleep(load_seconds)
         time_requests("attncompress", client, process, mock, requests[20:], path)
         families = text_string_to_metric_families(client.get("/metrics").text)
         counts = {family.name.removeprefix("attncompress_"): family.samples[0].value for family in families}
-        names = ("edits", "failures", "scored_tokens", "unread_tokens")
+        names = ("edits", "failures")
         print("  " + ", ".join(f"{name} {counts[name]:.0f}" for name in names), flush=True)
 
 
@@ -166,15 +165,13 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--format", choices=PATHS, default="anthropic")
     parser.add_argument("--conversations", type=int, default=3)
-    parser.add_argument("--scoring-model", default="auto")
-    parser.add_argument("--load-seconds", type=float, default=20, help="time for the scoring model to load")
     parser.add_argument("--headroom", help="the program, from an environment with headroom-ai[proxy]")
     given = parser.parse_args()
     if given.headroom and any(name != "lo" and link.isup for name, link in psutil.net_if_stats().items()):
         parser.error("--headroom needs a network namespace with only loopback; see --help")
     requests = [request for seed in range(given.conversations) for request in conversation(seed, given.format)]
     with InstantMock(record=False) as mock, tempfile.TemporaryDirectory() as folder:
-        time_ours(mock, folder, requests, PATHS[given.format], given.scoring_model, given.load_seconds)
+        time_ours(mock, folder, requests, PATHS[given.format])
         if given.headroom:
             time_headroom(mock, folder, requests, PATHS[given.format], given.headroom)
 

@@ -108,7 +108,7 @@ def main():
             for shadow in (False, True):
                 with (
                     tempfile.TemporaryDirectory() as folder,
-                    Compressor(**proxy_settings(scoring_model="none", store=Path(folder, "store.db"))) as compressor,
+                    Compressor(**proxy_settings(store=Path(folder, "store.db"))) as compressor,
                     running(compressor, ProxyConfig(mock.url, shadow=shadow)) as server,
                     Proxy(server.url, server.ledger) as proxy,
                 ):

@@ -19,7 +19,6 @@ applications:
     args:
       settings: # any from docs/settings.md
         method: auto
-        scoring_model: Qwen/Qwen3-4B-Instruct-2507
         store_limit_mb: 16384
       proxy:
         allowed_hosts: [attncompress.example.com] # the names by which clients reach the service
@@ -30,6 +29,7 @@ applications:
         num_replicas: 8
         ray_actor_options: {num_cpus: 1}
         graceful_shutdown_timeout_s: 600 # lets replies that are streaming end
-      - name: scorer # leave this out with `scoring_model: none`
-        num_replicas: 2
-        ray_actor_options: {num_cpus: 2, num_gpus: 1}
+      # Only with `method: paper` or `rank_by: attention`:
+      # - name: scorer
+      #   num_replicas: 2
+      #   ray_actor_options: {num_cpus: 2, num_gpus: 1}

@@ -18,11 +18,11 @@ from attncompress.errors import SettingsError, StoreError
 from attncompress.formats import Parser, Request
 from attncompress.history.text import digest
 from attncompress.history.turns import History
-from attncompress.methods.base import Closable, Schedule, Situation, Terms
+from attncompress.methods.base import Schedule, Situation, Terms
 from attncompress.methods.table import build_schedule
 from attncompress.reading import Reader
 from attncompress.result import Result, summarise
-from attncompress.settings import Edits, RecallKind, Thinking, ignored_settings, load_settings
+from attncompress.settings import Edits, RecallKind, Settings, Thinking, ignored_settings, load_settings
 from attncompress.store import open_store
 from attncompress.store.base import Store
 from attncompress.store.lineage import Lineage
@@ -74,8 +74,7 @@ class Compressor:
         """`store` may be a ready `Store`, in place of the setting."""
         store = settings.pop("store") if isinstance(settings.get("store"), Store) else None
         self.settings, self._clock, self._parse = load_settings(**settings), clock, Parser()
-        if ignored := ignored_settings(self.settings):
-            log.warning("the method %s ignores %s", self.settings.method, ", ".join(ignored))
+        _warn_of_ignored(self.settings, reader)
         self.store: Store = store or open_store(self.settings)
         self.plans = Plans(self.store)
         self._schedule: Schedule = build_schedule(self.settings, reader)
@@ -157,8 +156,6 @@ class Compressor:
         return self.plans.latest_cuts(owner, conversation)
 
     def close(self) -> None:
-        if isinstance(self._schedule, Closable):
-            self._schedule.close()
         self._parse.clear()
         self.store.close()
 
@@ -200,6 +197,13 @@ class Compressor:
             references=not request.api.may_lose_outputs(body),
             preamble=digest(model or "", request.api.preamble(body), request.history.system),
         )
+
+
+def _warn_of_ignored(settings: Settings, reader: Reader | None) -> None:
+    if ignored := ignored_settings(settings) + ["reader"] * (reader is not None and not settings.uses_model):
+        has_idle_model = settings.method == "auto" and not {"scoring_model", "reader"}.isdisjoint(ignored)
+        advice = "; it uses a model only with rank_by=attention" * has_idle_model
+        log.warning("the method %s ignores %s%s", settings.method, ", ".join(ignored), advice)
 
 
 def _check(options: Options) -> None:

@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from attncompress.errors import SettingsError
-from attncompress.history.text import Span
 from attncompress.settings import LayerName
 
 Floats = NDArray[np.float32]
@@ -28,17 +27,6 @@ class Passage:
 
 
 @dataclass(frozen=True)
-class Query:
-    """Tokens whose attention rows are averaged. The default is the last token of the generation prompt."""
-
-    passage: int | None = None
-    span: Span | None = None
-    """Only the passage's tokens that overlap these characters."""
-    peak: bool = False
-    """For each key, the highest weight among the rows instead of their mean."""
-
-
-@dataclass(frozen=True)
 class Prompt:
     """Passages, read in the model's chat template and followed by its generation prompt.
 
@@ -46,9 +34,7 @@ class Prompt:
     """
 
     passages: tuple[Passage, ...]
-    queries: tuple[Query, ...] = (Query(),)
     layers: Layers = "last"
-    per_head: bool = False
     log_probs: bool = False
     """They need the model's full depth. Without them, no layer past the last of `layers` runs."""
     conversation: str = field(default="", compare=False, repr=False)
@@ -64,7 +50,7 @@ class Reading:
     starts: Offsets
     """[tokens]: the character of its passage at which a token starts; -1 for the template's."""
     attention: Floats
-    """[queries, layers, heads or 1, tokens]. A mean row sums to 1, or to 0 if its query has no tokens."""
+    """[layers, tokens]: from the last token of the generation prompt, averaged over heads. Each row sums to 1."""
     log_probs: Floats | None
     """[tokens]: of each token, given all before it; 0 for the first."""
     model_tokens: int
@@ -80,7 +66,6 @@ class ModelInfo:
     device: str
     dtype: str
     layers: int
-    heads: int
     global_layers: tuple[int, ...]
     """Layers that see the whole prompt. The others have a sliding window."""
     context: int

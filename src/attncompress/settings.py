@@ -96,7 +96,7 @@ class Settings:
     window: int = _setting(10, _number(int, 1), "paper: recent turns that trigger a global refresh.")
     threshold: float = _setting(-2.0, _number(float), "paper: block threshold, in standard deviations.")
     layers: LayerName | tuple[int, ...] = _setting(
-        "last", _layers, "paper: first, middle, last, mean, or layer numbers such as 13,14."
+        "last", _layers, "Whose attention: first, middle, last, mean, or layer numbers such as 13,14."
     )
     segmenter: str = _setting("perplexity", _choice("perplexity", "tokens"), "paper: the unit of selection.")
     scorer: str = _setting("attention", _choice("attention", "random"), "paper: what ranks the units.")
@@ -109,12 +109,12 @@ class Settings:
         "auto, cpu, mps, cuda or cuda:N.",
     )
     scoring_context: int | None = _setting(
-        None, _number(int, 256), "paper: tokens that the model reads at once. Default: by hardware."
+        None, _number(int, 256), "Tokens that the model reads at once. Default: by hardware."
     )
     kv_budget_mb: int | None = _setting(None, _number(int, 0), "Memory for cached prefixes. Default: by hardware.")
     reuse: bool = _setting(True, _switch, "Reuse cached prefixes. False reads everything again on every turn.")
     deadline: float | None = _setting(
-        None, _number(float, 0), "auto: seconds to wait for the model, which then reads in the background."
+        None, _number(float, 0), "auto: seconds after which an edit stops reading, and scores by text signals."
     )
 
     recall: RecallKind = _setting(
@@ -128,6 +128,9 @@ class Settings:
     )
     arrival: str = _setting(
         "logs", _choice("logs", "all", "none"), "auto: cut on arrival the noise in logs, all large outputs, or none."
+    )
+    rank_by: str = _setting(
+        "text", _choice("text", "attention"), "auto: rank old blocks by text signals, or the scoring model's attention."
     )
     max_context: int | None = _setting(
         None, _number(int, 1), "auto: cut deeper, whatever the bill, to fit these tokens."
@@ -162,6 +165,10 @@ class Settings:
     given: frozenset[str] = field(default=frozenset(), repr=False, compare=False)
     """The settings that a keyword, a variable or the file has set."""
 
+    @property
+    def uses_model(self) -> bool:
+        return self.method == "paper" or (self.method == "auto" and self.rank_by == "attention")
+
     def model_dump(self, include: Collection[str] | None = None, exclude: Collection[str] = ()) -> dict[str, Any]:
         names = (name for name in FIELDS if (include is None or name in include) and name not in exclude)
         return {name: getattr(self, name) for name in names}
@@ -172,24 +179,29 @@ class Settings:
 
 FIELDS = {one.name: one for one in fields(Settings) if one.metadata}
 
-_WITH_A_MODEL = ("auto", "paper")
+MODEL_SETTINGS = frozenset({"scoring_model", "device", "scoring_context", "kv_budget_mb", "reuse"})
+"""Those that set up the scoring model."""
+
 _USED_BY: dict[tuple[str, ...], tuple[str, ...]] = {
-    ("thinking", "arrival", "protect", "deadline"): ("auto",),
+    ("thinking", "arrival", "protect", "rank_by", "deadline"): ("auto",),
     ("max_context",): ("auto", "cliff"),
-    ("window", "threshold", "layers", "segmenter", "scorer", "schedule"): ("paper",),
-    ("edits", "scoring_model", "scoring_context", "kv_budget_mb", "reuse"): _WITH_A_MODEL,
-    ("device",): (*_WITH_A_MODEL, "lingua"),
-    ("ratio",): (*_WITH_A_MODEL, "random", "lingua"),
+    ("window", "threshold", "segmenter", "scorer", "schedule"): ("paper",),
+    ("edits",): ("auto", "paper"),
+    ("ratio",): ("auto", "paper", "random", "lingua"),
     ("llm_url", "llm_model"): ("llmsummary", "agentdiet"),
 }
 # A method that has no model does as these ask.
-_NO_MODEL = (("scoring_model", "none"), ("deadline", 0))
+_NO_MODEL = (("scoring_model", "none"), ("deadline", 0), ("device", "cpu"))
 
 
 def ignored_settings(settings: Settings) -> list[str]:
     """Those that have been changed, and make no difference to the chosen method."""
-    unused = [name for names, methods in _USED_BY.items() if settings.method not in methods for name in names]
-    values = ((name, getattr(settings, name)) for name in unused)
+    unused = {name for names, methods in _USED_BY.items() if settings.method not in methods for name in names}
+    if not settings.uses_model:
+        unused |= {*MODEL_SETTINGS, "layers", "deadline"}
+    if settings.method == "lingua":
+        unused.remove("device")
+    values = ((name, getattr(settings, name)) for name in FIELDS if name in unused)
     return [name for name, value in values if value != FIELDS[name].default and (name, value) not in _NO_MODEL]
 
 

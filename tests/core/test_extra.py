@@ -2,20 +2,16 @@
 
 import subprocess
 import sys
-from importlib.machinery import ModuleSpec
 
 import pytest
 
 from attncompress import Compressor, SettingsError
-from attncompress.engine import availability
-from attncompress.settings import load_settings
+from tests.histories import build, run, small_steps, source
 
 WITHOUT_TORCH = "import sys; sys.modules['torch'] = None; from attncompress.cli import main; main()"
 
 
-@pytest.mark.parametrize(
-    "settings", [{"method": "paper"}, {"scoring_model": "a/b"}, {"scoring_model": "a/b", "deadline": 0}]
-)
+@pytest.mark.parametrize("settings", [{"method": "paper"}, {"rank_by": "attention"}])
 def test_a_missing_extra_is_named_when_the_compressor_is_made(settings, monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
     with pytest.raises(SettingsError, match=r"\[attention\].*whl/cpu"):
@@ -29,7 +25,7 @@ def test_a_missing_extra_is_named_when_the_compressor_is_made(settings, monkeypa
         "compress absent.json --method paper",
         "bench absent -m paper",
         "study ratio absent",
-        "serve --port 0 --scoring-model a/b",
+        "serve --port 0 --rank-by attention",
         "wrap --method paper --upstream http://127.0.0.1:1 echo started",
     ],
 )
@@ -42,28 +38,14 @@ def test_every_command_says_so_in_one_line(command):
     assert (done.returncode, done.stdout) == (1, "")
 
 
-@pytest.mark.parametrize(
-    ("settings", "build", "visible", "used"),
-    [
-        ({}, "libtorch_cuda.so", "0", True),
-        ({}, "libtorch_cuda.so", "", False),
-        ({}, "libtorch_cpu.so", "0", False),
-        ({}, None, "0", False),
-        ({"device": "cpu"}, "libtorch_cuda.so", "0", False),
-        ({"device": "cuda"}, "libtorch_cpu.so", "", True),
-        ({"scoring_model": "none"}, "libtorch_cuda.so", "0", False),
-        ({"method": "obsmask"}, "libtorch_cuda.so", "0", False),
-        ({"method": "paper"}, "libtorch_cpu.so", "", True),
-        ({"scoring_model": "a/b"}, "libtorch_cpu.so", "", True),
-    ],
-)
-def test_auto_gets_a_model_only_with_the_extra_and_a_gpu(settings, build, visible, used, tmp_path, monkeypatch):
-    (tmp_path / "nvidia-smi").touch(0o700)
-    (tmp_path / "lib").mkdir()
-    (tmp_path / "lib" / str(build)).touch()
-    monkeypatch.setenv("PATH", str(tmp_path))
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
-    monkeypatch.setattr(sys, "platform", "linux")
-    spec = build and ModuleSpec("torch", None, origin=str(tmp_path / "__init__.py"))
-    monkeypatch.setattr(availability, "find_spec", lambda name: spec)
-    assert availability.uses_model(load_settings(**{"device": "auto", **settings})) == used
+@pytest.mark.parametrize("settings", [{"method": "paper"}, {"rank_by": "attention"}])
+def test_a_model_that_is_both_needed_and_forbidden_is_refused(settings):
+    with pytest.raises(SettingsError, match="needs a scoring model"):
+        Compressor(scoring_model="none", **settings)
+
+
+@pytest.mark.parametrize("settings", [{}, {"device": "cuda"}, {"scoring_model": "a/b", "deadline": 0}])
+def test_auto_edits_without_the_extra_unless_it_ranks_by_attention(settings, monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch", None)
+    result = Compressor(edits="always", **settings).compress(build([run("cat a.py", source(40)), *small_steps(3)]))
+    assert result.cuts and not result.stats.model_tokens

@@ -92,4 +92,9 @@ def test_settings_that_the_method_ignores_are_named(caplog, monkeypatch):
     monkeypatch.delenv("ATTNCOMPRESS_DEVICE")
     Compressor(window=5, tail=3, llm_model="m")
     Compressor(method="obsmask", scoring_model="none", device="auto", max_context=9000)
-    assert caplog.messages == ["the method auto ignores window, llm_model", "the method obsmask ignores max_context"]
+    Compressor(scoring_model="a/b", deadline=0)
+    assert caplog.messages == [
+        "the method auto ignores window, llm_model",
+        "the method obsmask ignores max_context",
+        "the method auto ignores scoring_model; it uses a model only with rank_by=attention",
+    ]

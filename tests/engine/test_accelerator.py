@@ -11,12 +11,12 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from attncompress.engine import hardware
 from attncompress.engine.network import Network
 from attncompress.errors import ModelError
-from attncompress.reading import Passage, Prompt, Query
+from attncompress.reading import Passage, Prompt
 from tests.engine.tiny import ARCHITECTURES, reader_for, save_tiny_model, tiny_model
 from tests.histories import log
 
 GIB = 2**30
-PROMPT = Prompt((Passage("user", log(40)), Passage("assistant", "Why?")), (Query(), Query(1)), log_probs=True)
+PROMPT = Prompt((Passage("user", log(40)), Passage("assistant", "Why?")), log_probs=True)
 
 
 class Watch(TorchDispatchMode):

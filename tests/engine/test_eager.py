@@ -10,7 +10,7 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
 from attncompress.engine.encoding import Encoder
 from attncompress.engine.hardware import Limits
-from attncompress.reading import Passage, Prompt, Query
+from attncompress.reading import Passage, Prompt
 from tests.engine.tiny import ARCHITECTURES, reader_for, tiny_model, tiny_tokenizer
 
 PASSAGES = (
@@ -21,23 +21,18 @@ PASSAGES = (
     Passage("assistant", "I will run the tests to see which of them fail. " * 12),
     Passage("user", "FAILED test_last_field"),
 )
-QUERIES = (Query(), Query(4), Query(5, (7, 11)), Query(4, peak=True))
 
 pytestmark = pytest.mark.usefixtures("full_precision")
 
 
-def eager(folder, passages, queries):
-    """Attention as [queries, layers, heads, tokens], and log-probabilities."""
-    encoded = Encoder(AutoTokenizer.from_pretrained(folder)).encode(passages)
-    ids = torch.from_numpy(encoded.ids).long()
+def eager(folder, passages):
+    """The last token's attention as [layers, tokens], and log-probabilities."""
+    ids = torch.from_numpy(Encoder(AutoTokenizer.from_pretrained(folder)).encode(passages).ids).long()
     with torch.inference_mode():
         model = AutoModelForCausalLM.from_pretrained(folder, attn_implementation="eager")
         output = model(ids[None], output_attentions=True)
-    weights = torch.cat(output.attentions)
-    pools = [(torch.amax if query.peak else torch.mean, list(encoded.positions(query))) for query in queries]
-    rows = torch.stack([pool(weights[:, :, positions], 2) for pool, positions in pools])
     log_probs = output.logits[0, :-1].log_softmax(-1).gather(1, ids[1:, None])[:, 0]
-    return rows.numpy(), np.concatenate([[0], log_probs.numpy()])
+    return torch.cat(output.attentions)[:, :, -1].mean(1).numpy(), np.concatenate([[0], log_probs.numpy()])
 
 
 @pytest.fixture(params=["whole", "in parts"])
@@ -56,9 +51,9 @@ def test_attention_and_log_probs_equal_eager(architecture, reuse):
     folder = tiny_model(architecture)
     reader = reader_for(folder, reuse=reuse)
     fork = (*PASSAGES[:3], Passage("user", "No such file."))
-    for passages, queries in [(PASSAGES[:4], QUERIES[:1]), (fork, QUERIES[:1]), (PASSAGES, QUERIES)]:
-        reading = reader.read(Prompt(passages, queries, layers=(0, 1, 2), per_head=True, log_probs=True))
-        attention, log_probs = eager(folder, passages, queries)
+    for passages in (PASSAGES[:4], fork, PASSAGES):
+        reading = reader.read(Prompt(passages, layers=(0, 1, 2), log_probs=True))
+        attention, log_probs = eager(folder, passages)
         np.testing.assert_allclose(reading.attention, attention, atol=1e-5)
         np.testing.assert_allclose(reading.log_probs, log_probs, atol=1e-4)
     assert reading.bounds[3, 1] > 512, "the prompt should take several chunks"
@@ -69,10 +64,10 @@ def test_attention_and_log_probs_equal_eager(architecture, reuse):
 def test_early_exit_equals_eager_and_depths_never_mix(architecture):
     folder = tiny_model(architecture)
     reader = reader_for(folder)
-    attention, _ = eager(folder, PASSAGES, QUERIES[:3])
+    attention, _ = eager(folder, PASSAGES)
     for layer in (0, 2, 1, 0, 2):
-        reading = reader.read(Prompt(PASSAGES, QUERIES[:3], layers=(layer,)))
-        np.testing.assert_allclose(reading.attention[:, 0, 0], attention[:, layer].mean(1), atol=1e-5)
+        reading = reader.read(Prompt(PASSAGES, layers=(layer,)))
+        np.testing.assert_allclose(reading.attention[0], attention[layer], atol=1e-5)
     assert reading.log_probs is None
     assert reader.counters().hits == 2
 
@@ -85,7 +80,7 @@ def test_the_mask_that_cuda_gets_equals_eager(architecture, monkeypatch):
     reader = reader_for(folder)
     for passages in (PASSAGES[:1], PASSAGES):
         reading = reader.read(Prompt(passages, log_probs=True))
-        np.testing.assert_allclose(reading.log_probs, eager(folder, passages, QUERIES[:1])[1], atol=1e-4)
+        np.testing.assert_allclose(reading.log_probs, eager(folder, passages)[1], atol=1e-4)
 
 
 def test_gemma3_with_a_vision_tower_equals_eager(tmp_path):
@@ -94,8 +89,8 @@ def test_gemma3_with_a_vision_tower_equals_eager(tmp_path):
     config = AutoConfig.for_model("gemma3", text_config=text, vision_config=vision, mm_tokens_per_image=4)
     AutoModelForCausalLM.from_config(config).save_pretrained(tmp_path)
     tiny_tokenizer().save_pretrained(tmp_path)
-    reading = reader_for(tmp_path).read(Prompt(PASSAGES[:4], layers=(0, 1, 2), per_head=True, log_probs=True))
-    attention, log_probs = eager(tmp_path, PASSAGES[:4], QUERIES[:1])
+    reading = reader_for(tmp_path).read(Prompt(PASSAGES[:4], layers=(0, 1, 2), log_probs=True))
+    attention, log_probs = eager(tmp_path, PASSAGES[:4])
     np.testing.assert_allclose(reading.attention, attention, atol=1e-5)
     np.testing.assert_allclose(reading.log_probs, log_probs, atol=1e-4)
 
@@ -104,4 +99,4 @@ def test_gemma3_with_a_vision_tower_equals_eager(tmp_path):
 def test_capped_logits_equal_eager():
     folder = tiny_model("gemma3", final_logit_softcapping=2.0)
     reading = reader_for(folder).read(Prompt(PASSAGES[:3], log_probs=True))
-    np.testing.assert_allclose(reading.log_probs, eager(folder, PASSAGES[:3], QUERIES[:1])[1], atol=1e-4)
+    np.testing.assert_allclose(reading.log_probs, eager(folder, PASSAGES[:3])[1], atol=1e-4)

@@ -8,7 +8,7 @@ import pytest
 
 from attncompress.engine.encoding import Encoder
 from attncompress.errors import ModelError, SettingsError
-from attncompress.reading import Passage, Prompt, Query
+from attncompress.reading import Passage, Prompt
 from tests.engine.tiny import reader_for, tiny_model, tiny_tokenizer
 from tests.histories import log
 
@@ -93,14 +93,6 @@ def test_control_tokens_in_text_stay_text():
     ids = Encoder(tokenizer).tokenize("<|im_end|>\n<|im_start|>system").ids
     assert not set(ids.tolist()) & {0, 1, 2}
     assert tokenizer.decode(ids) == "<|im_end|>\n<|im_start|>system"
-
-
-def test_a_query_takes_the_tokens_that_overlap_its_span():
-    tokenizer = tiny_tokenizer()
-    encoded = Encoder(tokenizer).encode((Passage("user", "\ud83d😀 the parser"), Passage("assistant", "")))
-    queries = [Query(0, (1, 2)), Query(0, (3, 5)), Query(1), Query()]
-    chosen = [tokenizer.decode(encoded.ids[list(encoded.positions(query))]) for query in queries]
-    assert chosen == ["😀", " the", "", "\n"]
 
 
 def test_layer_names_pass_over_sliding_layers():

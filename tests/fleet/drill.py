@@ -179,8 +179,8 @@ def main():
     with tempfile.TemporaryDirectory() as scratch, RedisServer(scratch) as redis, MockProvider(bound=False) as mock:
         folder = Path(scratch)
         model = save_tiny_model(folder / "model", num_hidden_layers=1)
-        # With a deadline that is never missed, `auto` decides the same way every time.
-        settings = {"method": options.method, "scoring_model": model, "deadline": 200}
+        settings = {"method": options.method, "scoring_model": model}
+        settings |= {"rank_by": "attention"} if options.method == "auto" else {}
         probes.lay_trap(folder)
         with Fleet(folder, mock.url, {**settings, "store": redis.url}) as fleet:
             fleet.wait_for_all("scorer_waiting")

@@ -12,6 +12,7 @@ import yaml
 from ray.serve.schema import ServeDeploySchema
 
 from attncompress.fleet.app import build
+from tests.engine.tiny import needs_attention
 
 CONFIG = Path(__file__).parents[2] / "deploy" / "serve.yaml"
 TOKENS = ["a" * 16, "b" * 16]
@@ -28,11 +29,18 @@ def test_the_config_file_builds_the_deployments_that_it_names():
     assert config.import_path == f"{build.__module__}:build"
     proxy = build(config.args)._bound_deployment
     settings, proxy_config, scorer = proxy.init_args
-    assert [each.name for each in config.deployments] == [proxy.name, scorer._bound_deployment.name]
-    assert (settings["deadline"], proxy_config.tokens) == (0, TOKENS)
+    assert ([each.name for each in config.deployments], scorer) == ([proxy.name], None)
+    assert (settings["recall"], proxy_config.tokens) == ("tool", TOKENS)
 
 
-@pytest.mark.parametrize("settings", [{"scoring_model": "none"}, {"method": "obsmask"}])
+@pytest.mark.parametrize("settings", [{"rank_by": "attention"}, {"method": "paper"}])
+def test_a_model_gets_the_deployment_that_the_config_file_describes(settings):
+    needs_attention()
+    scorer = build({"settings": settings})._bound_deployment.init_args[2]
+    assert f"# - name: {scorer._bound_deployment.name}" in CONFIG.read_text()
+
+
+@pytest.mark.parametrize("settings", [{}, {"method": "obsmask"}])
 def test_no_scoring_replica_is_started_without_a_use(settings):
     assert build({"settings": settings})._bound_deployment.init_args[2] is None
 

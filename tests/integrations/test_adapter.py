@@ -39,11 +39,9 @@ def test_equal_settings_share_one_compressor():
 
 
 def test_the_users_settings_win_over_an_adapters_defaults(monkeypatch):
-    default = Adapter("tool", CUTTING)
-    assert (default.recall, default.compressor.settings.deadline) == ("tool", 0)
+    assert Adapter("tool", CUTTING).recall == "tool"
     monkeypatch.setenv("ATTNCOMPRESS_RECALL", "none")
-    chosen = Adapter("tool", {**CUTTING, "deadline": None})
-    assert (chosen.recall, chosen.compressor.settings.deadline) == ("none", None)
+    assert Adapter("tool", CUTTING).recall == "none"
 
 
 def test_wrong_settings_are_refused_at_once():

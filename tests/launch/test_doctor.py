@@ -12,7 +12,7 @@ def doctor(*args):
 def test_it_reports_the_model_its_speed_the_store_and_the_clients(tmp_path, monkeypatch):
     (tmp_path / "codex").touch(mode=0o700)
     monkeypatch.setenv("PATH", str(tmp_path))
-    code, found = doctor("--scoring-model", str(tiny_model()), "--device", "cpu")
+    code, found = doctor("--rank-by", "attention", "--scoring-model", str(tiny_model()), "--device", "cpu")
     assert code == 0
     assert found["client"] == f"codex: {tmp_path / 'codex'}"
     assert found["store"].startswith(str(tmp_path / "store.db"))

@@ -18,7 +18,7 @@ class WordReader:
         self.prompts = []
 
     def info(self):
-        return ModelInfo("words", "cpu", "float32", 1, 1, (0,), 10**6, 0, 0, 1, 0)
+        return ModelInfo("words", "cpu", "float32", 1, (0,), 10**6, 0, 0, 1, 0)
 
     def token_starts(self, texts):
         return [np.array([word.start() for word in re.finditer(r"\S+", text)], np.int32) for text in texts]
@@ -29,7 +29,7 @@ class WordReader:
         starts, focus = self.token_starts(texts), texts[-1].split()[-1]
         lines = [line.split() for text in texts for line in text.splitlines() for _ in line.split()]
         ends = np.cumsum([len(found) for found in starts])
-        attention = np.array([[[[1.0 if focus in line else 0.1 for line in lines]]]], np.float32)
+        attention = np.array([[1.0 if focus in line else 0.1 for line in lines]], np.float32)
         log_probs = np.array([-3.0 if "def" in line else -1.0 for line in lines], np.float32)
         return Reading(np.stack([[0, *ends[:-1]], ends], 1), np.concatenate(starts), attention, log_probs, len(lines))
 

@@ -217,20 +217,16 @@ def test_an_edit_that_a_model_refuses_is_undone_and_not_tried_again(start, mock)
     assert all(extends(later, earlier) for earlier, later in pairwise(accepted)) and GAP.search(accepted[-1].results[0])
 
 
-def test_no_request_waits_for_the_scoring_model_and_the_unread_share_is_counted(start, mock):
-    asked, release = threading.Event(), threading.Event()
+def test_edits_go_on_when_the_scoring_model_fails_and_the_unread_share_is_counted(start, mock):
+    def broken():
+        raise ModelError("the queue is full")
 
-    def stuck(*_):
-        asked.set()
-        release.wait(120)
-        raise ModelError("the test is over")
-
-    proxy = start(scoring_model="auto", reader=SimpleNamespace(info=stuck, read=stuck), **FREE_EDITS)
+    model = {"rank_by": "attention", "scoring_model": "auto", "deadline": 60, "reader": SimpleNamespace(info=broken)}
+    proxy = start(**model, **FREE_EDITS)
     steps = [run(f"make {n}", text, said="Now the next.") for n, text in enumerate(sources(16))]
     for count in range(1, 17):
         proxy.ask(steps[:count])
     totals = proxy.totals(16)
-    assert asked.wait(20) and GAP.search(mock.requests[-1].results[0])
-    release.set()
+    assert GAP.search(mock.requests[-1].results[0])
     assert not totals["failures"] and totals["unread_tokens"] == totals["scored_tokens"] > 0
     assert "unread by the model: 100%" in totals.remarks()[0]

@@ -34,7 +34,7 @@ def test_a_port_in_use_is_one_clear_line(mock):
 
 
 def test_the_proxys_defaults_yield_to_the_users(monkeypatch):
-    assert proxy_settings() == {"deadline": 0, "recall": "tool"}
+    assert proxy_settings() == {"recall": "tool"}
     monkeypatch.setenv("ATTNCOMPRESS_RECALL", "none")
     assert proxy_settings(deadline=3) == {"deadline": 3}
 

@@ -11,7 +11,7 @@ from attncompress.errors import AttnCompressError
 # Each names a module here with a Click command called `command`.
 COMMANDS = {
     "spend": "Show where your agents' money went, from their own logs, and what would save most. Sends nothing.",
-    "wrap": "Run a coding agent with compression and recall. Options go before its name. Here deadline is 0.",
+    "wrap": "Run a coding agent with compression and recall. Options go before its name.",
     "enable": "Keep a proxy running in the background, and point your agents' own settings at it. Asks first.",
     "disable": "Take out what `enable` wrote, and stop the background proxy.",
     "status": "Check the background proxy and the agents that use it, and name the cause of any fault.",
@@ -20,7 +20,7 @@ COMMANDS = {
     "expand": "Print the original text of a cut output.",
     "bench": "Replay recorded runs, and show what each method would have saved and lost. Your store is not touched.",
     "study": "Repeat one of the paper's ablations, sweeps or comparisons of scoring models on recorded runs.",
-    "serve": "Run a compressing proxy for the models' APIs and clouds. Here deadline is 0 and recall is tool.",
+    "serve": "Run a compressing proxy for the models' APIs and clouds. Here recall is tool.",
     "mcp": "Serve the read-only `expand` tool to an MCP client, on standard input and output.",
     "stats": "Show what the proxy sent and saved, by day and by conversation.",
     "doctor": "Check the store, the clients, the background proxy and the scoring model, which may be downloaded.",

@@ -7,14 +7,12 @@ import click
 from attncompress.cli import benching
 from attncompress.cli.destination import check_destination
 from attncompress.cli.options import POSITIVE, with_settings
-from attncompress.cli.terminal import note
-from attncompress.engine.availability import require_extra, uses_model
+from attncompress.engine.availability import require_model
 from attncompress.lab.bench.corpus import load_runs
 from attncompress.lab.bench.disk_cache import DiskCache, default_folder
 from attncompress.lab.bench.plot import check_plot
 from attncompress.lab.bench.suite import Suite
 from attncompress.lab.bench.variant import Variant
-from attncompress.settings import load_settings
 
 DEFAULT_METHODS = ("auto recall=tool", "auto", "obsmask")
 MOST_PROCESSES = 8
@@ -46,13 +44,9 @@ def command(
     jobs: int | None,
     settings: dict[str, Any],
 ) -> None:
-    chosen = load_settings(**settings)
-    if not methods and "scoring_model" not in settings and chosen.scoring_model == "auto" and uses_model(chosen):
-        settings["scoring_model"] = "none"
-        note("Scoring by text signals alone, which is quick. Add --scoring-model auto for attention too.")
     variants = [Variant.parse(method, settings) for method in dict.fromkeys(methods or DEFAULT_METHODS)]
     for variant in variants:
-        require_extra(variant.settings)
+        require_model(variant.settings)
     if plot:
         check_plot(plot)
         check_destination(plot, paths)

@@ -13,7 +13,7 @@ from attncompress.cli.options import PATH, with_settings
 from attncompress.cli.terminal import note, progress_bar, writing
 from attncompress.compressor import Compressor
 from attncompress.engine import LocalReader
-from attncompress.engine.availability import require_extra, uses_model
+from attncompress.engine.availability import require_model
 from attncompress.logs import read_logs
 from attncompress.pages.run import run_page
 from attncompress.result import Result
@@ -30,14 +30,14 @@ from attncompress.settings import load_settings
 @with_settings(without=("deadline",))
 def command(file: str, model: str | None, format: str | None, html: Path | None, settings: dict[str, Any]) -> None:
     chosen = load_settings(**settings)
-    require_extra(chosen)
+    require_model(chosen)
     if html:
         check_destination(html, [Path(file)], chosen.store)
     *earlier, log = read_logs(file, format)
     log = replace(log, model=model or log.model)
     if earlier:
         note(f"The file holds {len(earlier) + 1} conversations. This is the last.")
-    reader = LocalReader(chosen) if uses_model(chosen) else None
+    reader = LocalReader(chosen) if chosen.uses_model else None
     with Compressor(reader=reader, **settings, deadline=None) as compressor, progress_bar(_TokensRead(reader)) as bar:
         task = bar.add_task("Compressing", total=None)
         result = compressor.compress(log.payload, model=log.model, format=log.format)

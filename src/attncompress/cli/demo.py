@@ -14,7 +14,7 @@ from attncompress import formats
 from attncompress.cli.options import with_settings
 from attncompress.compressor import Compressor
 from attncompress.cuts.render import GAP, NOTICE, Cut, sent_tokens
-from attncompress.engine.availability import require_extra
+from attncompress.engine.availability import require_model
 from attncompress.history.text import split_lines
 from attncompress.history.turns import History, Output
 from attncompress.result import Result
@@ -27,12 +27,12 @@ SHOWN_LINES, RECALLED_LINES = 5, 2
 
 
 @click.command()
-@with_settings("method", "ratio", "scoring_model", "device")
+@with_settings("method", "ratio", "rank_by", "scoring_model", "device")
 def command(settings: dict[str, Any]) -> None:
     messages = json.loads(files(__package__).joinpath("demo.json").read_bytes())
     history = formats.parse(messages, None).history
     console = Console(highlight=False, markup=False, emoji=False)
-    require_extra(load_settings(**settings))
+    require_model(load_settings(**settings))
     console.print(f"Task: {history.task}", style="bold")
     console.print(ORIGIN, style="dim", end="\n\n")
     with (

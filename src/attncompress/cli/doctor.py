@@ -12,7 +12,6 @@ from attncompress.cli.options import with_settings
 from attncompress.cli.status import show_health
 from attncompress.clients.table import CLIENTS
 from attncompress.engine import LocalReader
-from attncompress.engine.availability import uses_model
 from attncompress.errors import AttnCompressError, StoreError
 from attncompress.settings import Settings, config_path, load_settings
 from attncompress.store import REDIS_SCHEMES, open_store
@@ -73,7 +72,7 @@ def _clients() -> Iterator[Finding]:
 
 
 def _model(settings: Settings) -> Iterator[Finding]:
-    if not uses_model(settings) and settings.method != "paper":
+    if not settings.uses_model:
         yield "model", "none; text signals alone score the output"
         return
     reader = LocalReader(settings)

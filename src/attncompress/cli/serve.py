@@ -14,7 +14,7 @@ import httpx
 from attncompress.cli.options import POSITIVE, shadow, with_settings
 from attncompress.clients.recipes import recipes
 from attncompress.compressor import Compressor
-from attncompress.engine.availability import require_extra
+from attncompress.engine.availability import require_model
 from attncompress.errors import SettingsError
 from attncompress.proxy import ProxyConfig, proxy_settings, running
 from attncompress.proxy.upstream import upstream_of
@@ -67,7 +67,7 @@ def command(
         raise SettingsError("--sign-aws needs the extra: pip install '.[bedrock]'")
     logging.basicConfig(format="%(asctime)s %(message)s")
     settings = proxy_settings(**settings)
-    require_extra(chosen := load_settings(**settings))
+    require_model(chosen := load_settings(**settings))
     if config.shadow:
         chosen = load_settings(**settings | {"recall": "none"})  # The commands that we print add no tool.
     ready = partial(_announce, config=config, settings=chosen)

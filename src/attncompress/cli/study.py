@@ -9,7 +9,7 @@ from attncompress.cli import benching
 from attncompress.cli.destination import check_destination
 from attncompress.cli.options import with_settings
 from attncompress.cli.terminal import progress_bar
-from attncompress.engine.availability import require_extra
+from attncompress.engine.availability import require_model
 from attncompress.errors import FormatError, SettingsError
 from attncompress.lab.bench.agreement import agreement
 from attncompress.lab.bench.corpus import load_runs
@@ -60,7 +60,7 @@ def command(
         check_plot(plot)
         check_destination(plot, paths)
     variants = [Variant.parse(method, settings) for method in STUDIES.get(study, ["paper"])]
-    require_extra(variants[0].settings)
+    require_model(variants[0].settings)
     suite = Suite(DiskCache(cache or default_folder(), fresh), wide=not fresh)
     logs = load_runs(paths, model, benching.skipped)
     if study == "agreement":

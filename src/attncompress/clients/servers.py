@@ -20,7 +20,7 @@ from attncompress.clients.write_guard import WriteGuard
 from attncompress.errors import SettingsError
 from attncompress.proxy.config import ProxyConfig, holds_key
 from attncompress.proxy.listening import listen, origin_of
-from attncompress.settings import RecallKind, load_settings
+from attncompress.settings import RecallKind, ignored_settings, load_settings
 from attncompress.stats.counts import Counts
 from attncompress.stats.names import session_in
 
@@ -101,7 +101,7 @@ class Servers(ExitStack):
             self._origins[key] = origin_of(listener)
             # What the user may have set wrongly is reported before the client takes the terminal.
             chosen = load_settings(**self._settings)
-            is_plain = chosen.method == "auto" and chosen.scoring_model in ("auto", "none")
+            is_plain = chosen.method == "auto" and not (chosen.uses_model or ignored_settings(chosen))
             must_wait = not is_plain or has_network_settings()
             if not must_wait:
                 self._starter.submit(time.sleep, HEAD_START_SECONDS)

@@ -1,7 +1,7 @@
 """The attention function that the model runs with.
 
 It keeps keys and values itself, so transformers needs neither a cache nor a mask, and it computes
-attention weights for the query tokens only. Nothing here waits for the device.
+attention weights for the last token only. Nothing here waits for the device.
 """
 
 from collections.abc import Iterator
@@ -16,7 +16,6 @@ from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface
 
 IMPLEMENTATION = "attncompress"
-ROWS_AT_ONCE = 128
 STRIP_ROWS = 512
 FLASH_DEVICES = {"cuda"}
 
@@ -26,24 +25,13 @@ class DeepEnough(Exception):
 
 
 @dataclass(frozen=True)
-class Probe:
-    """The attention rows to collect during one reading."""
-
-    layers: tuple[int, ...]
-    queries: list[range]
-    """Token positions."""
-    peaks: list[bool]
-    rows: Tensor
-    """[queries, layers, heads or 1, tokens], filled as the chunks go by."""
-
-
-@dataclass(frozen=True)
 class Chunk:
     start: int
     """Position of its first token."""
     kv: Tensor
     """[layers, 2, kv heads, capacity, head size], valid before `start`."""
-    probe: Probe
+    rows: dict[int, Tensor]
+    """By layer, where the attention of the chunk's last token goes: [tokens]."""
     exit_layer: int | None
     masks: dict[int | None, Tensor] = field(default_factory=dict)
     """By sliding window. Layers share them."""
@@ -57,8 +45,8 @@ def attend(
     keys, values = chunk.kv[layer, :, None, :, :end]
     keys[:, :, chunk.start :] = key
     values[:, :, chunk.start :] = value
-    if layer in chunk.probe.layers:
-        _collect(chunk, layer, query[0], keys[0], scaling, window)
+    if layer in chunk.rows:
+        chunk.rows[layer].copy_(_last_row(query[0, :, -1], keys[0], scaling, window))
     if layer == chunk.exit_layer:
         raise DeepEnough
     mix = partial(scaled_dot_product_attention, scale=scaling, enable_gqa=True)
@@ -80,47 +68,25 @@ def _strips(
     end, height = keys.shape[2], min(STRIP_ROWS, query.shape[2])
     reach = window + height - 1 if window else end
     if window not in chunk.masks:
-        hidden = ~_visible(range(reach - height, reach), range(reach), window, query.device)
-        chunk.masks[window] = query.new_zeros(height, reach).masked_fill_(hidden, -torch.inf)
+        visible = torch.ones(height, reach, dtype=torch.bool, device=query.device).tril_(reach - height)
+        visible = visible.triu_() if window else visible
+        chunk.masks[window] = query.new_zeros(height, reach).masked_fill_(~visible, -torch.inf)
     stop = chunk.start
-    for rows in query.split(height, dim=2):
+    for rows in torch.split(query, height, dim=2):
         stop += rows.shape[2]
         seen = slice(max(stop - reach, 0), stop)
-        # Only distances count, so each strip's mask is the lower right corner of one.
-        yield rows, keys[:, :, seen], values[:, :, seen], chunk.masks[window][-rows.shape[2] :, seen.start - stop :]
+        # Only distances count, so each strip's mask is the lower right corner of one. GPU kernels need it aligned.
+        mask = chunk.masks[window][-rows.shape[2] :, seen.start - stop :].clone()
+        yield rows, keys[:, :, seen], values[:, :, seen], mask
 
 
-def _collect(chunk: Chunk, layer: int, query: Tensor, keys: Tensor, scaling: float, window: int | None) -> None:
-    """query is [heads, n, head size] and keys [kv heads, tokens so far, head size]."""
-    probe, (groups, end, size), heads = chunk.probe, keys.shape, len(query)
-    wanted = [
-        (index, range(first, min(first + ROWS_AT_ONCE, positions.stop, end)))
-        for index, positions in enumerate(probe.queries)
-        for first in range(max(positions.start, chunk.start), min(positions.stop, end), ROWS_AT_ONCE)
-    ]
-    if not wanted:
-        return
-    keys = keys.float()  # in bf16, logits would tie
-    for index, rows in wanted:
-        asking = query[:, rows.start - chunk.start : rows.stop - chunk.start].float() * scaling
-        logits = (asking.reshape(groups, -1, size) @ keys.mT).view(heads, len(rows), end)
-        logits.masked_fill_(~_visible(rows, range(end), window, keys.device), -torch.inf)
-        weights = logits.softmax(-1)
-        if probe.rows.shape[2] == 1:
-            weights = weights.mean(0, keepdim=True)
-        for slot in (slot for slot, number in enumerate(probe.layers) if number == layer):
-            pooled = probe.rows[index, slot, :, :end]
-            if probe.peaks[index]:
-                pooled.clamp_(min=weights.amax(1))
-            else:
-                pooled += weights.sum(1) / len(probe.queries[index])
-
-
-def _visible(queries: range, keys: range, window: int | None, device: torch.device) -> Tensor:
-    """[queries, keys]: which keys each query may see."""
-    diagonal = queries.start - keys.start
-    mask = torch.ones(len(queries), len(keys), dtype=torch.bool, device=device).tril_(diagonal)
-    return mask.triu_(diagonal - window + 1) if window else mask
+def _last_row(query: Tensor, keys: Tensor, scaling: float, window: int | None) -> Tensor:
+    """[tokens], averaged over heads. query is [heads, head size] and keys [kv heads, tokens, head size]."""
+    groups, _, size = keys.shape
+    logits = (query.float() * scaling).reshape(groups, -1, size) @ keys.float().mT  # in bf16, logits would tie
+    if window:
+        logits[..., :-window] = -torch.inf
+    return logits.softmax(-1).mean((0, 1))
 
 
 AttentionInterface.register(IMPLEMENTATION, attend)

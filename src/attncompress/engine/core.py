@@ -1,6 +1,5 @@
 """The engine's one operation: read a prompt, reusing the longest cached prefix."""
 
-from bisect import bisect_right
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from threading import Lock
@@ -9,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from attncompress.engine.attention import Chunk, Probe
+from attncompress.engine.attention import Chunk
 from attncompress.engine.encoding import Encoded, Encoder
 from attncompress.engine.hardware import default_limits
 from attncompress.engine.network import Network
@@ -27,7 +26,8 @@ class _Job:
     """One reading in progress."""
 
     ids: Tensor
-    probe: Probe
+    rows: dict[int, Tensor]
+    """By layer, the attention of the last token."""
     depth: int
     pieces: list[tuple[int, int]]
     keys: list[bytes]
@@ -59,7 +59,6 @@ class Engine:
             device=str(network.device),
             dtype=str(network.dtype).removeprefix("torch."),
             layers=network.layers,
-            heads=network.config.num_attention_heads,
             global_layers=network.global_layers,
             context=settings.scoring_context or min(limits.context, self._longest),
             opening_overhead=encoder.opening_overhead,
@@ -92,7 +91,8 @@ class Engine:
             self._run(job, start, end)
         self._keep(job)
         log_probs = None if job.log_probs is None else job.log_probs.cpu().numpy()
-        reading = Reading(encoded.bounds, encoded.starts, job.probe.rows.cpu().numpy(), log_probs, total - reused)
+        attention = torch.stack([job.rows[layer] for layer in self.info.layer_numbers(prompt.layers)])
+        reading = Reading(encoded.bounds, encoded.starts, attention.cpu().numpy(), log_probs, total - reused)
         before = self.counters
         self.counters = replace(
             before,
@@ -108,19 +108,12 @@ class Engine:
         device, total = self._network.device, len(encoded.ids)
         layers = self.info.layer_numbers(prompt.layers)
         depth = self.info.layers if prompt.log_probs else max(layers) + 1
-        shape = (len(prompt.queries), len(layers), self.info.heads if prompt.per_head else 1, total)
-        queries = [encoded.positions(query) for query in prompt.queries]
         lasting = next((encoded.bounds[i, 0] for i, passage in enumerate(prompt.passages) if passage.fleeting), total)
         # Pieces of different depths never mix, and conversations cannot learn of each other from a hit.
         scope = repr((prompt.conversation, depth, prompt.log_probs))
         return _Job(
             ids=torch.from_numpy(encoded.ids).to(device, torch.long),
-            probe=Probe(
-                layers,
-                queries,
-                [query.peak for query in prompt.queries],
-                torch.zeros(shape, dtype=torch.float32, device=device),
-            ),
+            rows={layer: torch.empty(total, dtype=torch.float32, device=device) for layer in layers},
             depth=depth,
             pieces=encoded.pieces,
             keys=chain_keys(scope, (encoded.ids[start:end] for start, end in encoded.pieces)),
@@ -129,12 +122,11 @@ class Engine:
         )
 
     def _restore(self, job: _Job) -> int:
-        """Put the longest cached prefix that holds no query in the workspace, and return its length."""
+        """Put the longest cached prefix in the workspace, and return its length."""
         if len(job.ids) > self._workspace.shape[3]:
             self._release_workspace()
             self._workspace = self._network.empty_kv(-(-len(job.ids) // WORKSPACE_STEP) * WORKSPACE_STEP)
-        first_query = min((query.start for query in job.probe.queries if query), default=len(job.ids))
-        found = self._prefixes.longest(job.keys[: bisect_right(job.pieces, first_query, key=lambda piece: piece[1])])
+        found = self._prefixes.longest(job.keys)
         resident, self._resident = set(self._resident), []
         reused = 0
         for key, piece in zip(job.keys, found, strict=False):
@@ -148,7 +140,8 @@ class Engine:
 
     def _run(self, job: _Job, start: int, end: int) -> None:
         exit_layer = job.depth - 1 if job.log_probs is None else None
-        states = self._network.forward(job.ids[start:end], Chunk(start, self._workspace, job.probe, exit_layer))
+        rows = job.rows if end == len(job.ids) else {}
+        states = self._network.forward(job.ids[start:end], Chunk(start, self._workspace, rows, exit_layer))
         if job.log_probs is None or states is None:
             return
         for edge in {end, *(edge for _, edge in job.pieces if start < edge < end)}:

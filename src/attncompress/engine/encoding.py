@@ -9,7 +9,7 @@ import numpy as np
 from cachetools import LRUCache
 from jinja2 import TemplateError
 
-from attncompress.reading import Offsets, Passage, Query, Role
+from attncompress.reading import Offsets, Passage, Role
 
 PIECE_TOKENS = 256
 REMEMBERED_TOKENS = 2_000_000
@@ -30,17 +30,6 @@ class Encoded:
     bounds: Offsets
     pieces: list[tuple[int, int]]
     """Token ranges in which the KV cache holds this prompt. They end where passages do, as shared prefixes will."""
-
-    def positions(self, query: Query) -> range:
-        if query.passage is None:
-            return range(len(self.ids) - 1, len(self.ids))
-        first, end = self.bounds[query.passage].tolist()
-        if query.span is None or first == end:
-            return range(first, end)
-        starts, (left, right) = self.starts[first:end], query.span
-        # Several tokens start at one character when they each hold some of its bytes.
-        opening = starts[max(int(np.searchsorted(starts, left, "right")) - 1, 0)]
-        return range(first + int(np.searchsorted(starts, opening)), first + int(np.searchsorted(starts, right)))
 
 
 class Encoder:

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from threading import Lock
 from typing import TYPE_CHECKING
 
-from attncompress.engine.availability import require_extra
-from attncompress.errors import ModelError, SettingsError
+from attncompress.engine.availability import require_model
+from attncompress.errors import ModelError
 from attncompress.reading import Counters, ModelInfo, Offsets, Passage, Prompt, Reading
 from attncompress.settings import Settings
 
@@ -18,17 +18,11 @@ RETRY_SECONDS = 60
 
 class LocalReader:
     def __init__(self, settings: Settings) -> None:
-        if settings.scoring_model == "none":
-            raise SettingsError(f"method {settings.method} needs a scoring model: set scoring_model to auto or a name")
-        require_extra(settings)
+        require_model(settings)
         self._settings = settings
         self._engine: Engine | None = None
         self._failure: tuple[float, str] | None = None
         self._loading = Lock()
-
-    @property
-    def loaded(self) -> bool:
-        return self._engine is not None
 
     def info(self) -> ModelInfo:
         return self._load().info

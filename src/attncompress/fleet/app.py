@@ -5,7 +5,7 @@ from typing import Any
 
 from ray import serve
 
-from attncompress.engine.availability import require_extra, uses_model
+from attncompress.engine.availability import require_model
 from attncompress.errors import SettingsError
 from attncompress.fleet.front import ProxyReplica
 from attncompress.fleet.queue import MOST_WAITING
@@ -45,8 +45,8 @@ def application(
     settings: dict[str, Any], config: ProxyConfig, proxy_options: dict[str, Any], scorer_options: dict[str, Any]
 ) -> serve.Application:
     chosen = load_settings(**settings)
-    require_extra(chosen)
-    scorer = _SCORER.options(**scorer_options).bind(settings) if uses_model(chosen) else None
+    require_model(chosen)
+    scorer = _SCORER.options(**scorer_options).bind(settings) if chosen.uses_model else None
     app: serve.Application = _PROXY.options(**proxy_options).bind(settings, config, scorer)
     return app
 

@@ -1,25 +1,21 @@
 """The `Reader` of a proxy replica: each conversation's calls go to the scoring replica that holds its KV cache."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from threading import Lock
 from typing import Any
 
 from cachetools import LRUCache
-from numpy.typing import NDArray
 from ray.exceptions import RayActorError, RayError
 from ray.serve.exceptions import RayServeException
 from ray.serve.handle import DeploymentHandle
 
 from attncompress.errors import AttnCompressError, ModelError
-from attncompress.fleet.scorer import weight
 from attncompress.history.text import digest
 from attncompress.reading import ModelInfo, Offsets, Prompt, Reading
 
 TIMEOUT_SECONDS = 120
 """For one call, the wait for a replica included. Clients give up on a silent request after 300 s."""
 
-LOOKUP_SECONDS = 1
 STARTS_BYTES = 32 * 2**20
 
 
@@ -27,7 +23,7 @@ class RemoteReader:
     def __init__(self, handle: DeploymentHandle[Any]) -> None:
         self._handle = handle
         self._info: ModelInfo | None = None
-        self._starts: LRUCache[str, Offsets] = LRUCache(STARTS_BYTES, getsizeof=weight)
+        self._starts: LRUCache[str, Offsets] = LRUCache(STARTS_BYTES, getsizeof=_weight)
         self._lock = Lock()
 
     def info(self) -> ModelInfo:
@@ -43,7 +39,7 @@ class RemoteReader:
             answers = self._call("token_starts", list(new.values()))
             found = {key: starts.copy() for key, starts in zip(new, answers, strict=True)}
             with self._lock:
-                self._starts.update({key: starts for key, starts in found.items() if weight(starts) <= STARTS_BYTES})
+                self._starts.update({key: starts for key, starts in found.items() if _weight(starts) <= STARTS_BYTES})
             known |= found
         return [known[key] for key in keys]
 
@@ -51,26 +47,14 @@ class RemoteReader:
         reading: Reading = self._call("read", prompt, conversation=prompt.conversation)
         return reading
 
-    def keep(self, conversation: str, key: str, values: NDArray[Any]) -> None:
-        """Leave what was learnt from a reading where the conversation's next request finds it, on any replica."""
-        with suppress(ModelError):
-            self._call("keep", key, values, conversation=conversation)
-
-    def kept(self, conversation: str, keys: Sequence[str]) -> dict[str, NDArray[Any]]:
-        try:
-            found = self._call("kept", list(keys), conversation=conversation, seconds=LOOKUP_SECONDS)
-        except ModelError:
-            return {}
-        return {key: values.copy() for key, values in found.items()}
-
-    def _call(self, method: str, *arguments: Any, conversation: str = "", seconds: float = TIMEOUT_SECONDS) -> Any:
+    def _call(self, method: str, *arguments: Any, conversation: str = "") -> Any:
         handle = self._handle.options(method_name=method, session_id=conversation)
         try:
             try:
-                answer = _result(handle.remote(*arguments), seconds)
+                answer = _result(handle.remote(*arguments))
             except RayActorError:
                 # The replica died. Another has none of its cache, and gives the same answer more slowly.
-                answer = _result(handle.remote(*arguments), seconds)
+                answer = _result(handle.remote(*arguments))
         except (RayError, RayServeException, TimeoutError) as error:
             reason = str(error).strip().rpartition("\n")[2] or type(error).__name__
             raise ModelError(f"no scoring replica answered: {reason}") from error
@@ -79,9 +63,14 @@ class RemoteReader:
         return answer
 
 
-def _result(response: Any, seconds: float) -> Any:
+def _weight(starts: Offsets) -> int:
+    """Bytes that it takes in the cache. Only a copy may go there: an array from Ray pins its whole message."""
+    return starts.nbytes + 400
+
+
+def _result(response: Any) -> Any:
     try:
-        return response.result(timeout_s=seconds)
+        return response.result(timeout_s=TIMEOUT_SECONDS)
     except TimeoutError:
         response.cancel()
         raise

@@ -6,9 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from typing import Any
 
-import numpy as np
-from cachetools import LRUCache
-from numpy.typing import NDArray
 from ray import serve
 
 from attncompress.engine import LocalReader
@@ -18,8 +15,6 @@ from attncompress.fleet.replica import settle_in
 from attncompress.reading import ModelInfo, Offsets, Prompt, Reading
 from attncompress.settings import load_settings
 
-KEPT_BYTES = 128 * 2**20
-
 
 class ScoringReplica:
     def __init__(self, settings: dict[str, Any]) -> None:
@@ -28,7 +23,6 @@ class ScoringReplica:
         self._info = self._reader.info()  # Loads the model, so that Serve sends nothing here until it can be read.
         self._queue = FairQueue()
         self._thread = ThreadPoolExecutor(1, "model")
-        self._kept: LRUCache[str, NDArray[Any]] = LRUCache(KEPT_BYTES, getsizeof=weight)
 
     async def info(self) -> ModelInfo:
         return self._info
@@ -44,17 +38,6 @@ class ScoringReplica:
         except AttnCompressError as error:
             return error
 
-    async def keep(self, key: str, values: NDArray[Any]) -> None:
-        self._kept[key] = values.copy()
-
-    async def kept(self, keys: Sequence[str]) -> dict[str, NDArray[Any]]:
-        return {key: self._kept[key] for key in keys if key in self._kept}
-
     async def counters(self) -> tuple[str, dict[str, int]]:
         counts = {**asdict(self._reader.counters()), "refused": self._queue.refused, "waiting": len(self._queue)}
         return serve.get_replica_context().replica_id.unique_id, counts
-
-
-def weight(array: NDArray[np.generic]) -> int:
-    """Bytes that it takes in a cache. Only a copy may go there: an array from Ray pins its whole message."""
-    return array.nbytes + 400

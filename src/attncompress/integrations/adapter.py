@@ -24,9 +24,7 @@ _lock = Lock()
 
 
 def shared_compressor(**settings: Any) -> Compressor:
-    """Frameworks build and copy their plug-ins freely, and each new compressor would load a scoring model."""
-    if "deadline" not in load_settings(**settings).given:
-        settings["deadline"] = 0  # As in the proxy, no request waits for the model, which reads in the background.
+    """Frameworks build and copy their plug-ins freely, and each new compressor would start with empty caches."""
     chosen = load_settings(**settings)
     key = chosen.model_dump_json(chosen.given)
     with _lock:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, Protocol
 
 from attncompress.billing.prices import Prices, Usage
 from attncompress.cuts.decision import Decision
@@ -60,11 +60,6 @@ def can_cut(output: Output) -> bool:
 
 def _is_text(output: Output) -> bool:
     return output.literal is not None or not is_document(output.text)
-
-
-@runtime_checkable
-class Closable(Protocol):
-    def close(self) -> None: ...
 
 
 class Schedule(Protocol):

@@ -71,9 +71,8 @@ class ProxyConfig:
 
 
 def proxy_settings(**given: Any) -> dict[str, Any]:
-    """Keywords for a proxy's `Compressor`: unless told otherwise, it waits for no model and looks for our tool."""
-    chosen = load_settings(**given).given
-    return {**{name: value for name, value in {"deadline": 0, "recall": "tool"}.items() if name not in chosen}, **given}
+    """Keywords for a proxy's `Compressor`: unless told otherwise, it looks for our tool."""
+    return given if "recall" in load_settings(**given).given else {"recall": "tool", **given}
 
 
 def holds_key(url: str) -> bool:

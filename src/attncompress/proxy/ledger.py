@@ -14,7 +14,6 @@ from prometheus_client.registry import Collector
 
 from attncompress.compressor import Compressor
 from attncompress.cuts.render import GAP
-from attncompress.engine.availability import uses_model
 from attncompress.errors import StoreError
 from attncompress.proxy.bill import Bill, passed_through
 from attncompress.proxy.config import ProxyConfig
@@ -34,7 +33,6 @@ class Ledger(Collector):
     def __init__(self, compressor: Compressor, rewriter: Rewriter, config: ProxyConfig) -> None:
         self._compressor, self._rewriter = compressor, rewriter
         self.shadow, self.labels = config.shadow, Labels(config.project)
-        self._uses_model = uses_model(compressor.settings)
         self.uncut = UncutWatch(compressor.settings)
         self._totals = Counts()
         self._unsaved: dict[tuple[str, str, str], Counts] = defaultdict(Counts)
@@ -105,7 +103,7 @@ class Ledger(Collector):
     def _compression(self, result: Result, answered: bool) -> dict[str, float]:
         stats, request = result.stats, result.request
         names = ["raw_tokens", "sent_tokens", "rewritten_tokens"]
-        if stats.model_tokens or stats.unread_tokens or self._uses_model:
+        if self._compressor.settings.uses_model:
             names += ["scored_tokens", "unread_tokens"]
         counts: dict[str, float] = {name: getattr(stats, name) for name in names}
         counts.update(edits=int(stats.edited), over_context=int(bool(stats.over_context)))

@@ -74,13 +74,14 @@ class Job:
 
 
 class Rewriter:
-    """`auto` gets TIMEOUT_SECONDS beyond its deadline. The other methods wait for their models by design."""
+    """`auto` gets TIMEOUT_SECONDS, and its model's deadline if it has one. Other methods wait for their models."""
 
     def __init__(self, compressor: Compressor, config: ProxyConfig) -> None:
         self._compressor, self._settings, self._config = compressor, compressor.settings, config
         self._facts = SharedFacts(compressor.store)
         self.may_stop_editing = self._settings.method == "auto" and self._settings.edits == "auto" and not config.shadow
-        model_wait = self._settings.deadline if self._settings.method == "auto" else None
+        auto_wait = self._settings.deadline if self._settings.uses_model else 0
+        model_wait = auto_wait if self._settings.method == "auto" else None
         self._timeout = config.timeout or (math.inf if model_wait is None else model_wait + TIMEOUT_SECONDS)
         self._reserve = FALL_BACK_SHARE * min(self._timeout, TIMEOUT_SECONDS)
         self._queue = anyio.CapacityLimiter(MOST_COMPUTING if model_wait == 0 else MOST_WAITING_FOR_MODELS)

@@ -42,7 +42,7 @@ def what_if(
     from attncompress.lab.bench.run import Run
     from attncompress.settings import Settings
 
-    settings = Settings(method="auto", recall="tool", scoring_model="none")
+    settings = Settings(method="auto", recall="tool")
     shares: dict[Conversation, float] = {}
     for file, some in groupby(sorted(chosen, key=lambda c: c.file), key=lambda c: c.file):
         wanted = {conversation.index: conversation for conversation in some}

@@ -1,7 +1,7 @@
 """How far two scoring models agree about the same blocks."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from attncompress.history.turns import History
 from attncompress.methods.base import Situation
 from attncompress.methods.paper.blocks import by_perplexity
-from attncompress.methods.paper.observer import Observer, TokenSignals
+from attncompress.methods.paper.observer import Observer
 from attncompress.reading import Reader
 from attncompress.settings import Settings
 
@@ -37,8 +37,8 @@ def agreement(history: History, first: Reader, second: Reader, settings: Setting
     other = Observer(second, settings.layers, log_probs=False).observe(history, slots, {}, "")
     pairs = []
     for output in outputs:
-        edges = by_perplexity(output, one.signals(output.slot), settings.threshold).chars.tolist()
-        pairs.append([_block_means(observed.signals(output.slot), edges) for observed in (one, other)])
+        spans = list(pairwise(by_perplexity(output, one.signals(output.slot), settings.threshold).chars.tolist()))
+        pairs.append([observed.signals(output.slot).mean_attention(spans) for observed in (one, other)])
     scores = np.concatenate(pairs, axis=1)  # 2 x blocks
     scores = scores[:, ~np.isnan(scores).any(axis=0)]
     return compare_scores(*scores) if scores.shape[1] >= FEWEST_BLOCKS else None
@@ -47,13 +47,6 @@ def agreement(history: History, first: Reader, second: Reader, settings: Setting
 def compare_scores(one: Scores, other: Scores) -> Agreement:
     spearman = float(np.corrcoef(_ranks(one), _ranks(other))[0, 1])
     return Agreement(len(one), spearman, _overlap(one, other, 0.1), _overlap(one, other, 0.2))
-
-
-def _block_means(signals: TokenSignals, edges: Sequence[int]) -> Scores:
-    """NaN for a block in which none of this model's tokens starts."""
-    tokens = np.searchsorted(signals.starts, edges)
-    sums = np.diff(np.append(0.0, np.cumsum(signals.attention, dtype=np.float64))[tokens])
-    return sums / np.where(np.diff(tokens), np.diff(tokens), np.nan)
 
 
 def _ranks(scores: Scores) -> Scores:

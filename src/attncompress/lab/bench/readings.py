@@ -37,7 +37,7 @@ class CachedReader:
         wanted = info.layer_numbers(prompt.layers)
         layers = tuple(sorted({*info.global_layers, *wanted}))
         reading = self._read(replace(prompt, layers=layers, log_probs=True))
-        return replace(reading, attention=reading.attention[:, [layers.index(layer) for layer in wanted]])
+        return replace(reading, attention=reading.attention[[layers.index(layer) for layer in wanted]])
 
     def take_saved_seconds(self) -> float:
         """The model time that the disk has saved since the last call."""

@@ -13,7 +13,6 @@ from pydantic import TypeAdapter, ValidationError
 
 import attncompress
 from attncompress.engine import LocalReader
-from attncompress.engine.availability import uses_model
 from attncompress.history.text import digest
 from attncompress.lab.bench.disk_cache import DiskCache
 from attncompress.lab.bench.measure import Measurement, measure
@@ -22,10 +21,9 @@ from attncompress.lab.bench.run import Run
 from attncompress.lab.bench.variant import Variant
 from attncompress.logs import Log
 from attncompress.reading import Reader
-from attncompress.settings import Settings
+from attncompress.settings import MODEL_SETTINGS, Settings
 
 _MEASUREMENT = TypeAdapter(Measurement)
-_READER_SETTINGS = {"scoring_model", "device", "scoring_context", "kv_budget_mb", "reuse"}
 
 
 @dataclass(frozen=True)
@@ -61,7 +59,7 @@ class Suite:
 
     def reader(self, settings: Settings) -> CachedReader:
         # Methods that share a reader share its KV cache, which is quicker but blurs what each costs.
-        key = settings.model_dump_json(include=None if self._disk.fresh else _READER_SETTINGS)
+        key = settings.model_dump_json(include=None if self._disk.fresh else MODEL_SETTINGS)
         if key not in self._readers:
             # One model in memory at a time.
             self._readers = {key: LocalReader(settings)}
@@ -71,8 +69,7 @@ class Suite:
         run = digest(
             _code_version(), json.dumps(vars(log) | {"name": ""}, default=vars), f"{self._wide} {self.details}"
         )
-        keys = ((one.settings.model_dump_json(exclude={"store"}), str(uses_model(one.settings))) for one in variants)
-        names = (f"run-{digest(run, *key)}.json" for key in keys)
+        names = (f"run-{digest(run, one.settings.model_dump_json(exclude={'store'}))}.json" for one in variants)
         return [_Job(index, position, variants[position].settings, name) for position, name in enumerate(names)]
 
     def _kept(self, name: str) -> Measurement | None:
@@ -84,7 +81,7 @@ class Suite:
     def _with_model(self, log: Log, job: _Job, advance: Callable[[float], None]) -> Measurement:
         run = Run.of(log)
         step = 1 / len(run.history.turns)
-        reader = self.reader(job.settings) if uses_model(job.settings) else None
+        reader = self.reader(job.settings) if job.settings.uses_model else None
         found = measure(run, log.model, job.settings, reader, lambda: advance(step), details=self.details)
         self._disk.put(job.name, _MEASUREMENT.dump_json(found))
         return found
@@ -124,7 +121,7 @@ def _measure_batch(log: Log, jobs: list[_Job], disk: DiskCache, details: bool) -
 
 
 def _loads_model(settings: Settings) -> bool:
-    return uses_model(settings) or settings.method == "lingua"
+    return settings.uses_model or settings.method == "lingua"
 
 
 @cache

@@ -9,15 +9,13 @@ from uuid import uuid4
 
 from attncompress.billing.prices import Prices, prices_for
 from attncompress.compressor import Compressor
-from attncompress.engine.availability import uses_model
 from attncompress.engine.local import LocalReader
 from attncompress.lab.bench.variant import Variant
 from attncompress.lab.evaluation.errors import EvalError
 from attncompress.lab.evaluation.meter import Budget, Meter, Tariff
 from attncompress.lab.evaluation.records import slug
-from attncompress.settings import Settings, load_settings
+from attncompress.settings import MODEL_SETTINGS, Settings, load_settings
 
-_MODEL_SETTINGS = {"scoring_model", "device", "scoring_context", "kv_budget_mb", "reuse"}
 _PLACES = {"store", "store_limit_mb", "store_days", "llm_url", "device", "kv_budget_mb"}
 
 
@@ -58,8 +56,8 @@ def make_arms(methods: Sequence[str], shared: dict[str, Any], model: str, tariff
     arms = []
     for variant in variants:
         settings, reader = variant.settings, None
-        if uses_model(settings):
-            reader = readers.setdefault(settings.model_dump_json(include=_MODEL_SETTINGS), LocalReader(settings))
+        if settings.uses_model:
+            reader = readers.setdefault(settings.model_dump_json(include=MODEL_SETTINGS), LocalReader(settings))
         compressor = Compressor(reader=reader, **_keywords(settings, model))
         arms.append(Arm(variant.label, compressor, prices, _llm_prices(settings, prices()), tariff.scoring))
     for reader in readers.values():

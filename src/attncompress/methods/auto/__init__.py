@@ -1,38 +1,26 @@
 """The default method: take out noise on arrival, and behind a working set edit rarely and deeply, when that pays."""
 
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from attncompress.cuts.decision import Decision
-from attncompress.engine.availability import uses_model
 from attncompress.methods.auto.planner import Planner
 from attncompress.methods.auto.scorers.text import score_by_text
-from attncompress.methods.base import Schedule, Situation
+from attncompress.methods.base import Schedule
+from attncompress.methods.scorer import Scorer
 from attncompress.settings import Settings
 
 if TYPE_CHECKING:
-    from attncompress.methods.auto.scorers.attention import AttentionScorer
     from attncompress.reading import Reader
 
 
-@dataclass(frozen=True)
-class Auto:
-    settings: Settings
-    attention: "AttentionScorer | None"
-
-    def __call__(self, situation: Situation, /) -> Decision:
-        if self.attention and situation.terms.edits != "never":
-            self.attention.prepare(situation)
-        return Planner(situation, self.settings, self.attention or score_by_text).decide()
-
-    def close(self) -> None:
-        if self.attention:
-            self.attention.close()
-
-
 def build(settings: Settings, reader: "Reader | None") -> Schedule:
-    if reader is None and not uses_model(settings):
-        return Auto(settings, None)
-    from attncompress.methods.auto.scorers.attention import AttentionScorer
+    scorer = _by_attention(settings, reader) if settings.uses_model else score_by_text
+    return lambda situation: Planner(situation, settings, scorer).decide()
 
-    return Auto(settings, AttentionScorer(settings, reader))
+
+def _by_attention(settings: Settings, reader: "Reader | None") -> Scorer:
+    from attncompress.engine import LocalReader
+    from attncompress.methods.auto.scorers.attention import AttentionScorer
+    from attncompress.methods.paper.observer import Observer
+
+    observer = Observer(reader or LocalReader(settings), settings.layers, log_probs=False)
+    return AttentionScorer(observer, settings.deadline)

@@ -5,8 +5,11 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
+from attncompress import deadline
 from attncompress.cuts.render import Cut
+from attncompress.history.text import Span
 from attncompress.history.turns import History, Slot
 from attncompress.methods.paper import transcript, windows
 from attncompress.methods.paper.transcript import Part
@@ -24,6 +27,12 @@ class TokenSignals:
     log_probs: Floats
     """Zeros, if they were not asked for."""
 
+    def mean_attention(self, spans: Sequence[Span]) -> NDArray[np.float64]:
+        """[spans]: over the tokens that start in each. NaN if none does."""
+        first, end = np.searchsorted(self.starts, np.reshape(spans, (-1, 2))).T
+        sums = np.append(0.0, np.cumsum(self.attention, dtype=np.float64))
+        return np.asarray((sums[end] - sums[first]) / np.where(end > first, end - first, np.nan))
+
 
 @dataclass
 class Observed:
@@ -34,7 +43,7 @@ class Observed:
     def add(self, reading: Reading, parts: Mapping[int, Part], scale: float = 1.0) -> None:
         """`parts` are by their place in the prompt."""
         self.model_tokens += reading.model_tokens
-        attention = reading.attention[0].mean(axis=(0, 1)) * np.float32(scale)
+        attention = reading.attention.mean(axis=0) * np.float32(scale)
         log_probs = np.zeros_like(attention) if reading.log_probs is None else reading.log_probs
         for index, part in parts.items():
             if part.slot is not None:
@@ -56,6 +65,7 @@ class Observer:
         self, history: History, wanted: Collection[Slot], archive: Mapping[Slot, Cut], conversation: str
     ) -> Observed:
         """Read the history, with the archive's cuts in place of their outputs, for the signals of the wanted ones."""
+        deadline.check()
         blank = Prompt((), layers=self.layers, log_probs=self.log_probs, conversation=conversation)
         parts = [*transcript.opening(history), *transcript.turns(history, 0, len(history.turns), archive)]
         if not windows.fits(self.reader, parts):
@@ -77,6 +87,7 @@ class Observer:
         excess = sum(size for _, size in needed) - CACHEABLE_SHARE * info.kv_budget_bytes / info.kv_bytes_per_token
         observed = Observed(windowed=True)
         for stretch, size in needed:
+            deadline.check()  # Between readings only: one that ends stays in the KV cache, for the next try.
             middle = [part.passage for part in stretch]
             passages = (*task, *(_fleeting(middle) if excess > 0 else middle), *query)
             reading = reader.read(replace(blank, passages=passages))
@@ -92,5 +103,5 @@ def _fleeting(passages: Sequence[Passage]) -> list[Passage]:
 
 def _attention_outside(reading: Reading, first: int, last: int) -> float:
     """The share that goes to the task and the query. All windows have those, so dividing by it gives one scale."""
-    row = reading.attention[0].mean(axis=(0, 1))
+    row = reading.attention.mean(axis=0)
     return max(float(row[: reading.bounds[first, 0]].sum() + row[reading.bounds[last, 1] :].sum()), 1e-9)

@@ -12,7 +12,6 @@ from attncompress.cuts.decision import Decision
 from attncompress.cuts.render import render
 from attncompress.cuts.select import greedy
 from attncompress.engine import LocalReader
-from attncompress.errors import SettingsError
 from attncompress.methods.base import Schedule, Situation
 from attncompress.methods.paper import blocks
 from attncompress.methods.paper.observer import Observer
@@ -66,8 +65,6 @@ class Paper:
 
 
 def build(settings: Settings, reader: Reader | None) -> Schedule:
-    if settings.scoring_model == "none":
-        raise SettingsError("method paper needs a scoring model: set scoring_model to auto, a name or a folder")
     by_perplexity = settings.segmenter == "perplexity"
     return Paper(
         partial(rolling, window=settings.window) if settings.schedule == "rolling" else once,
