@@ -53,7 +53,7 @@ def block_scores(reader, history, outputs, blocks=None):
 def agreement(exact, windowed, blocks):
     """Spearman correlation, and the share of the exactly selected tokens that are selected again."""
     sizes = np.concatenate([parts.sizes for parts in blocks])
-    first, second = (greedy(scores, sizes, RATIO * sizes.sum()) for scores in (exact, windowed))
+    first, second = (np.array(greedy(scores, sizes, RATIO * sizes.sum())) for scores in (exact, windowed))
     ranks = [scores.argsort().argsort() for scores in (exact, windowed)]
     return np.corrcoef(*ranks)[0, 1], sizes[first & second].sum() / sizes[first].sum()
 

@@ -244,7 +244,7 @@ def _plan(lineage: Lineage, terms: Terms, decision: Decision, previous: Plan | N
 
 
 def _situation(request: Request, terms: Terms, lineage: Lineage, previous: Plan | None, now: float) -> Situation:
-    situation = Situation(request.history, terms, lineage.conversation(previous))
+    situation = Situation(request.history, terms, digest(lineage.owner, lineage.conversation(previous)))
     if previous is None:
         return situation
     earlier = previous.decision

@@ -94,3 +94,9 @@ def test_a_very_long_line_is_cut_inside():
     (result,) = replay_checked(compressor, [build([run("cat data", line)])])
     assert 0.1 < sum(end - start for start, end in result.cuts[0].spans) / len(line) < 0.21
     assert "[... lines 1:" in result.cuts[0].text
+
+
+def test_an_owner_cannot_tell_from_the_kv_cache_that_another_has_the_same_history():
+    compressor, history = Compressor(method="paper", reader=Recording()), build(steps(4))
+    mine, yours = (compressor.compress(history, owner=owner).stats.model_tokens for owner in ("me", "you"))
+    assert mine == yours > 0

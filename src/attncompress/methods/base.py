@@ -34,7 +34,7 @@ class Situation:
     history: History
     terms: Terms = field(default_factory=Terms)
     conversation: str = ""
-    """Stays the same from request to request: a routing key for whoever holds the KV cache."""
+    """Names its part of the KV cache. Stays the same from request to request, and differs between owners."""
     cuts: Mapping[Slot, Cut] = field(default_factory=dict)
     """What the previous request sent."""
     memo: Mapping[str, Any] = field(default_factory=dict)
