@@ -9,7 +9,8 @@ from torch.nn.functional import linear
 
 from attncompress.engine.attention import Chunk, DeepEnough
 
-LOGITS_AT_ONCE = {"cpu": 2**22, "mps": 2**25, "cuda": 2**27}
+LOGITS_AT_ONCE = {"cpu": 7_000_000, "mps": 2**25, "cuda": 2**27}
+"""On a CPU, under the 32 MiB above which glibc asks the kernel for fresh pages each time."""
 
 
 class Network:
@@ -51,7 +52,7 @@ class Network:
         weights, width = self._head.weight, max(LOGITS_AT_ONCE[self.device.type] // max(len(states), 1), 1)
         totals, picks, places = [], [], following[:, None] % width
         for logits in (self._logits(states, part) for part in weights.split(width)):
-            totals.append(logits.logsumexp(1))
+            totals.append(logits[:, 0] - logits.log_softmax(1)[:, 0])  # logsumexp, in one operation and not five
             picks.append(logits.gather(1, places.clamp(max=logits.shape[1] - 1)))
         return torch.cat(picks, 1).gather(1, following[:, None] // width)[:, 0] - torch.stack(totals).logsumexp(0)
 
