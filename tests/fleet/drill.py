@@ -180,7 +180,8 @@ def main():
         folder = Path(scratch)
         model = save_tiny_model(folder / "model", num_hidden_layers=1)
         settings = {"method": options.method, "scoring_model": model}
-        settings |= {"rank_by": "attention"} if options.method == "auto" else {}
+        # Left to itself, `auto` would not edit runs this short.
+        settings |= {"rank_by": "attention", "edits": "always"} if options.method == "auto" else {}
         probes.lay_trap(folder)
         with Fleet(folder, mock.url, {**settings, "store": redis.url}) as fleet:
             fleet.wait_for_all("scorer_waiting")
