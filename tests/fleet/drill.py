@@ -16,7 +16,8 @@ from pathlib import Path
 
 import httpx
 
-from attncompress import Compressor
+from attncompress import Compressor, formats
+from attncompress.cuts.numbering import PLAIN, numbering_of
 from attncompress.cuts.render import NOTICE
 from attncompress.history.text import digest, from_bytes
 from tests import histories
@@ -63,7 +64,8 @@ class Drill:
         self.fleet.wait_for_all("scorer_waiting", after=scorers)
         report["refused"] = sum(self.fleet.metrics()["scorer_refused_total"].values())
         report["markers"] = len(self.markers())
-        report["dead_markers"] = sum(not self._expands(marker) for marker in self.markers())
+        originals = self._originals()
+        report["dead_markers"] = sum(self._expanded(marker) != originals[marker] for marker in self.markers())
         return report
 
     def markers(self):
@@ -139,9 +141,15 @@ class Drill:
             await asyncio.sleep(0.05)
         return "ok"
 
-    def _expands(self, marker):
+    def _originals(self):
+        """By id, which for a view of a file may also cover the file's line numbers."""
+        outputs = [o for each in self.exchanges for o in formats.parse(each.body, each.format).history.outputs]
+        numbered = {digest((numbering_of(o) or PLAIN).stored_with(o.text)): o.text for o in outputs}
+        return numbered | {output.id: output.text for output in outputs}
+
+    def _expanded(self, marker):
         reply = self.fleet.client.get(f"/v1/expand/{marker}")
-        return reply.status_code == 200 and digest(from_bytes(reply.content)) == marker
+        return from_bytes(reply.content) if reply.status_code == 200 else None
 
 
 def compare(exchanges, reference):
