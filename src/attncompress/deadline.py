@@ -11,7 +11,8 @@ _end: ContextVar[float] = ContextVar("deadline", default=math.inf)
 
 @contextmanager
 def time_limit(seconds: float) -> Iterator[None]:
-    token = _end.set(time.monotonic() + seconds)
+    """Inside another limit, the earlier of the two holds."""
+    token = _end.set(min(_end.get(), time.monotonic() + seconds))
     try:
         yield
     finally:

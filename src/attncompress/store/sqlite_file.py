@@ -242,7 +242,7 @@ def file_at(path: str) -> SqliteFile:
 
 def waiting(seconds: float | None = None) -> AbstractContextManager[None]:
     """One limit for all the waits inside."""
-    return time_limit(min(LOCK_WAIT_SECONDS if seconds is None else seconds, remaining()))
+    return time_limit(LOCK_WAIT_SECONDS if seconds is None else seconds)
 
 
 def _inode(path: Path) -> int | None:

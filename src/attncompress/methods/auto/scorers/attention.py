@@ -45,7 +45,7 @@ class AttentionScorer:
     def _observe(self, situation: Situation, outputs: Sequence[Output]) -> Observed | None:
         slots = {output.slot for output in outputs}
         try:
-            with deadline.time_limit(min(deadline.remaining(), math.inf if self.seconds is None else self.seconds)):
+            with deadline.time_limit(math.inf if self.seconds is None else self.seconds):
                 return self.observer.observe(situation.history, slots, situation.cuts, situation.conversation)
         except (ModelError, TimeoutError) as error:
             if self.seconds is None:
