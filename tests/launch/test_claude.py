@@ -113,3 +113,8 @@ def test_what_a_base_url_turns_off_is_restored_or_told(user):
         assert ("Remote Control" in str(launch.notes)) == bool(value)
     with pytest.raises(CannotWrap, match="Remote Control"):
         user.prepare("claude", "--remote-control")
+
+
+@pytest.mark.parametrize(("own", "value"), [({}, "1"), ({"CLAUDE_CODE_GATEWAY_HINT_HEADERS": "0"}, "0")])
+def test_hint_headers_are_asked_for_unless_the_user_has_chosen(user, own, value):
+    assert settings_of(user.prepare("claude", **own))["env"]["CLAUDE_CODE_GATEWAY_HINT_HEADERS"] == value

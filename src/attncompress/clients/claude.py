@@ -37,6 +37,7 @@ from attncompress.recall import tool
 BASE_URL = "ANTHROPIC_BASE_URL"
 API_URL = "https://api.anthropic.com"
 STREAMED_INPUTS = "CLAUDE_CODE_ENABLE_FINE_GRAINED_TOOL_STREAMING"
+HINT_HEADERS = "CLAUDE_CODE_GATEWAY_HINT_HEADERS"
 MCP_WAIT = "MCP_CONNECT_TIMEOUT_MS"
 RECALL_TOOL = f"mcp__{tool.SERVER}__{tool.NAME}"
 CHORES = {
@@ -66,6 +67,8 @@ def prepare(launch: Launch, services: Services) -> None:
     recall = launch.recall_by("tool")
     # Only --settings outranks the `env` in the user's settings files.
     ours: dict[str, Any] = {"env": {variable: services.relay(url, recall), **exempting_loopback(env)}}
+    # The proxy tells side requests from the main conversation by these headers.
+    ours["env"][HINT_HEADERS] = env.get(HINT_HEADERS, "1")
     # Claude Code drops both with any other base URL. Behind a gateway, the user never had them.
     if _is_anthropic(services.upstream or url):
         ours["env"][STREAMED_INPUTS] = env.get(STREAMED_INPUTS, "1")

@@ -5,7 +5,7 @@ import shlex
 from pathlib import Path
 from typing import Any
 
-from attncompress.clients import codex
+from attncompress.clients import claude, codex
 from attncompress.clients.launch import MCP_COMMAND, MCP_START_SECONDS
 from attncompress.proxy.config import TOKEN_HEADER, ProxyConfig
 from attncompress.recall import tool
@@ -43,7 +43,7 @@ def _claude(base: str, server: dict[str, Any] | None, shared: dict[str, str]) ->
         servers = {"mcpServers": {tool.SERVER: {**server, "alwaysLoad": True}}}
         # Without `=`, either flag would swallow a prompt.
         words += [f"--mcp-config={json.dumps(servers)}", f"--allowedTools=mcp__{tool.SERVER}__{tool.NAME}"]
-    return _line(env, words)
+    return f"{_unless_set(claude.HINT_HEADERS, '1')} {_line(env, words)}"
 
 
 def _codex(url: str, token: str | None, server: dict[str, Any] | None, shared: dict[str, str]) -> str:
@@ -69,6 +69,11 @@ def _opencode(base: str, mcp: list[str] | None, shared: dict[str, str]) -> str:
 
 def _under(table: str, settings: dict[str, Any]) -> dict[str, Any]:
     return {f"{table}.{name}": value for name, value in settings.items()}
+
+
+def _unless_set(name: str, value: str) -> str:
+    """A shell assignment that keeps the value which the user has exported, if any."""
+    return f'{name}="${{{name}-{value}}}"'
 
 
 def _line(env: dict[str, str], words: list[str]) -> str:
