@@ -1,7 +1,8 @@
 """Where a request goes. Only its path and query come from the client."""
 
+import ssl
 from collections.abc import AsyncIterator, Iterable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
 import anyio
 import httpx
@@ -10,14 +11,17 @@ from starlette.requests import Request
 
 from attncompress.errors import SettingsError
 from attncompress.proxy import clouds
-from attncompress.proxy.apis import Refusal, maker_of
+from attncompress.proxy.apis import Refusal, endpoint_of, maker_of
 from attncompress.proxy.config import ProxyConfig
 from attncompress.proxy.signing import Scope, Signer, bedrock_scope
 
 MAKERS: dict[str, str] = {"anthropic": "https://api.anthropic.com", "openai": "https://api.openai.com/v1"}
 CONNECT_SECONDS = 30.0
 KEEP_ALIVE_SECONDS = 30.0
+MOST_KEPT_ALIVE = 64
 
+_READING_METHODS = ("GET", "HEAD", "OPTIONS")
+_DROPPED = (httpx.ReadError, httpx.WriteError, httpx.RemoteProtocolError)
 _HOP_BY_HOP = {
     b"connection", b"keep-alive", b"proxy-authenticate", b"proxy-authorization", b"proxy-connection", b"te",
     b"trailer", b"transfer-encoding", b"upgrade", b"host", b"expect",
@@ -25,13 +29,18 @@ _HOP_BY_HOP = {
 
 
 class Upstream:
+    """Sends requests to the providers, and never sends twice one that may be billed or change something.
+
+    A server may drop a kept-alive connection just as it is used again, and nothing then shows whether it has acted on
+    the request. So only a request that is safe to repeat goes on such a connection. Any other gets a new one.
+    """
+
     def __init__(self, config: ProxyConfig, transport: httpx.AsyncBaseTransport | None = None) -> None:
         self._config, self._signer = config, Signer()
-        # A model may think for an hour. The client decides how long to wait, and hanging up cancels the call.
-        timeout = httpx.Timeout(None, connect=CONNECT_SECONDS)
-        limits = httpx.Limits(max_connections=None, max_keepalive_connections=64, keepalive_expiry=KEEP_ALIVE_SECONDS)
         try:
-            self._client = httpx.AsyncClient(timeout=timeout, limits=limits, transport=transport)
+            tls = httpx.create_ssl_context()
+            self._kept_alive = _client(transport, tls, idle_connections=MOST_KEPT_ALIVE)
+            self._single_use = _client(transport, tls, idle_connections=0)
         except (ImportError, ValueError, OSError, httpx.InvalidURL) as error:
             raise SettingsError(f"check the variables HTTPS_PROXY, ALL_PROXY and SSL_CERT_FILE: {error}") from None
 
@@ -46,7 +55,7 @@ class Upstream:
         if scope := self.signing_scope(request):
             await run_sync(self._signer.sign, outgoing, scope, abandon_on_cancel=True)
         try:
-            reply = await self._client.send(outgoing, stream=True)
+            reply = await self._send(outgoing, is_repeatable=isinstance(content, bytes) and _only_reads(request))
         except httpx.TransportError as error:
             raise Refusal(502, f"no answer from {url.netloc.decode()}: {_reason(error)}") from error
         if scope and reply.status_code in (401, 403):
@@ -78,7 +87,14 @@ class Upstream:
             raise Refusal(400, "the URL is not valid") from None
 
     async def close(self) -> None:
-        await self._client.aclose()
+        await self._kept_alive.aclose()
+        await self._single_use.aclose()
+
+    async def _send(self, outgoing: httpx.Request, *, is_repeatable: bool) -> httpx.Response:
+        if is_repeatable:
+            with suppress(*_DROPPED):
+                return await self._kept_alive.send(outgoing, stream=True)
+        return await self._single_use.send(outgoing, stream=True)
 
     def _cloud(self, request: Request, maker: str) -> str:
         path, scope = request.scope["path"], bedrock_scope(request)
@@ -109,6 +125,25 @@ def end_to_end(headers: Iterable[tuple[bytes, bytes]]) -> list[tuple[bytes, byte
     pairs = [(name.lower(), value) for name, value in headers]
     named = {word.strip().lower() for name, value in pairs if name == b"connection" for word in value.split(b",")}
     return [(name, value) for name, value in pairs if name not in _HOP_BY_HOP and name not in named]
+
+
+def _client(
+    transport: httpx.AsyncBaseTransport | None, tls: ssl.SSLContext, *, idle_connections: int
+) -> httpx.AsyncClient:
+    # A model may think for an hour. The client decides how long to wait, and hanging up cancels the call.
+    timeout = httpx.Timeout(None, connect=CONNECT_SECONDS)
+    limits = httpx.Limits(
+        max_connections=None, max_keepalive_connections=idle_connections, keepalive_expiry=KEEP_ALIVE_SECONDS
+    )
+    return httpx.AsyncClient(timeout=timeout, limits=limits, transport=transport, verify=tls)
+
+
+def _only_reads(request: Request) -> bool:
+    """Whether a request is free and changes nothing, as a list of models or a count of tokens is."""
+    if request.method in _READING_METHODS:
+        return True
+    endpoint = endpoint_of(request)
+    return request.method == "POST" and endpoint is not None and endpoint.purpose == "count"
 
 
 def _reason(error: httpx.TransportError) -> str:
