@@ -16,6 +16,7 @@ _BOOKKEEPING = ("ai-title", "custom-title", "file-history-snapshot", "fork-conte
 _KEPT = "attncompress_kept"
 _NO_MODEL = "<synthetic>"
 _INPUT_COUNTS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
+_REPLY_ITERATIONS = ("message", "fallback_message")
 
 Entry = dict[str, Any]
 
@@ -45,7 +46,8 @@ def read(value: Any) -> Iterator[Log]:
         branch = _live_branch(tree)
         sent = [entry["message"] for entry in branch if not entry.get(_KEPT)]
         replies = [reply for reply in sent if reply["role"] == "assistant" and reply.get("model") != _NO_MODEL] or [{}]
-        first_input = sum(count(replies[0], "usage", name) for name in _INPUT_COUNTS)
+        first_usage = next((part for part in _billed_parts(replies[0].get("usage")) if _is_reply(part)), None)
+        first_input = sum(count(first_usage, name) for name in _INPUT_COUNTS)
         kept, copied = (_messages_up_to(mark, branch) for mark in (_KEPT, COPIED))
         messages, positions = _merged([entry["message"] for entry in branch])
         yield Log(
@@ -68,21 +70,46 @@ def _replies(tree: list[Entry], positions: dict[str, int]) -> Iterator[Reply]:
     for key, entries in groups.items():
         messages = [entry["message"] for entry in entries]
         usage = max((message["usage"] for message in reversed(messages)), key=lambda u: count(u, "output_tokens"))
-        long_write = count(usage, "cache_creation", "ephemeral_1h_input_tokens")
-        yield Reply(
-            positions.get(key),
-            input=count(usage, "input_tokens"),
-            cache_read=count(usage, "cache_read_input_tokens"),
-            cache_write_5m=max(count(usage, "cache_creation_input_tokens") - long_write, 0),
-            cache_write_1h=long_write,
-            output=count(usage, "output_tokens"),
-            reasoning=count(usage, "output_tokens_details", "thinking_tokens") or None,
-            thinks=any("thinking" in str(block.get("type")) for message in messages for block in _blocks(message)),
-            time=seconds(entries[0].get("timestamp")),
-            model=word(messages[0].get("model")),
-            id=word(messages[0].get("id")),
-            copied=bool(entries[0].get(COPIED)),
-        )
+        model, reply_id = word(messages[0].get("model")), word(messages[0].get("id"))
+        thinks = any("thinking" in str(block.get("type")) for message in messages for block in _blocks(message))
+        for number, part in enumerate(_billed_parts(usage)):
+            long_write = count(part, "cache_creation", "ephemeral_1h_input_tokens")
+            yield Reply(
+                positions.get(key) if _is_reply(part) else None,
+                input=count(part, "input_tokens"),
+                cache_read=count(part, "cache_read_input_tokens"),
+                cache_write_5m=max(count(part, "cache_creation_input_tokens") - long_write, 0),
+                cache_write_1h=long_write,
+                output=count(part, "output_tokens"),
+                reasoning=count(part, "output_tokens_details", "thinking_tokens") or None,
+                thinks=thinks,
+                time=seconds(entries[0].get("timestamp")),
+                model=word(part.get("model")) or model,
+                id=f"{reply_id}/{number}" if reply_id and number else reply_id,
+                copied=bool(entries[0].get(COPIED)),
+            )
+
+
+def _billed_parts(usage: Any) -> list[dict[str, Any]]:
+    """The usage of each run of a model that one reply took, in order.
+
+    An advisor and a compaction are billed only under `iterations`: the top-level counts leave them out.
+    """
+    if not isinstance(usage, dict):
+        return []
+    iterations = objects(usage.get("iterations"))
+    of_reply = [part for part in iterations if _is_reply(part)]
+    if not of_reply:
+        return [*iterations, usage]
+    if len(of_reply) == 1:
+        # The top level is then that one's usage, with more detail.
+        return [part | usage if part is of_reply[0] else part for part in iterations]
+    return iterations
+
+
+def _is_reply(usage: dict[str, Any]) -> bool:
+    """Whether this usage is of writing the reply itself, as opposed to work that was done on the side."""
+    return usage.get("type", "message") in _REPLY_ITERATIONS
 
 
 def _messages_up_to(mark: str, branch: list[Entry]) -> int:
