@@ -29,8 +29,14 @@ APIS: dict[str, Api] = {
 
 REMEMBERED_CHARS = 32_000_000
 REMEMBERED_CONVERSATIONS = 1024
+LARGE_CHARS = 8_000_000
+"""A larger request is remembered apart from the others, which it would otherwise push out."""
+REMEMBERED_LARGE_CHARS = 160_000_000
+"""Room for the large requests. One that is larger still is remembered alone, until the next large one comes."""
 MOVING_MESSAGES = 8
 """Clients move their breakpoints among about this many of the newest."""
+OPENING_MESSAGES = 3
+"""Requests that share fewer may belong to different conversations."""
 
 _VALUE_CHARS = 100
 _ROLES = ("system", "developer", "user", "assistant", "tool", "function", "model")
@@ -52,17 +58,19 @@ class _Parsed:
 
 
 class Parser:
-    """Remembers the latest request of each live conversation. Safe to share between threads."""
+    """Remembers each conversation's latest request, and the main one behind a side request. Safe for threads."""
 
     def __init__(self) -> None:
-        self._recent: LRUCache[_Parsed, int] = LRUCache(REMEMBERED_CHARS, getsizeof=int)
+        self._usual: LRUCache[_Parsed, int] = LRUCache(REMEMBERED_CHARS, getsizeof=int)
+        self._large: LRUCache[_Parsed, int] = LRUCache(REMEMBERED_LARGE_CHARS, getsizeof=int)
         self._lock = Lock()
 
     def __call__(self, payload: Any, format: str | None = None, owner: str = "") -> Request:
         """Read a message list, or a request body that holds one."""
         body = payload if isinstance(payload, Mapping) else None
         place, messages = history_in(payload)
-        earlier, shared = self._closest(owner, messages)
+        overlaps = self._overlaps(owner, messages)
+        earlier, shared = max(overlaps.items(), key=lambda pair: pair[1], default=(None, 0))
         api = _api(
             format, place, messages, body or {}, earlier.api if earlier and _is_settled(earlier, shared) else None
         )
@@ -72,12 +80,14 @@ class Parser:
         new = list(map(_copy, messages[shared:]))
         copies = [*earlier.messages[:shared], *(copy for copy, _ in new)]
         parsed = _Parsed(
-            *(owner, api, copies),
+            owner=owner,
+            api=api,
+            messages=copies,
             sizes=[*earlier.sizes[:shared], *(size for _, size in new)],
             breakpoints=[*earlier.breakpoints[:shared], *map(api.breakpoints_in, copies[shared:])],
             history=assemble(copies, api.events, earlier.history, shared),
         )
-        self._remember(parsed, earlier if shared >= max(len(earlier.messages) - MOVING_MESSAGES, 3) else None)
+        self._remember(parsed, _superseded(overlaps, len(messages)))
         history = replace(
             parsed.history, system="\n".join(filter(None, [api.system(body or {}), parsed.history.system]))
         )
@@ -86,21 +96,24 @@ class Parser:
 
     def clear(self) -> None:
         with self._lock:
-            self._recent.clear()
+            self._usual.clear()
+            self._large.clear()
 
-    def _closest(self, owner: str, messages: list[Message]) -> tuple[_Parsed | None, int]:
+    def _overlaps(self, owner: str, messages: list[Message]) -> dict[_Parsed, int]:
+        """For each remembered request of this owner, how many leading messages it shares with these."""
         with self._lock:
-            candidates = [parsed for parsed in self._recent if parsed.owner == owner]
-        shared = ((parsed, _shared_start(parsed.messages, messages)) for parsed in candidates)
-        return max(shared, key=lambda pair: pair[1], default=(None, 0))
+            candidates = [parsed for parsed in (*self._usual, *self._large) if parsed.owner == owner]
+        return {parsed: _shared_start(parsed.messages, messages) for parsed in candidates}
 
-    def _remember(self, parsed: _Parsed, outgrown: _Parsed | None) -> None:
+    def _remember(self, parsed: _Parsed, superseded: list[_Parsed]) -> None:
         weight = sum(parsed.sizes) + REMEMBERED_CHARS // REMEMBERED_CONVERSATIONS
+        memory = self._large if weight > LARGE_CHARS else self._usual
         with self._lock:
-            if outgrown:
-                self._recent.pop(outgrown, None)
-            if parsed.history.turns and weight <= REMEMBERED_CHARS:
-                self._recent[parsed] = weight
+            for earlier in superseded:
+                self._usual.pop(earlier, None)
+                self._large.pop(earlier, None)
+            if parsed.history.turns:
+                memory[parsed] = min(weight, int(memory.maxsize))
 
 
 def parse(payload: Any, format: str | None = None) -> Request:
@@ -140,6 +153,19 @@ def _plain(value: Any) -> Any:
         return value
     omitted = getattr(value, "__api_exclude__", None)
     return value.model_dump(mode="json", by_alias=True, exclude_unset=True, exclude=omitted)
+
+
+def _superseded(overlaps: Mapping[_Parsed, int], length: int) -> list[_Parsed]:
+    """The remembered requests that a new one, of `length` messages, makes needless."""
+    same_conversation = [
+        parsed
+        for parsed, shared in overlaps.items()
+        if shared >= max(len(parsed.messages) - MOVING_MESSAGES, OPENING_MESSAGES)
+    ]
+    # A request that differs at its end and goes no further may be a side request, after which the main one goes on.
+    unfinished = [parsed for parsed in same_conversation if len(parsed.messages) >= max(length, overlaps[parsed] + 1)]
+    main = max(unfinished, key=lambda parsed: sum(parsed.sizes), default=None)
+    return [parsed for parsed in same_conversation if parsed is not main]
 
 
 def _shared_start(first: list[Message], second: list[Message]) -> int:

@@ -12,7 +12,9 @@ SHORTEST_LITERAL = 200
 
 _LITERAL = re.compile(r'"(?:[^"\\]++|\\.)*+"')
 _KEY = re.compile(r'"(\w+)"\s*:\s*\Z')
-_OBJECT_LINE = re.compile(r'^\{"[^\n]*\}(?=\r?$)', re.MULTILINE)
+# The literal comes before the test for a line's start, so that `re` can skip to it.
+_OBJECT_LINE = re.compile(r'\{"(?<=^\{")[^\n]*\}(?=\r?$)', re.MULTILINE)
+_DOCUMENT_START = re.compile(r'\s*[{\["]')
 
 
 def unwrap(text: str) -> list[tuple[str, Span | None]]:
@@ -49,14 +51,15 @@ def rewrap(text: str, replacements: list[tuple[Span, str]]) -> str:
     """Put new texts in place of literals, escaped in the way that the old ones were."""
     pieces, position = [], 0
     for (start, end), inner in sorted(replacements):
-        old = text[start:end]
-        pieces += [text[position:start], json.dumps(inner, ensure_ascii=old.isascii())]
+        # A string knows whether it is ASCII, so asking the whole text first spares the copy of a huge literal.
+        was_ascii = text.isascii() or text[start:end].isascii()
+        pieces += [text[position:start], json.dumps(inner, ensure_ascii=was_ascii)]
         position = end
     return "".join([*pieces, text[position:]])
 
 
 def is_document(text: str) -> bool:
-    if not text.lstrip().startswith(("{", "[", '"')):
+    if not _DOCUMENT_START.match(text):
         return False
     try:
         # Only whether it parses matters. Its objects would take many times its size.

@@ -22,6 +22,8 @@ from attncompress.store.base import Record
 from attncompress.store.plan import Plan
 
 PAGE_TURNS = 16
+LONGEST_MENDED = 1_000_000
+"""An output with more characters is written only when its cut changes. Checking it would slow every request."""
 
 Fetch = Callable[[Sequence[str]], Mapping[str, bytes]]
 
@@ -38,11 +40,13 @@ def encode(plan: Plan, history: History, stored: Plan | None) -> dict[str, bytes
             pages[number : number + 1] = [f"page:{digest(page)}"]
             blobs[pages[number]] = page.encode()
     plan.pages = tuple(pages)
-    # One more cut is written each time, in turn, so that damage does not last.
-    for turn, index in [
-        *(slot for slot in changed if slot in cuts),
-        *([list(cuts)[plan.turns % len(cuts)]] if cuts else []),
-    ]:
+    slots = [slot for slot in changed if slot in cuts]
+    if cuts:
+        # One more cut is written each time, in turn, so that damage does not last.
+        turn, index = list(cuts)[plan.turns % len(cuts)]
+        if len(history.turns[turn].outputs[index].text) <= LONGEST_MENDED:
+            slots.append((turn, index))
+    for turn, index in slots:
         cut, output = cuts[turn, index], history.turns[turn].outputs[index]
         fields = {"id": cut.id, "text": cut.template or cut.text, "kept": cut.kept, "spans": cut.spans}
         blobs[_cut_key(cut)] = json.dumps(fields | ({"sources": cut.sources} if cut.sources else {})).encode()
