@@ -36,6 +36,16 @@ def test_a_secret_stays_in_view_and_out_of_the_store_and_the_rest_is_cut():
     assert restarted.expand(cut.id) == WITH_KEY.replace(KEY, "[secret: shown only in the partial output]")
 
 
+def test_a_cut_is_filled_in_with_common_and_other_secrets_after_a_restart():
+    word = "correct" + "horse"
+    steps = [run("make", f"<password>{word}</password>\n{WITH_KEY}"), *small_steps(1)]
+    [cut] = auto().compress(build(steps[:1])).cuts
+    restarted = auto()
+    assert restarted.compress(build(steps)).cuts == [cut]
+    assert f"<password>{word}</password>" in cut.text
+    assert word not in stored(restarted)
+
+
 def test_an_id_tells_nothing_of_a_secret_and_each_conversation_keeps_its_own():
     compressor, other = auto(), "sk-" + "c3D4" * 8
     [one] = compressor.compress(build([run("make", WITH_KEY)])).cuts

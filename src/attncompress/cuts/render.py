@@ -6,7 +6,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from attncompress.cuts.numbering import PLAIN, Numbering
+from attncompress.cuts.numbering import PLAIN, Numbering, numbering_of
+from attncompress.history.stored_ids import stored_ids, with_common_secrets
 from attncompress.history.text import ID_LENGTH, Span, digest, estimate_tokens, merge_spans
 from attncompress.history.turns import MASK, RESERVED, Call, History, Output, Slot
 from attncompress.settings import RecallKind
@@ -158,10 +159,18 @@ def applied(cut: Cut, output: Output, history: History) -> Cut | None:
     sources = []
     for turns_back, source_id in cut.sources:
         candidates = history.outputs_in(output.turn - turns_back, output.turn - turns_back + 1)
-        if not (source := next((one for one in candidates if one.id == source_id), None)):
+        if not (source := next((one for one in candidates if source_id in stored_ids(one)), None)):
             return None
         sources.append(source)
-    return replace(cut, slot=output.slot, text=_filled(cut.template, output, sources))
+    return replace(cut, slot=output.slot, text=_filled(cut.template, _as_masked_for(cut, output), sources))
+
+
+def originals(output: Output) -> Iterator[str]:
+    """The texts that a cut of this output may be named after, with today's masks or with earlier ones."""
+    for masked in dict.fromkeys([output.masked, with_common_secrets(output).masked]):
+        yield from _with_and_without_numbering(masked, output)
+    if output.secrets:
+        yield output.text
 
 
 def readable(stored: str) -> str:
@@ -182,6 +191,19 @@ def secret_lines(output: Output) -> Iterator[Span]:
             before or (0 if start < SECRET_LINE_CHARS else start),
             after or (len(text) if len(text) - end < SECRET_LINE_CHARS else end),
         )
+
+
+def _with_and_without_numbering(masked: str, output: Output) -> set[str]:
+    return {masked, (output.derived(numbering_of) or PLAIN).stored_with(masked)}
+
+
+def _as_masked_for(cut: Cut, output: Output) -> Output:
+    """The output with the secrets that the cut's blanks stand for. An earlier release may have found fewer."""
+    earlier = with_common_secrets(output)
+    if earlier.secrets == output.secrets or cut.id == output.id:
+        return output
+    earlier_ids = map(digest, _with_and_without_numbering(earlier.masked, output))
+    return earlier if cut.id in earlier_ids else output
 
 
 def _filled(template: str, output: Output, sources: Sequence[Output]) -> str:

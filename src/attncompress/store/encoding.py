@@ -13,11 +13,10 @@ from typing import Any
 
 from attncompress.billing.prices import Usage
 from attncompress.cuts.decision import Decision
-from attncompress.cuts.numbering import PLAIN, numbering_of
-from attncompress.cuts.render import Cut, Source, changed_slots, has_blanks, readable
+from attncompress.cuts.render import Cut, Source, changed_slots, has_blanks, originals, readable
 from attncompress.errors import StoreError
 from attncompress.history.text import digest, from_bytes, to_bytes
-from attncompress.history.turns import History, Output, Slot
+from attncompress.history.turns import History, Slot
 from attncompress.store.base import Record
 from attncompress.store.plan import Plan
 
@@ -50,7 +49,7 @@ def encode(plan: Plan, history: History, stored: Plan | None) -> dict[str, bytes
         cut, output = cuts[turn, index], history.turns[turn].outputs[index]
         fields = {"id": cut.id, "text": cut.template or cut.text, "kept": cut.kept, "spans": cut.spans}
         blobs[_cut_key(cut)] = json.dumps(fields | ({"sources": cut.sources} if cut.sources else {})).encode()
-        blobs |= {f"text:{cut.id}": to_bytes(text) for text in _originals(output) if digest(text) == cut.id}
+        blobs |= {f"text:{cut.id}": to_bytes(text) for text in originals(output) if digest(text) == cut.id}
     return blobs
 
 
@@ -136,11 +135,6 @@ def reporting_damage() -> Iterator[None]:
         yield
     except (KeyError, TypeError, ValueError, zlib.error) as error:
         raise StoreError(f"the store is damaged ({error}); `attncompress purge` empties it") from error
-
-
-def _originals(output: Output) -> set[str]:
-    """What a cut of it may be named after. Format 1 masked nothing."""
-    return {(output.derived(numbering_of) or PLAIN).stored_with(output.masked), output.masked, output.text}
 
 
 def _turns(plan: Plan, start: int, end: int) -> dict[str, Any]:

@@ -1,16 +1,16 @@
-"""Find credentials, so that they stay out of the store and off pages.
+"""The most common secrets: well-known tokens, private keys, assignments, headers and the flags of a few programs.
 
-Each search starts with a literal, which `re` skips to quickly, and then reads a bounded stretch or consumes all that
-it reads. That keeps the time linear.
+What this module finds must not change. Stores hold ids that were made with it alone, and `history/stored_ids.py` has
+to make the same ones. New forms go into the other modules.
 """
 
 import re
-from collections.abc import Iterator
+import string
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from itertools import pairwise
 
-from attncompress.history.text import Span, merge_spans
-
-MASK = "[secret]"
+from attncompress.history.text import Span
 
 _TOKEN = re.compile(
     rb"(?=[AGSd-hnprswxy])(?:(?<![A-Za-z0-9])|(?<=\\[nt]))"
@@ -20,9 +20,6 @@ _TOKEN = re.compile(
     rb"|pypi-AgE[\w-]{50,}|do[opr]_v1_[a-f0-9]{64}|shp(?:at|ss|ca)_[a-f0-9]{32}|dckr_pat_[\w-]{24,}|hvs\.[\w-]{24,}"
     rb"|SG\.[\w-]{22}\.[\w-]{43}|AGE-SECRET-KEY-1\w{58}|eyJ[\w-]{10,300}+\.eyJ[\w.-]{10,})"
 )
-# A token is a long word. With every character of a word turned into "w", one search finds them all.
-_WORDS = bytes(ord("w" if re.match(rb"[\w.-]", bytes([code])) else " ") for code in range(256))
-_LONG_WORD = b"w" * 20
 
 _KEY_EDGE = re.compile(rb"-----(BEGIN|END) [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----")
 # A line of a key: after a line break, which may be escaped, and a gutter, a quote or a file's name.
@@ -40,7 +37,7 @@ _NAME_ENDS = (
 )  # fmt: skip
 _NAMED = [re.compile(end + b"(?=" + _SIGN + rb"[^\s=])") for end in _NAME_ENDS]
 _AFTER_NAME = re.compile(b"(" + _SIGN + b")" + _VALUE)
-_BACKWARDS_NAME = re.compile(rb"[\w-]*")
+_NAME_CHARACTERS = (string.ascii_letters + string.digits + "_-").encode()
 _SECRET_NAME = re.compile(
     rb"(?:pass(?:word|wd|phrase)|(?:[_-]|db)(?:pass|pwd)|secret(?:_key_base)?|_auth|token"
     rb"|(?:api|access|private|secret|account|signing|encryption|master|license|auth|app)[_-]?key)$"
@@ -80,26 +77,13 @@ _FLAGS = {
 _COMMAND = re.compile(rb"(?:\\\r?\n|[^\n&|;]|[&|;](?![ &|]))*+")
 
 
-def find_secrets(text: str) -> list[Span]:
-    """The character spans of the secret values themselves, sorted and disjoint."""
-    data = text.encode("ascii", "replace")  # one byte for each character
+def find(data: bytes, long_words: Iterable[Span]) -> list[Span]:
     lowered = data.lower()
-    found = [*_tokens(data), *_in_commands(data), *_assigned(data, lowered)]
+    found = [token.span() for start, end in long_words for token in _TOKEN.finditer(data, start, end)]
+    found += [*_in_commands(data), *_assigned(data, lowered)]
     found += [match.span(1) for pattern in _IN_PLACE for match in pattern.finditer(lowered)]
     real = [(start, end) for start, end in found if start < end and not _PLACEHOLDER.match(lowered, start, end)]
-    return merge_spans([*real, *_private_keys(data)])
-
-
-def redacted(text: str) -> str:
-    edges = [0, *(edge for span in find_secrets(text) for edge in span), len(text)]
-    return MASK.join(text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))
-
-
-def _tokens(data: bytes) -> Iterator[Span]:
-    words, end = data.translate(_WORDS) + b" ", 0
-    while (start := words.find(_LONG_WORD, end)) >= 0:
-        end = words.find(b" ", start)
-        yield from (token.span() for token in _TOKEN.finditer(data, start, end))
+    return [*real, *_private_keys(data)]
 
 
 def _private_keys(data: bytes) -> Iterator[Span]:
@@ -158,7 +142,7 @@ def _assigned(data: bytes, lowered: bytes) -> Iterator[Span]:
             if end <= read:
                 continue
             before = data[max(end - 80, 0) : end]
-            name = before[len(before) - len(_BACKWARDS_NAME.findall(before[::-1], 0, 60)[0]) :]
+            name = before[len(before.rstrip(_NAME_CHARACTERS)) :][-60:]
             if _names_secret(name) and (match := _AFTER_NAME.match(lowered, end)):
                 span = match.span(match.lastindex or 0)
                 if _is_secret(before.removesuffix(name), name, match):
@@ -169,6 +153,7 @@ def _assigned(data: bytes, lowered: bytes) -> Iterator[Span]:
                     read = span[1]
 
 
+@lru_cache(maxsize=4096)
 def _names_secret(name: bytes) -> bool:
     lowered = name.lower()
     return bool(_SECRET_NAME.search(lowered) or name.endswith(b"_KEY")) and not _HARMLESS_NAME.search(lowered)

@@ -1,0 +1,35 @@
+"""The ids that an output may have in a store.
+
+An id is the digest of the output with its secrets masked, so it depends on which secrets were known when it was made:
+none in format 1, the common ones in the first release of format 2, and all that `find_secrets` knows since.
+"""
+
+import re
+from functools import cached_property
+
+from attncompress.history.secrets import find_common_secrets
+from attncompress.history.text import Span, merge_spans
+from attncompress.history.turns import MASK, RESERVED, Output
+
+_RESERVED = re.compile(f"[{MASK}{RESERVED}]+")
+
+
+class _WithCommonSecrets(Output):
+    @cached_property
+    def secrets(self) -> list[Span]:
+        reserved = [run.span() for run in _RESERVED.finditer(self.text)]
+        return merge_spans([*find_common_secrets(self.text), *reserved])
+
+
+def with_common_secrets(output: Output) -> Output:
+    """The output as seen by a release that knew only the common secrets."""
+    return output.derived(_twin) if output.secrets else output
+
+
+def stored_ids(output: Output) -> tuple[str, ...]:
+    """Every id under which a plan may list this output, today's first."""
+    return output.id, with_common_secrets(output).id, output.digest
+
+
+def _twin(output: Output) -> Output:
+    return _WithCommonSecrets(output.text, output.slot, output.call, output.path)
