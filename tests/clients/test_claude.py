@@ -2,9 +2,11 @@ import json
 import subprocess
 
 import pytest
+from starlette.responses import HTMLResponse, JSONResponse
 
 from attncompress.cuts.render import GAP, NOTICE
 from tests.clients.stage import KEY, LOG, SERVE_OPTIONS, long_session, recalling, until_cut
+from tests.clients.vendor import as_vendor
 from tests.mock_provider import Reply, ToolCall, aws_wire
 
 PROGRAM = "node_modules/.bin/claude"
@@ -82,6 +84,68 @@ def test_a_subscription_login_passes_through(stage):
     stage.play(model(), "-p", "Fix the build.", "--model", "claude-sonnet-4-5", "--permission-mode", "plan")
     stage.assert_all_went_to("/gateway/v1/messages")
     assert "oauth" in stage.mock.requests[-1].headers["anthropic-beta"]
+
+
+@pytest.fixture
+def anthropic(stage, settings):
+    """No base URL is set, and the mock is Anthropic. Returns its replies to other paths than the model's, by path."""
+    settings.unlink()
+    del stage.env["ANTHROPIC_BASE_URL"]
+    replies = {
+        "/api/claude_code/policy_limits": JSONResponse({"restrictions": {}}),
+        "/api/web/domain_info": JSONResponse({"can_fetch": True}),
+        "/page": HTMLResponse("<p>Quinces ripen late.</p>"),
+    }
+    with as_vendor(stage, "api.anthropic.com", "site.test"):
+        stage.mock.other = lambda seen: replies.get(seen.path, JSONResponse({}, 404))
+        yield replies
+
+
+def log_in(stage, plan):
+    del stage.env["ANTHROPIC_API_KEY"]
+    login = {"accessToken": KEY, "expiresAt": 2**42, "scopes": ["user:inference", "user:profile"]}
+    stage.write(".claude/.credentials.json", {"claudeAiOauth": login | {"subscriptionType": plan}})
+
+
+@pytest.mark.parametrize("plan", [None, "max"])
+def test_a_page_is_read_by_the_same_model_as_direct(stage, anthropic, plan):
+    def model():
+        yield Reply(calls=[ToolCall("ToolSearch", {"query": "select:WebFetch"})])
+        yield Reply(calls=[ToolCall("WebFetch", {"url": "https://site.test/page", "prompt": "Sum it up."})])
+        yield "Done."
+
+    def readers():
+        found = [seen.body["model"] for seen in stage.mock.requests if b"Quinces" in seen.raw]
+        stage.mock.reset()
+        return found
+
+    if plan:
+        log_in(stage, plan)
+    args = ["-p", "Read it.", "--permission-mode=manual", "--allowedTools=WebFetch"]
+    stage.run(model(), [stage.program, *args])
+    [direct] = readers()
+    assert "haiku" in direct
+    for options in ([], ["--shadow"]):
+        stage.play(model(), *args, options=options)
+        assert readers() == [direct]
+    # The answer must be the client's own, since the default ages.
+    assert direct in (stage.home / ".cache/attncompress/claude-release.json").read_text()
+
+
+@pytest.mark.parametrize("has_rules", [True, False])
+def test_an_organisations_rules_hold(stage, anthropic, has_rules):
+    def model():
+        yield "Done."
+
+    log_in(stage, "team")
+    if has_rules:
+        rules = {"uuid": "1", "checksum": "sha256:1", "settings": {"permissions": {"deny": ["Bash"]}}}
+        anthropic["/api/claude_code/settings"] = JSONResponse(rules)
+    stage.run(model(), stage.command("-p", "Go."))
+    [request] = [seen for seen in stage.mock.requests if seen.api]
+    assert any(tool["name"] == "Bash" for tool in request.body["tools"]) != has_rules
+    assert ("without compression: your organisation has" in stage.done.stderr) == has_rules
+    assert ("saved about" in stage.done.stderr) != has_rules
 
 
 def test_a_file_seen_only_in_part_cannot_be_replaced_until_it_is_seen_whole(stage):

@@ -55,12 +55,16 @@ def test_recall_on_vertex_behind_the_users_gateway(stage):
     assert stage.mock.requests[-1].path.startswith("/gateway/v1beta1/publishers/google/models/")
 
 
-def test_recall_with_a_google_login(stage):
+def test_a_google_login_runs_unchanged(stage):
+    def answering():
+        yield "Done."
+
     account = {"currentTier": {"id": "standard-tier"}, "cloudaicompanionProject": "own"}
     stage.mock.other = lambda seen: JSONResponse(account if seen.path.endswith("loadCodeAssist") else {})
     stage.env |= {"GOOGLE_GENAI_USE_GCA": "true", "GOOGLE_CLOUD_ACCESS_TOKEN": KEY}
     stage.env["CODE_ASSIST_ENDPOINT"] = stage.mock.url
-    stage.play(model(), "-p", "Fix the build.")
+    stage.run(answering(), stage.command("-p", "Fix the build."))
+    assert "without compression: Google's terms" in stage.done.stderr
     stage.assert_all_went_to("/v1internal:")
 
 

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from attncompress.clients import claude_policy
 from attncompress.clients.launch import Launch
 from attncompress.clients.table import client_for
 
@@ -41,6 +42,12 @@ class User:
         path.write_bytes(text.encode())
         return path
 
+    def install(self, name, script):
+        """A shell script in the place of a client."""
+        path = self.write(f"installed/{name}", f"#!/bin/sh\n{script}\n")
+        path.chmod(0o700)
+        return path
+
     def prepare(self, program, *args, **env):
         launch = Launch(str(program), list(args), {"PATH": os.defpath, **env}, self.home)
         client_for(launch.program).prepare(launch, self.services)
@@ -52,5 +59,7 @@ def user(tmp_path, monkeypatch):
     (tmp_path / "project").mkdir()
     monkeypatch.chdir(tmp_path / "project")
     monkeypatch.setattr(Path, "home", lambda: tmp_path)
-    monkeypatch.setattr(os, "environ", {**os.environ, "XDG_CONFIG_HOME": str(tmp_path / ".config")})
+    places = {"XDG_CONFIG_HOME": str(tmp_path / ".config"), "XDG_CACHE_HOME": str(tmp_path / ".cache")}
+    monkeypatch.setattr(os, "environ", {**os.environ, **places})
+    monkeypatch.setattr(claude_policy, "MANAGED_FOLDER", tmp_path / "managed")
     return User(tmp_path)

@@ -73,8 +73,7 @@ def test_the_users_own_settings_are_kept_and_stay_off_the_command_line(user):
         (FILES[1], '{"env": {"CLAUDE_CODE_USE_VERTEX": 1, "VERTEX_REGION_CLAUDE_4": "eu"}}', "several regions"),
         (FILES[1], '{"env": {"CLAUDE_CODE_USE_BEDROCK": 1, "AWS_ENDPOINT_URL": "a"}}', "choose an endpoint"),
         ("project/.claude/settings.json", '{"env": {"AWS_CONFIG_FILE": "runs-a-program"}}', "not trusted"),
-        (FILES[1], '{"env": {"CLAUDE_CODE_USE_MANTLE": 1}}', "CLAUDE_CODE_USE_MANTLE"),
-        (FILES[1], '{"env": {"CLAUDE_CODE_USE_ANTHROPIC_AWS": 1}}', "CLAUDE_CODE_USE_ANTHROPIC_AWS"),
+        (".claude/.credentials.json", '{"enterpriseGateway": {"url": "https://own"}}', "organisation's gateway"),
         (FILES[1], '{"env": {"ANTHROPIC_BASE_URL": "a",}}', "cannot read .*settings.json"),
         (FILES[1], "[]", "table of settings"),
         (".config/anthropic/configs/default.json", '{"base_url": "https://own"}', "names its own server"),
@@ -105,16 +104,15 @@ def test_an_aws_profile_with_its_own_endpoint_is_not_bypassed(user):
         user.prepare("claude", **env, AWS_PROFILE="work")
 
 
-def test_what_a_base_url_turns_off_is_restored_or_told(user):
-    name = "CLAUDE_CODE_ENABLE_FINE_GRAINED_TOOL_STREAMING"
-    for env, value in [({}, "1"), ({name: "0"}, "0"), ({"ANTHROPIC_BASE_URL": "https://gateway.test"}, None)]:
-        launch = user.prepare("claude", **env)
-        assert settings_of(launch)["env"].get(name) == value
-        assert ("Remote Control" in str(launch.notes)) == bool(value)
+@pytest.mark.parametrize("route", ["FOUNDRY", "MANTLE", "ANTHROPIC_AWS", "ANTHROPIC_GOOGLE_CLOUD", "GATEWAY", "NEWER"])
+def test_a_route_that_is_not_supported_or_not_known_runs_alone(user, route):
+    name = f"CLAUDE_CODE_USE_{route}"
+    with pytest.raises(CannotWrap, match=name):
+        user.prepare("claude", **{name: "1"})
+    user.prepare("claude", **{name: "0"}, CLAUDE_CODE_USE_POWERSHELL_TOOL="1")
+    assert user.services.urls == ["https://api.anthropic.com"]
+
+
+def test_remote_control_runs_alone(user):
     with pytest.raises(CannotWrap, match="Remote Control"):
         user.prepare("claude", "--remote-control")
-
-
-@pytest.mark.parametrize(("own", "value"), [({}, "1"), ({"CLAUDE_CODE_GATEWAY_HINT_HEADERS": "0"}, "0")])
-def test_hint_headers_are_asked_for_unless_the_user_has_chosen(user, own, value):
-    assert settings_of(user.prepare("claude", **own))["env"]["CLAUDE_CODE_GATEWAY_HINT_HEADERS"] == value

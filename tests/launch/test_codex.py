@@ -92,3 +92,9 @@ def test_no_secret_reaches_the_command_line_and_the_users_project_goes_upstream(
             httpx.get(f"{settings['openai_base_url']}/models", headers={"openai-project": project}, trust_env=False)
     [seen] = mock.requests
     assert (seen.path, seen.query, seen.headers["openai-project"]) == ("/own/v1/models", "key=hunter2", "proj_1")
+
+
+def test_the_loss_of_the_current_model_list_is_told_only_to_those_who_had_it(user):
+    assert "built-in models" in user.prepare("codex", "exec", CODEX_API_KEY="key").notes[0]
+    for own in ("openai_base_url=https://gateway.test/v1", "model_catalog_json=models.json"):
+        assert not user.prepare("codex", "exec", "-c", own, CODEX_API_KEY="key").notes

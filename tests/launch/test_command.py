@@ -19,7 +19,7 @@ WRAP = [sys.executable, "-m", "attncompress", "wrap", "--scoring-model=none"]
 AGENT = """
 import json, os, subprocess, sys, urllib.request
 call = {"id": "a", "type": "function", "function": {"name": "bash", "arguments": '{"command": "make"}'}}
-log = "".join(f"step {n} went as it should go\\n" for n in range(1, 900))
+log = "".join(f"Building step {n} as it should go\\n" for n in range(1, 900))
 messages = [{"role": "assistant", "tool_calls": [call]}, {"role": "tool", "tool_call_id": "a", "content": log}]
 body = json.dumps({"model": "gpt-5", "messages": messages, "tools": [{"function": {"name": "bash"}}]}).encode()
 reply = json.load(urllib.request.urlopen(os.environ["OPENAI_BASE_URL"] + "/chat/completions", body))
@@ -56,7 +56,7 @@ def test_a_client_gets_cuts_recall_its_arguments_and_its_exit_code(mock, tmp_pat
         ours = ["--recall=command", "--store", "own.db"]
         theirs = [sys.executable, "-c", AGENT, "elsewhere", "--store", "--help", "--", "-x"]
         done = subprocess.run([*WRAP, *ours, *theirs], env=env, cwd=tmp_path, capture_output=True, text=True)
-    assert done.stdout == "step 450 went as it should go\n['--store', '--help', '--', '-x']\n"
+    assert done.stdout == "Building step 450 as it should go\n['--store', '--help', '--', '-x']\n"
     assert done.returncode == 7
     assert done.stderr.startswith("attncompress: requests: 1; history tokens: ")
     assert (mock.requests[-1].path, office.requests) == ("/own/chat/completions", [])
@@ -77,6 +77,16 @@ def test_in_shadow_claude_code_gets_no_tool_and_no_hook(mock, tmp_path):
     command = [*WRAP, "--shadow", "--upstream", mock.url, claude]
     flags, settings = subprocess.check_output(command, cwd=tmp_path, env=env, text=True).splitlines()
     assert (flags, list(json.loads(settings))) == ("--settings 2", ["env"])
+
+
+def test_what_the_client_loses_is_told_before_it_starts_and_after_it_ends(tmp_path):
+    (claude := tmp_path / "claude").write_text("#!/bin/sh\necho running >&2")
+    claude.chmod(0o700)
+    env = {"PATH": os.defpath, "HOME": str(tmp_path)}
+    done = subprocess.run([*WRAP, "--shadow", claude], cwd=tmp_path, env=env, capture_output=True, text=True)
+    before, after = done.stderr.split("running\n")
+    assert "Remote Control is off" in before
+    assert "Remote Control is off" in after
 
 
 def test_a_signal_reaches_the_client_and_its_silence_is_reported(mock):

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from attncompress.clients.address import direct
+from attncompress.clients import claude_policy
 from attncompress.clients.claude_clouds import (
     CHOOSING,
     adopt_aws_credentials,
@@ -17,6 +17,16 @@ from attncompress.clients.claude_clouds import (
     lasting_aws_variables,
     signs,
 )
+from attncompress.clients.claude_features import (
+    API_URL,
+    HAIKU_MODEL,
+    HINT_HEADERS,
+    STREAMED_INPUTS,
+    is_anthropic,
+    losses,
+    restoring_variables,
+)
+from attncompress.clients.claude_release import installed_release
 from attncompress.clients.launch import (
     MCP_COMMAND,
     MCP_START_SECONDS,
@@ -35,21 +45,16 @@ from attncompress.clients.write_guard import GUARDED_TOOLS
 from attncompress.recall import tool
 
 BASE_URL = "ANTHROPIC_BASE_URL"
-API_URL = "https://api.anthropic.com"
-STREAMED_INPUTS = "CLAUDE_CODE_ENABLE_FINE_GRAINED_TOOL_STREAMING"
-HINT_HEADERS = "CLAUDE_CODE_GATEWAY_HINT_HEADERS"
 MCP_WAIT = "MCP_CONNECT_TIMEOUT_MS"
 RECALL_TOOL = f"mcp__{tool.SERVER}__{tool.NAME}"
 CHORES = {
     "-v", "auth", "doctor", "install", "logs", "mcp", "plugin", "plugins", "purge", "setup-token", "update", "upgrade",
 }  # fmt: skip
-_OTHER_ROUTES = (
-    "CLAUDE_CODE_USE_FOUNDRY",
-    "CLAUDE_CODE_USE_MANTLE",
-    "CLAUDE_CODE_USE_ANTHROPIC_AWS",
-    "CLAUDE_CODE_CLIENT_CERT",
-    "ANTHROPIC_UNIX_SOCKET",
-)
+_SWITCH = "CLAUDE_CODE_USE_"
+"""The start of every variable that chooses a provider, and of a few that do not."""
+_SAFE_SWITCHES = ("BEDROCK", "VERTEX", "CCR_V2", "COWORK_PLUGINS", "NATIVE_FILE_SEARCH", "POWERSHELL_TOOL")
+"""The switches that the proxy supports, or that choose no provider. Any other may be a route that is new to us."""
+_OTHER_ROUTES = ("CLAUDE_CODE_CLIENT_CERT", "CLAUDE_CODE_PROVIDER_MANAGED_BY_HOST", "ANTHROPIC_UNIX_SOCKET")
 _NETWORK = (BASE_URL, "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", *CHOOSING)
 
 
@@ -59,21 +64,25 @@ def prepare(launch: Launch, services: Services) -> None:
     if launch.has("--remote-control", "--rc") or launch.args[:1] in (["remote-control"], ["rc"]):
         raise CannotWrap("Claude Code turns Remote Control off behind a proxy")
     own, files = _own_settings(launch), _settings_files(launch)
-    env = launch.env | _variables_in_files(launch, files) | _variables(own)
-    variable, url = _route(env, own, *files.values())
+    managed = claude_policy.managed_settings()
+    user_settings, state_file = user_files(launch.env)
+    state = read_config(state_file, json.loads)
+    env = launch.env | _variables_in_files(launch, files, state) | _variables(own) | _variables(managed)
+    variable, url = _route(env, own, managed, *files.values())
+    claude_policy.refuse_managed_route(managed, variable)
+    claude_policy.refuse_gateway_login(user_settings.parent)
+    if is_anthropic(url):
+        claude_policy.refuse_server_rules(launch, user_settings.parent, state)
     adopt_network_proxy(env)
     if signs(env):
         adopt_aws_credentials(env)
     recall = launch.recall_by("tool")
     # Only --settings outranks the `env` in the user's settings files.
     ours: dict[str, Any] = {"env": {variable: services.relay(url, recall), **exempting_loopback(env)}}
-    # The proxy tells side requests from the main conversation by these headers.
-    ours["env"][HINT_HEADERS] = env.get(HINT_HEADERS, "1")
-    # Claude Code drops both with any other base URL. Behind a gateway, the user never had them.
-    if _is_anthropic(services.upstream or url):
-        ours["env"][STREAMED_INPUTS] = env.get(STREAMED_INPUTS, "1")
-        if not launch.has("-p", "--print"):
-            launch.notes.append("Remote Control is off under wrap, as behind any proxy")
+    wanted = dict(HINT_HEADERS)
+    if is_anthropic(services.upstream or url):
+        wanted |= _restore(launch, merged(*files.values(), own, managed))
+    ours["env"] |= {name: value for name, value in wanted.items() if not env.get(name)}
     if not launch.shadow:
         hook = _hook(services.write_guard())
         ours["hooks"] = {"PreToolUse": [*(table(own, "hooks").get("PreToolUse") or ()), hook]}
@@ -99,7 +108,7 @@ def enable(setup: Setup) -> None:
         setup.variables |= lasting_aws_variables(env)
         setup.signs = True
     setup.put(settings, "env", variable, value=setup.relay(url))
-    if _is_anthropic(url):
+    if is_anthropic(url):
         setup.put(settings, "env", STREAMED_INPUTS, value=env.get(STREAMED_INPUTS, "1"))
         launch.notes.append("Remote Control will be off, as behind any proxy")
     setup.append(settings, "hooks", "PreToolUse", value=_hook(setup.write_guard()))
@@ -135,15 +144,23 @@ def resume(launch: Launch, session: str | None) -> list[str]:
 
 def _route(env: dict[str, str], *settings: Mapping[str, Any]) -> tuple[str, str]:
     """The variable to set, and the base URL that it stands for now."""
-    if route := next((name for name in _OTHER_ROUTES if is_on(env, name)), None):
-        raise CannotWrap(f"{route} is set, and that route cannot pass through the proxy")
+    for name in env:
+        is_other_provider = name.startswith(_SWITCH) and name.removeprefix(_SWITCH) not in _SAFE_SWITCHES
+        if (is_other_provider or name in _OTHER_ROUTES) and is_on(env, name):
+            raise CannotWrap(f"{name} is set, and may choose a route that cannot pass through the proxy")
     if signs(env) and any("awsCredentialExport" in one for one in settings):
         raise CannotWrap("awsCredentialExport gives its credentials to Claude Code alone, so we cannot sign")
     return cloud_route(env) or (BASE_URL, env.get(BASE_URL) or _default_url(env))
 
 
-def _is_anthropic(url: str) -> bool:
-    return direct(url).rstrip("/").removesuffix("/v1") == API_URL
+def _restore(launch: Launch, settings: dict[str, Any]) -> dict[str, str]:
+    """The variables that put back what a base URL takes away. What none puts back goes in the launch's notes."""
+    release = installed_release(launch)
+    launch.notes += losses(launch, release)
+    variables = restoring_variables(release)
+    if own_haiku := table(settings, "modelOverrides").get(release.haiku):
+        variables[HAIKU_MODEL] = str(own_haiku)
+    return variables
 
 
 def _hook(url: str) -> dict[str, Any]:
@@ -177,9 +194,8 @@ def _settings_files(launch: Launch) -> dict[Path, dict[str, Any]]:
     return {path: read_config(path, json.loads) for path in read}
 
 
-def _variables_in_files(launch: Launch, files: dict[Path, dict[str, Any]]) -> dict[str, str]:
-    user, state_file = user_files(launch.env)
-    state = read_config(state_file, json.loads)
+def _variables_in_files(launch: Launch, files: dict[Path, dict[str, Any]], state: dict[str, Any]) -> dict[str, str]:
+    user = user_files(launch.env)[0]
     found = _variables(state)
     for path, settings in files.items():
         variables = _variables(settings)

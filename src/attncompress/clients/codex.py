@@ -57,6 +57,8 @@ def prepare(launch: Launch, services: Services) -> None:
     config = merged(*_files(launch, home), *map(_override, overrides))
     adopt_network_proxy(variables := read_variables(home / ".env"))
     key, url = _base_url(launch, config, services.upstream)
+    if _loses_model_list(config, services.upstream or url):
+        launch.notes.append("behind a proxy, Codex with an API key knows only its built-in models; keep it up to date")
     recall = launch.recall_by("tool")
     ours = {f"mcp_servers.{tool.SERVER}.{name}": value for name, value in RECALL_SERVER.items() if recall == "tool"}
     address, token = services.relay_apart(url, recall)
@@ -115,6 +117,16 @@ def _files(launch: Launch, home: Path) -> list[dict[str, Any]]:
     # Older releases keep profiles inside the main file.
     config = merged(*layers)
     return [*layers, table(config, "profiles", profile or str(config.get("profile")))]
+
+
+def _loses_model_list(config: dict[str, Any], url: str) -> bool:
+    """Whether Codex would fetch the current models and their defaults, which with a key it does only when direct.
+
+    Setting `model_catalog_url` is no cure: our token would go there too, and a failed fetch would stop Codex.
+    """
+    is_built_in = config.get("model_provider", "openai") == "openai"
+    has_own_choice = "openai_base_url" in config or "model_catalog_json" in config
+    return is_built_in and url == API_URL and not has_own_choice
 
 
 def _override(text: str) -> dict[str, Any]:

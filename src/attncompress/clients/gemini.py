@@ -1,4 +1,4 @@
-"""Gemini CLI: a variable for the server of each kind of login, and recall through its shell tool.
+"""Gemini CLI: a variable each for the Gemini API and Vertex, and recall through its shell tool.
 
 It takes an MCP server only from the user's files or from files that root owns, so one run cannot add ours.
 """
@@ -15,12 +15,18 @@ from attncompress.clients.setup import Setup
 from attncompress.proxy import clouds
 from attncompress.recall import tool
 
-API_URL, VERTEX_URL, LOGIN_URL = SERVERS = "GOOGLE_GEMINI_BASE_URL", "GOOGLE_VERTEX_BASE_URL", "CODE_ASSIST_ENDPOINT"
+API_URL = "GOOGLE_GEMINI_BASE_URL"
+VERTEX_URL = "GOOGLE_VERTEX_BASE_URL"
+SERVERS = (API_URL, VERTEX_URL)
+"""The variables that we redirect. Code Assist's is not among them, so a login made mid-session goes direct too."""
 CHORES = {
     "-v", "-l", "--list-extensions", "--list-sessions", "--delete-session", "extension", "extensions", "gemma", "hooks",
     "mcp", "skills",
 }  # fmt: skip
 _OTHER_LOGINS = ("GOOGLE_GENAI_USE_GCA", "GOOGLE_GENAI_USE_VERTEXAI")
+_CODE_ASSIST_LOGINS = ("oauth-personal", "compute-default-credentials", "cloud-shell")
+_CODE_ASSIST_SWITCHES = ("GOOGLE_GENAI_USE_GCA", "GEMINI_CLI_USE_COMPUTE_ADC", "CLOUD_SHELL")
+_AUTH_OVERRIDE = "GEMINI_CLI_AUTH_OVERRIDE"
 # Any rule of the user's outranks it.
 _POLICY = f"""[[rule]]
 toolName = "run_shell_command"
@@ -36,9 +42,12 @@ def prepare(launch: Launch, services: Services) -> None:
     settings = _settings(launch, home)
     env = _variables_in_file(launch, home, settings) | launch.env
     _refuse_sandbox(launch, env, settings)
-    if _logs_in_by_key(env) and not table(settings, "security", "auth").get("selectedType"):
+    _refuse_google_login(env, settings)
+    if _logs_in_by_key(env) and not _chosen_login(env, settings):
         # With no login chosen, it would take our base URL for a login of its own, and then refuse that.
-        launch.env.setdefault("GEMINI_CLI_AUTH_OVERRIDE", "gemini-api-key")
+        launch.env[_AUTH_OVERRIDE] = "gemini-api-key"
+        if launch.has("-p", "--prompt"):
+            launch.notes.append("no login is saved, so wrap chose the API key; Gemini CLI then sends a longer prompt")
     recall = launch.recall_by("command")
     launch.env |= {name: services.relay(url, recall) for name, url in upstreams(env).items()}
     if recall == "command":
@@ -52,6 +61,7 @@ def enable(setup: Setup) -> None:
     home = own.parents[1]
     settings, env = _settings(launch, home, of_folder=False), setup.read(dotenv) | launch.env
     _refuse_sandbox(launch, env, settings)
+    _refuse_google_login(env, settings)
     if name := next((name for name in SERVERS if (url := launch.env.get(name)) and direct(url) == url), None):
         raise CannotWrap(f"your shell sets {name}, which outranks its files; move that to {dotenv}")
     if (home / ".env").exists() and not dotenv.exists():
@@ -79,11 +89,11 @@ def resume(launch: Launch, session: str | None) -> list[str]:
 
 
 def upstreams(env: Mapping[str, str]) -> dict[str, str]:
-    """Where requests go now, by the variable that redirects them: for an API key, Vertex and a Google login."""
+    """Where requests go now, by the variable that redirects them: for an API key, and for Vertex."""
     location = env.get("GOOGLE_CLOUD_LOCATION") or "global"
     # Vertex's API keys are for no region.
     vertex = clouds.vertex("global" if env.get("GOOGLE_API_KEY") and location not in ("us", "eu") else location)
-    defaults = {API_URL: clouds.GEMINI, VERTEX_URL: vertex, LOGIN_URL: clouds.CODE_ASSIST}
+    defaults = {API_URL: clouds.GEMINI, VERTEX_URL: vertex}
     return {name: url for name, default in defaults.items() if (url := env.get(name) or default)}
 
 
@@ -91,6 +101,22 @@ def _refuse_sandbox(launch: Launch, env: Mapping[str, str], settings: dict[str, 
     sandbox = env.get("GEMINI_SANDBOX") or launch.has("-s", "--sandbox") or table(settings, "tools").get("sandbox")
     if sandbox and sandbox not in ("0", "false") and table(settings, "tools", "sandbox").get("enabled", True):
         raise CannotWrap("its sandbox may not reach the proxy or the store")
+
+
+def _refuse_google_login(env: Mapping[str, str], settings: dict[str, Any]) -> None:
+    if login := _chosen_login(env, settings):
+        uses_code_assist = login in _CODE_ASSIST_LOGINS
+    else:
+        uses_code_assist = any(env.get(name) == "true" for name in _CODE_ASSIST_SWITCHES)
+    if uses_code_assist:
+        raise CannotWrap(
+            "Google's terms forbid passing a Google login through other software; use an API key or Vertex"
+        )
+
+
+def _chosen_login(env: Mapping[str, str], settings: dict[str, Any]) -> str | None:
+    """The kind of login that the user has named. Without one, Gemini CLI goes by its variables, or asks."""
+    return env.get(_AUTH_OVERRIDE) or table(settings, "security", "auth").get("selectedType")
 
 
 def _logs_in_by_key(env: Mapping[str, str]) -> bool:

@@ -55,7 +55,7 @@ class Launch:
     recall: RecallKind = "tool"
     """The user's setting."""
     notes: list[str] = field(default_factory=list)
-    """What the user is told when the client has exited."""
+    """What the user is told before the client starts, and again when it has exited."""
     shadow: bool = False
     """Nothing is cut, so the client needs no guard."""
 

@@ -5,14 +5,21 @@ import shlex
 from pathlib import Path
 from typing import Any
 
-from attncompress.clients import claude, codex
+from attncompress.clients import codex
+from attncompress.clients.claude_features import HINT_HEADERS, is_anthropic, restoring_variables
+from attncompress.clients.claude_release import Release
 from attncompress.clients.launch import MCP_COMMAND, MCP_START_SECONDS
 from attncompress.proxy.config import TOKEN_HEADER, ProxyConfig
+from attncompress.proxy.upstream import upstream_of
 from attncompress.recall import tool
 from attncompress.settings import Settings
 from attncompress.store import REDIS_SCHEMES
 
 URL_VARIABLE = "ATTNCOMPRESS_URL"
+_CLAUDE_HEADING = (
+    "Claude Code (an ANTHROPIC_BASE_URL in its settings.json outranks this one; "
+    "behind any proxy it ignores an organisation's server-managed settings)"
+)
 
 
 def recipes(url: str, config: ProxyConfig, settings: Settings) -> dict[str, str]:
@@ -28,7 +35,7 @@ def recipes(url: str, config: ProxyConfig, settings: Settings) -> dict[str, str]
         mcp = ["attncompress", "mcp"]  # The client may be on another machine.
     server = {"command": mcp[0], "args": mcp[1:]} if settings.recall == "tool" else None
     return {
-        "Claude Code (an ANTHROPIC_BASE_URL in its settings.json outranks this one)": _claude(base, server, shared),
+        _CLAUDE_HEADING: _claude(base, upstream_of(config, "anthropic"), server, shared),
         f"Codex (for a ChatGPT login, serve with --openai-upstream {codex.CHATGPT_ORIGIN}{codex.CHATGPT_PATH})": _codex(
             url, token if config.needs_token else None, server, shared
         ),
@@ -36,14 +43,19 @@ def recipes(url: str, config: ProxyConfig, settings: Settings) -> dict[str, str]
     }
 
 
-def _claude(base: str, server: dict[str, Any] | None, shared: dict[str, str]) -> str:
+def _claude(base: str, upstream: str, server: dict[str, Any] | None, shared: dict[str, str]) -> str:
     env, words = {"ANTHROPIC_BASE_URL": base, **shared}, ["claude"]
     if server:
         env["MCP_CONNECT_TIMEOUT_MS"] = str(MCP_START_SECONDS * 1000)
         servers = {"mcpServers": {tool.SERVER: {**server, "alwaysLoad": True}}}
         # Without `=`, either flag would swallow a prompt.
         words += [f"--mcp-config={json.dumps(servers)}", f"--allowedTools=mcp__{tool.SERVER}__{tool.NAME}"]
-    return f"{_unless_set(claude.HINT_HEADERS, '1')} {_line(env, words)}"
+    wanted = dict(HINT_HEADERS)
+    if is_anthropic(upstream):
+        # The client may be on another machine, so it cannot be asked for its release.
+        wanted |= restoring_variables(Release())
+    assignments = [_unless_set(name, value) for name, value in wanted.items()]
+    return " ".join([*assignments, _line(env, words)])
 
 
 def _codex(url: str, token: str | None, server: dict[str, Any] | None, shared: dict[str, str]) -> str:
@@ -73,7 +85,7 @@ def _under(table: str, settings: dict[str, Any]) -> dict[str, Any]:
 
 def _unless_set(name: str, value: str) -> str:
     """A shell assignment that keeps the value which the user has exported, if any."""
-    return f'{name}="${{{name}-{value}}}"'
+    return f'{name}="${{{name}:-{value}}}"'
 
 
 def _line(env: dict[str, str], words: list[str]) -> str:

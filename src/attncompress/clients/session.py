@@ -63,9 +63,12 @@ def wrap(
             known.prepare(launch, servers)
         except CannotWrap as reason:
             return _run_alone(alone, client, reason)
+        for note in launch.notes:
+            _tell(note)
         with _holding_back_output() as warnings:
             code = run_client(launch)
             servers.close()
+    # The notes come again, because a full-screen client has wiped them.
     for line in [*_report(client, servers.totals()), *launch.notes, *warnings]:
         _tell(line)
     # In shadow, the command that the client prints loses nothing.
