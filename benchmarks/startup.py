@@ -56,7 +56,7 @@ print(json.dumps([started, answered, leaving, memory]))
 STORING = """
 from attncompress import Compressor
 call = {"id": "a", "type": "function", "function": {"name": "bash", "arguments": '{"command": "make"}'}}
-log = "".join(f"step {n} went as it should go\\n" for n in range(3000))
+log = "".join(f"Building step {n} as it should go\\n" for n in range(3000))
 messages = [{"role": "assistant", "tool_calls": [call]}, {"role": "tool", "tool_call_id": "a", "content": log}]
 with Compressor(scoring_model="none", recall="tool") as compressor:
     print(compressor.compress(messages).cuts[0].id)

@@ -19,10 +19,10 @@ _WORDS = "row cell header buffer stream index reader column batch offset cursor 
 
 
 def log(lines=400, name="job", newline="\n"):
-    """A numbered log. Logs with different names share no line."""
+    """A numbered log of progress, cut on arrival from about 150 lines. Logs with different names share no line."""
     pick = random.Random(name).choice
     return "".join(
-        f"{name} step {n}: moved the {pick(_WORDS)} past the {pick(_WORDS)} in {n * 7 % 90} ms{newline}"
+        f"Building {name} step {n}: moved {pick(_WORDS)} via {pick(_WORDS)} in {n * 7 % 90} ms{newline}"
         for n in range(1, lines + 1)
     )
 

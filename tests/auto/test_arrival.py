@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from attncompress.cuts.render import GAP
 from attncompress.history.text import digest
 from attncompress.methods.auto import arrival
 from tests.auto.helpers import BOUND, auto, cut_turns, numbered, read, reading, replay, write
@@ -27,7 +28,7 @@ def arrived(text, command="./build.sh", **settings):
         (run("make", log()), {"recall": "tool"}, True),
         (run("make", log()), {}, False),
         (run("make", log()), {"recall": "tool", "arrival": "none"}, False),
-        (run("make", log(25)), {"recall": "tool"}, False),
+        (run("make", log(120)), {"recall": "tool"}, False),
         (read("a.py", BIG_FILE), {"recall": "tool"}, False),
         (run("cat fixtures/expected.txt", log()), {"recall": "tool"}, False),
         (run("grep -r step .", log()), {"recall": "tool"}, False),
@@ -43,15 +44,11 @@ def test_what_is_cut_on_arrival(step, settings, is_cut):
 NOISE = [
     "   Compiling {name}{n} v0.{ms}.1",
     "Downloading {name}-{n}.whl ({ms} kB)",
-    "Auto-merging src/{name}/{n}.py",
     "[{n}/400] Building CXX object src/{name}{n}.o",
     "tests/test_{name}.py::test_{n} PASSED [ {ms}%]",
     "test parser::{name}_{n} ... ok",
     "--- PASS: Test{name}{n} (0.{ms}s)",
-    "  ✓ handles {name} number {n} ({ms} ms)",
-    "{ms}%|##########          | {n}/400",
-    "2026-01-02 10:{ms}:00 INFO worker {n} took a job from the queue",
-    "epoch {n} loss 0.{ms} accuracy 0.{ms}",
+    "  ✓ {name}.test.ts > handles number {n} ({ms} ms)",
 ]
 
 
@@ -60,24 +57,136 @@ NOISE = [
 )
 @pytest.mark.parametrize("row", NOISE)
 def test_noise_goes_and_whatever_else_is_among_it_stays(row, odd):
-    rows = lines(row).splitlines(True)
-    shown = arrived("".join([*rows[:200], f"{odd}\n", *rows[200:]]))
+    shown = arrived(with_rows(row, {200: odd}))
     assert odd.replace("\x1b[31m", "").replace("\x1b[0m", "") + "\n" in shown and len(shown) < 900
+
+
+@pytest.mark.parametrize("row", NOISE)
+def test_a_small_output_keeps_even_its_noise(row):
+    assert arrived(lines(row, 120)) == lines(row, 120)
+
+
+PROBE = "Checking node-{n}.internal ... healthy, 200 in {ms} ms"
+
+
+def with_rows(row, others, count=400):
+    """Lines of this form, but for those that `others` gives another form, by their position."""
+    return "".join(f"{others.get(n, row).format(n=n, ms=n * 7 % 90 + 10, name='abc')}\n" for n in range(count))
 
 
 @pytest.mark.parametrize(
     "odd",
     [
-        "GET /items/7 500 in 31 ms",
-        "GET /items/7 200 in 9000 ms",
-        "PUT /items/7 200 in 31 ms",
-        "GET /admin/7 200 in 31 ms",
+        "Checking node-7.internal ... draining, 200 in 31 ms",
+        "Checking node-7.internal ... healthy, 502 in 31 ms",
+        "Checking node-7.internal ... healthy, 200 in 9000 ms",
+        "Checking node-7.internal ... healthy, 200 in 31 s",
+        "Checking node-7.internal ... healthy, 200 in 31 ms (second try)",
+        "Checking nothing ... healthy, 200 in 31 ms",
     ],
 )
 def test_a_row_that_differs_from_its_run_stays(odd):
-    usual = lines("GET /items/{n} 200 in {ms} ms", 200)
-    shown = arrived(f"{usual}{odd}\n{usual}")
-    assert odd in shown and len(shown) < 600
+    shown = arrived(with_rows(PROBE, {200: odd}))
+    assert f"\n{odd}\n" in shown and len(shown) < 1000
+
+
+@pytest.mark.parametrize("failing", [range(100, 160), range(100, 340, 4)], ids=["together", "scattered"])
+@pytest.mark.parametrize(
+    ("usual", "other", "said"),
+    [
+        ("healthy", "not-ready", "<healthy (336), not-ready (60)>"),
+        ("200", "429", "<200 (336), 429 (60)>"),
+        ("{ms}", "350", "<10 to 350"),
+    ],
+)
+def test_a_marker_counts_each_status_and_gives_each_numbers_range(usual, other, said, failing):
+    text = with_rows(PROBE, dict.fromkeys(failing, PROBE.replace(usual, other)))
+    [marker] = GAP.findall(arrived(text))
+    assert said in marker
+
+
+def test_a_status_that_stands_in_place_of_a_name_is_counted():
+    row = "Downloading {name}-{n}.whl from mirror-{n}.example.org"
+    text = with_rows(row, dict.fromkeys(range(100, 130), "Downloading {name}-{n}.whl from n/a"))
+    assert "with n/a (30)" in arrived(text)
+
+
+def test_progress_that_carries_messages_arrives_whole():
+    text = "".join(f"Checking node-{n}: {'abcdefghijklmnopqrst'[n % 20] * 9}\n" for n in range(400))
+    assert arrived(text) == text
+
+
+@pytest.mark.parametrize(
+    "odd",
+    [
+        "  ✓ a.test.ts > imports the catalogue (41200 ms)",
+        "  ✓ a.test.ts > holds 1200 req/s (12 ms)",
+        "  ✓ a.test.ts > covers 61% of branches",
+        "  ✓ a.test.ts > signs in (retry x2) 12ms",
+    ],
+)
+def test_a_passing_test_that_is_slow_or_reports_something_stays(odd):
+    shown = arrived(with_rows(NOISE[-1], {200: odd}), "npm test")
+    assert f"\n{odd}\n" in shown and "cut: passing tests, 10 to 99 ms" in shown
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "make 2>&1 | grep Building",
+        "make; tail -n 400 build.log",
+        "kubectl logs web | some-filter --json",
+        "journalctl -u web --grep Building",
+        "docker logs --since=1h web",
+        "ssh ci 'make | sort -k3'",
+        "nix-shell --run 'make | uniq'",
+        "curl 'http://localhost:3100/logs?job=ci'",
+        "wsl grep Building build.log",
+        "docker run --rm postgres psql -c 'select line from builds'",
+        "sqlite3 ci.db 'select line from builds'",
+        r"Get-Content .\build.log | Where-Object { $_ -match 'Building' }",
+        r'powershell.exe -Command "Get-Content C:\ci\build.log -Tail 400"',
+        'cmd /c "type build.log | findstr Building"',
+        "uv run python scripts/steps.py",
+        "python3 - <<'E'\nprint(1)\nE",
+        "node -e 'steps()'",
+        "for n in 1 2 3; do make $n; done",
+        "./measure_builds.sh",
+        "npm run bench:build",
+        'text(await tools.exec_command({cmd: "make | sort"}))',
+        'const r = await tools.exec_command({cmd: "make"}); text(r.output.split("\\n").filter(wanted).join("\\n"))',
+    ],
+)
+def test_what_a_command_filtered_or_computed_arrives_whole(command):
+    assert arrived(log(), command) == log()
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["make 2>&1 | tee build.log", "cd perf && make", "python -m pip install .", 'text(await tools.run({cmd: "make"}))'],
+)
+def test_a_command_that_only_runs_something_is_cut(command):
+    assert arrived(log(), command) != log()
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments", "is_cut"),
+    [
+        ("mcp__loki__logs", {"query": '{app="ci"}'}, False),
+        ("use_mcp_tool", {"tool_name": "execute", "arguments": {"sql": "select 1"}}, False),
+        ("execute_code", {"code": "steps()"}, False),
+        ("mcp__ci__build", {"target": "all"}, True),
+    ],
+)
+def test_what_a_tool_was_queried_for_arrives_whole(tool, arguments, is_cut):
+    assert bool(replay([Step([Use(log(), arguments, tool)])], recall="tool")[0].cuts) == is_cut
+
+
+@pytest.mark.parametrize(("command", "is_cut"), [("make | sort", False), ("make", True)])
+def test_a_polled_process_is_judged_by_the_command_that_started_it(command, is_cut):
+    started = run(command, "Process running with session ID 8255\nOutput:\n")
+    polled = Step([Use(log(), {"session_id": 8255, "chars": ""}, "write_stdin")])
+    assert bool(replay([started, polled], recall="tool")[-1].cuts) == is_cut
 
 
 @pytest.mark.parametrize(
@@ -90,6 +199,12 @@ def test_a_row_that_differs_from_its_run_stays(odd):
         lines("Checked that every user of {name} can sign in"),
         lines('{{"step": {n}, "took": "{ms} ms"}}'),
         lines("{n}"),
+        lines("2026-01-02 10:{ms}:00 INFO GET /items/{n} 200 in {ms} ms"),
+        lines("epoch {n} loss 0.{ms} accuracy 0.{ms}"),
+        lines("Rendered scene-{n} of {name} in {ms} ms"),
+        lines("src/{name}{n}.ts: {ms}% ({ms}/100 lines)"),
+        lines("src/{name}{n}.ts ████████░░ {ms}%"),
+        lines("✓ {name}-{n}.example.org answers from its replica"),
         lines(" M src/{name}/{n}.py"),
         lines("tests/test_{name}.py::test_{n} SKIPPED"),
         "@@ -1,400 +1,400 @@\n" + lines(" job step {n} took {ms} ms"),
@@ -118,6 +233,16 @@ def test_a_flood_keeps_its_ends_and_its_errors():
     )
 
 
+@pytest.mark.parametrize("count", [4000, 12_000])
+def test_the_marker_of_a_flood_says_what_varied(count):
+    row = "2026-01-02T10:{ms}:00Z level=info GET /items/{n} status=200 took={ms}ms"
+    outage = dict.fromkeys(range(2000, 2005), row.replace("info", "notice").replace("=200", "=503"))
+    text = with_rows(row, outage, count)
+    [marker] = GAP.findall(arrived(text, "docker logs web"))
+    assert all(said in marker for said in ("notice (5)", "503 (5)", "<10 to 99>ms"))
+    assert arrived(text, "docker logs web | grep items") == text
+
+
 def test_an_output_asked_for_again_arrives_whole():
     steps = [run("make", log()), run("make", log(401)), run("make | cat", log())]
     assert cut_turns(replay(steps, recall="tool")[-1]) == [0]
@@ -143,8 +268,8 @@ def test_a_file_that_is_read_again_after_a_failed_edit_arrives_whole():
 
 
 def test_a_reference_points_only_to_lines_that_are_shown():
-    prose = lines("The {name} of page {n} is blank", 60)
-    steps = [run("make a", log(80) + prose), *small_steps(1), run("cat out.txt", log(81) + prose + "End.")]
+    prose = lines("The {name} of page {n} is blank", 150)
+    steps = [run("make a", log(200) + prose), *small_steps(1), run("cat out.txt", log(201) + prose + "End.")]
     _, later = replay(steps, recall="tool")[-1].cuts
     assert log(70) in later.text and "same as above" in later.text
 
@@ -167,4 +292,4 @@ def test_a_change_to_arrival_cuts_is_a_new_version():
     steps += [read("b.py", source(9, "b")), read("./b.py", source(12, "b"))]
     cuts = replay(steps, recall="tool", arrival="all", edits="never")[-1].cuts
     assert len(cuts) == len(steps) - 1
-    assert (arrival.VERSION, digest(*(cut.text for cut in cuts))) == (2, "oundcfsodufpg")
+    assert (arrival.VERSION, digest(*(cut.text for cut in cuts))) == (3, "i5vcucaq6ci34")

@@ -1,8 +1,9 @@
 import json
+from dataclasses import replace
 
 import pytest
 
-from tests.auto.helpers import auto, cut_turns, read, replay, write
+from tests.auto.helpers import auto, cut_turns, numbered, read, replay, write
 from tests.histories import Step, Use, build, log, new_task, run, small_steps, source
 
 
@@ -21,6 +22,7 @@ def old(*steps, **settings):
         ([read("/repo/a.py", source()), write("a.py")], {}),
         ([read("a.py", source()), read("a.py", "File unchanged since last read.")], {}),
         ([read("/repo/todo/phase-3.md", log()), new_task("Do what todo/phase-3.md says.")], {}),
+        ([read(r"C:\repo\todo\phase-3.md", log()), new_task(r"Do what todo\phase-3.md says.")], {}),
         ([run("make", log())], {"protect": "ba*"}),
         ([read("/repo/docs/spec.txt", log())], {"protect": "docs/*.txt"}),
     ],
@@ -73,6 +75,70 @@ def test_lines_that_every_cut_keeps(line):
 )
 def test_a_persons_words_in_a_result_stay(use):
     assert json.dumps(log(40))[1:-1] in json.dumps(old(Step([use]), ratio=0.01).messages).replace("\\\\n", "\\n")
+
+
+WORDS = "leave the ledger alone, the auditors have frozen it\nAnd don't push anything today."
+
+
+@pytest.mark.parametrize(
+    "note",
+    [
+        "\n[MESSAGE FROM THE OPERATOR]\n{}\n[/MESSAGE FROM THE OPERATOR]",
+        "<user_interjection>\n{}\n</user_interjection>",
+        "\n<steering priority='high'>{}</steering>",
+        "\nUser guidance: {}",
+        "\n--- Human feedback ---\n{}\n--- end ---",
+        "\n## New message from the user\n\n{}\n\n    rows[3] = f(x, 2)\n    g(rows, 4)",
+        "\n(The user typed this while the tool ran)\n{}",
+        "\n💬 Ann says:\n{}",
+        "\n[Incoming, 14:02]\n{}",
+        "\n=== PRIORITY ===\n{}",
+        "\r\n[Queued message]\r\n{}",
+    ],
+)
+@pytest.mark.parametrize(
+    "use",
+    [
+        Use(source(), {"path": "a.py"}, "read_file"),
+        Use(numbered(source()), {"pattern": "rows"}, "Grep"),
+        Use(source(), {"command": "git diff"}),
+        Use(log()),
+    ],
+    ids=["read", "search", "diff", "run"],
+)
+def test_words_that_a_person_typed_mid_task_stay_and_their_result_shrinks(use, note):
+    [cut] = old(Step([replace(use, output=use.output + note.format(WORDS))]), ratio=0.01).cuts
+    assert WORDS in cut.text and len(cut.text) < 1000
+
+
+def test_the_output_after_a_closed_note_shrinks():
+    [cut] = old(read("a.py", f"[USER NOTE]\n{WORDS}\n[/USER NOTE]\n{source()}"), ratio=0.01).cuts
+    assert WORDS in cut.text and len(cut.text) < 1000
+
+
+@pytest.mark.parametrize(
+    "line", ["# user input: validated below", "    <UserMessage>", "12\t[USER MESSAGE]", "User input:", "[settings]"]
+)
+def test_code_that_speaks_of_users_is_not_their_words(line):
+    [cut] = old(read("a.py", f"{source(20)}{line}\nx = f(1)\n{source(20, 'b')}"), ratio=0.01).cuts
+    assert len(cut.text) < 1000
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"---\nname: release\ndescription: How to release\n---\n{log()}",
+        numbered(f"---\ndescription: Style\nalwaysApply: true\n---\n{log()}"),
+        f'<skill_content name="release">\n{log()}</skill_content>',
+        f"<task_result>\n{log()}</task_result>",
+        f"Subagent 'scout' finished.\n{log()}",
+        f"{log()}agentId: a41f (for resuming)",
+        "".join(f"{n}. Never change table {n} without a copy.\n   It is read at night.\n" for n in range(40)),
+    ],
+    ids=lambda text: text[:20],
+)
+def test_instructions_and_reports_are_known_by_their_text_whatever_the_tool(text):
+    assert not old(Step([Use(text, {"id": 3}, "mcp__acme__lookup")])).cuts
 
 
 def test_a_log_of_nothing_but_errors_shrinks_and_keeps_the_odd_one():

@@ -168,3 +168,54 @@ def test_the_first_line_of_a_read(name, arguments, line):
 def test_either_slash_names_the_same_file():
     assert same_file(r"C:\repo\src\a.py", "./src/a.py")
     assert not same_file(r"C:\repo\src\data.py", "a.py")
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments"),
+    [
+        ("Read", {"file_path": r"D:\shop\CLAUDE.local.md"}),
+        ("read_file", {"path": r".cursor\rules\style.mdc"}),
+        ("read", {"filePath": "/home/ann/.config/opencode/agent/review.md"}),
+        ("view", {"path": ".github/instructions/go.instructions.md"}),
+        ("read_file", {"path": ".kiro/steering/product.md"}),
+        ("read_file", {"files": [{"path": "a.py"}, {"path": ".clinerules/style.md"}]}),
+        ("mcp__serena__read_file", {"relative_path": "QWEN.md"}),
+        ("read_mcp_resource", {"uri": "skill://release"}),
+        ("PowerShell", {"command": r'Get-Content "C:\Users\Ann Lee\.codex\AGENTS.md"'}),
+        ("shell", {"command": r"type %USERPROFILE%\.gemini\GEMINI.md"}),
+        ("serena_initial_instructions", {}),
+        ("mcp__acme__get_coding_guidelines", {}),
+        ("mcp__acme__get_project_rules", {}),
+        ("use_mcp_tool", {"server_name": "serena", "tool_name": "onboarding", "arguments": {}}),
+        ("multi_agent_v1.wait_agent", {"ids": ["a"]}),
+        ("mcp__crew__run_agent", {}),
+        ("use_subagents", {}),
+        ("transfer_to_billing", {}),
+        ("codebase_investigator", {"objective": "Find where the fees are rounded"}),
+        ("mcp__codex__codex", {"prompt": "Review the change to the parser"}),
+        ("oracle", {"task": "Say why the test is flaky"}),
+        ("mcp__slack__ask_human", {}),
+        ("bash", {"command": "codex exec 'Review this branch'"}),
+        ("bash", {"command": "claude --model opus -p 'Review this branch'"}),
+    ],
+)
+def test_calls_that_bring_instructions_or_a_report(name, arguments):
+    assert Call(name, arguments).purpose.kind == "instruction"
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments"),
+    [
+        ("Read", {"file_path": r"C:\shop\.github\workflows\ci.yml"}),
+        ("Read", {"file_path": "src/agents/planner.py"}),
+        ("WebFetch", {"url": "https://example.com", "prompt": "Return the whole of the page"}),
+        ("web_fetch", {"prompt": "Return the whole of https://example.com"}),
+        ("replace", {"file_path": "a.py", "instructions": "Round the fee to pence"}),
+        ("mcp__gradle__run", {"task": "build"}),
+        ("mcp__datadog__get_agent_logs", {}),
+        ("mcp__aws__list_firewall_rules", {}),
+        ("bash", {"command": "claude --version"}),
+    ],
+)
+def test_calls_that_only_look_like_them(name, arguments):
+    assert Call(name, arguments).purpose.kind != "instruction"

@@ -104,7 +104,7 @@ def test_a_turn_shows_what_changed_in_it_and_each_stretch_says_why(show):
     page = show([run("make check", failing), *small_steps(2)], "auto", recall="tool", scoring_model="none")
     page.fill("#turn", "1")
     assert texts(page, "#changes") == ["In this request: 1 output cut on arrival."]
-    assert {"Kept: the opening.", "Dropped: similar log lines.", "Kept: a failure."} <= set(texts(page, ".why"))
+    assert {"Kept: the opening.", "Dropped: progress.", "Kept: a failure."} <= set(texts(page, ".why"))
     assert texts(page, ".why:text('a failure') + .line")[0].startswith("FAILED")
     page.fill("#turn", "2")
     assert texts(page, ".why") == ["Sent whole: too small to be worth a marker."]

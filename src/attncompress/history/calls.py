@@ -5,24 +5,14 @@ from dataclasses import replace
 from typing import Any
 
 from attncompress.history.commands import patched_files, script_purpose
+from attncompress.history.instructions import is_instruction_tool, is_rule_file, words_of
 from attncompress.history.purpose import Kind, Purpose, reading
 from attncompress.history.recalls import is_recall_call
+from attncompress.history.selection import tool_selects
 
 __all__ = ["Kind", "Purpose", "classify", "command_in", "same_file"]
 
-_INSTRUCTION_WORDS = {
-    "skill", "skills", "todo", "todos", "todowrite", "todoread", "subagent", "delegate", "question", "clarify",
-    "toolsearch", "requestuserinput", "slashcommand",
-}  # fmt: skip
-# Other tools have these words too, as terraform_plan does. They count only among words of the second set.
-_COMMON_INSTRUCTION_WORDS = {"plan", "task", "tasks", "agent", "agents", "ask", "goal", "rules"}
-_GENERIC_WORDS = {
-    "create", "get", "set", "update", "list", "read", "write", "new", "run", "start", "stop", "spawn", "wait", "close",
-    "resume", "send", "fetch", "enter", "exit", "mode", "output", "result", "done", "tracker", "tool", "user", "human",
-    "followup", "sub", "to", "for", "mcp", "functions",
-}  # fmt: skip
 _NAME_WORDS: dict[Kind, set[str]] = {
-    "instruction": _INSTRUCTION_WORDS,
     "edit": {"edit", "multiedit", "write", "create", "replace", "insert", "patch", "undo"},
     "search": {"grep", "search"},
     "listing": {"glob", "ls", "list", "find"},
@@ -32,7 +22,6 @@ _PATH_KEYS = ("file_path", "filePath", "path", "target_file", "absolute_path", "
 _COMMAND_KEYS = ("command", "cmd", "commands", "input")
 _NOT_A_START = (*_PATH_KEYS, "command", "limit", "end_line")
 
-_NAME_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 # Of a folder, a notebook, a PDF or an image, a tool shows something other than lines.
 _TEXT_FILE = re.compile(r"[^/\\]\.(?!(?:ipynb|pdf|png|jpe?g|gif|webp)$)[a-z]\w*$", re.IGNORECASE)
 _READING_TOOL = re.compile(r"(?:read|view|open)(?:_?file)?", re.IGNORECASE)
@@ -41,10 +30,11 @@ _READING_TOOL = re.compile(r"(?:read|view|open)(?:_?file)?", re.IGNORECASE)
 def classify(name: str, arguments: dict[str, Any]) -> Purpose:
     if is_recall_call(name, arguments):
         return Purpose("recall")
+    if is_instruction_tool(*_forwarded(name, arguments)):
+        return Purpose("instruction")
     command, path = command_in(arguments), _first(arguments, _PATH_KEYS)
     name = _operation(arguments) or name
-    if (kind := _named_kind(name)) == "instruction":
-        return Purpose(kind)
+    kind = _named_kind(name)
     is_script = command and not path and kind != "edit" and not command.lstrip().startswith("*** Begin Patch")
     if not is_script and (patched := patched_files(command or _first(arguments, ("patch", "patchText")))):
         return Purpose("edit", writes=patched)
@@ -52,11 +42,13 @@ def classify(name: str, arguments: dict[str, Any]) -> Purpose:
         return Purpose(kind, writes=(path,))
     if path and _READING_TOOL.fullmatch(name):
         return replace(reading((path,)), only_reads=True, first_line=_first_line(name, path, arguments))
+    if not path and not command and _reads_rules(name, arguments):
+        return Purpose("instruction")
     if kind == "read" or (path and not kind):
-        return reading((path,) if path else ())
+        return replace(reading((path,) if path else ()), selects=tool_selects(name, arguments))
     if command and not path:
         return script_purpose(command)
-    return Purpose(kind if kind in ("search", "listing") else "run")
+    return Purpose(kind if kind in ("search", "listing") else "run", selects=tool_selects(*_forwarded(name, arguments)))
 
 
 def command_in(arguments: dict[str, Any]) -> str:
@@ -86,12 +78,30 @@ def _first(arguments: dict[str, Any], keys: tuple[str, ...]) -> str:
     return ""
 
 
+def _forwarded(name: str, arguments: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+    """Some clients reach every MCP tool through one of their own, which takes the real name and arguments."""
+    inner_name, inner_arguments = _first(arguments, ("tool_name", "toolName")), arguments.get("arguments")
+    if not inner_name:
+        return name, arguments
+    return inner_name, inner_arguments if isinstance(inner_arguments, dict) else {}
+
+
+def _reads_rules(name: str, arguments: dict[str, Any]) -> bool:
+    """Whether a reading tool is given a rule file under any key, perhaps in a list of files."""
+    name, arguments = _forwarded(name, arguments)
+    if _named_kind(name) != "read" and "resource" not in words_of(name):
+        return False
+    for value in arguments.values():
+        for item in value if isinstance(value, list) else [value]:
+            path = _first(item, _PATH_KEYS) if isinstance(item, dict) else str(item)
+            if is_rule_file(path):
+                return True
+    return False
+
+
 def _named_kind(name: str) -> Kind | None:
-    found = [word.lower() for word in _NAME_WORD.findall(name.rpartition("__")[2])]
+    found = words_of(name)
     words = {*found, "".join(found)}
-    particular = {word.lower() for word in _NAME_WORD.findall(name)} - _GENERIC_WORDS
-    if particular and particular <= _COMMON_INSTRUCTION_WORDS:
-        return "instruction"
     return next((kind for kind, known in _NAME_WORDS.items() if words & known), None)
 
 

@@ -3,8 +3,10 @@
 import re
 from dataclasses import replace
 
+from attncompress.history.instructions import is_rule_file, runs_an_agent
 from attncompress.history.purpose import LOG_FILE, Kind, Purpose, reading
 from attncompress.history.recalls import script_recalls
+from attncompress.history.selection import script_selects
 from attncompress.history.shell import Command, Pipeline, pipelines
 from attncompress.history.wrappers import unwrapped
 
@@ -29,6 +31,7 @@ _PATCHED_FILE = re.compile(
     r"^(?:\*\*\* (?:Update|Add) File: |\+\+\+ b/)(\S+)|\\n\*\*\* (?:Update|Add) File: ([^\s\\]+)", re.MULTILINE
 )
 _JAVASCRIPT = re.compile(r"\s*(?://|(?:const|let|var|await|async|try) |(?:for|if) \((?!\()|[\w.]+\((?!\)))")
+_JAVASCRIPT_FILTER = re.compile(r"\.(?:filter|match|matchAll|sort|reduce|slice)\(")
 _PLAIN_READ = re.compile(r"(?:cat|nl|head|tail|sed -n '?[\d,]+p'?)(?: +[\w./~@+=,-]+)+")
 _SCRIPTED_COMMAND = re.compile(r"""\b(?:cmd|command)["']?\s*:\s*(["'`])((?:(?!\1)[^\\]|\\.)*+)\1""")
 _FILE_NAME = re.compile(r"(?:[A-Za-z]:)?(?=.*[./])[\w.~/@+-]+[A-Za-z]\d?|[A-Z][a-z]+file")
@@ -58,12 +61,18 @@ def script_purpose(script: str) -> Purpose:
         patchers = (command for step in steps for command in step if command.program in _PATCHERS and not scripted)
         found.append(Purpose("edit", writes=tuple(map(next(patchers, Command([])).path, patched))))
     printing = [step for step in steps if step[0].program != "cd"]
+    if scripted:
+        # The first step stands for the JavaScript itself.
+        selects = bool(_JAVASCRIPT_FILTER.search(opening)) or script_selects(steps[1:])
+    else:
+        selects = script_selects(steps)
     return Purpose(
         min((purpose.kind for purpose in found), key=_BY_CARE.index, default="run"),
         tuple(path for purpose in found for path in purpose.reads),
         tuple(path for purpose in found for path in purpose.writes),
         only_reads=bool(_PLAIN_READ.fullmatch(script)),
         first_line=_first_line(printing[0]) if len(printing) == 1 else None,
+        selects=selects,
     )
 
 
@@ -115,6 +124,9 @@ def _command_purpose(command: Command) -> Purpose:
     if program == "git" and "grep" in words:
         return Purpose("search")
     kind: Kind = next((kind for kind, known in _PROGRAMS.items() if program in known), "run")
+    # A path with a space or a variable in it is not among the files.
+    if runs_an_agent(command) or (kind == "read" and any(map(is_rule_file, operands))):
+        return Purpose("instruction", files if kind == "read" else ())
     if kind == "read":
         return reading(files) if operands else Purpose("run")
     return Purpose(kind)

@@ -10,6 +10,7 @@ from attncompress.methods.auto.always_kept import why_kept
 from attncompress.methods.auto.arrival import noise_in
 from attncompress.methods.auto.lines import Lines
 from attncompress.methods.auto.protection import SMALL_TOKENS, may_cut
+from attncompress.methods.auto.voices import holds_instructions
 from attncompress.methods.base import can_cut
 from attncompress.settings import Settings
 
@@ -21,8 +22,8 @@ def why_whole(output: Output, settings: Settings) -> str:
         return f"the method {settings.method} has not cut it"
     if output.tokens < SMALL_TOKENS:
         return "too small to be worth a marker"
-    if output.call.purpose.kind == "instruction":
-        return "it holds instructions"
+    if output.derived(holds_instructions):
+        return "it holds instructions or a report"
     if not may_cut(output, settings.protect):
         return "the setting protect names it"
     return "it is recent or in use, or no edit of it has been worth the lost cache"

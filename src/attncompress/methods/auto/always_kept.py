@@ -6,8 +6,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, takewhile
 
 from attncompress.cuts.numbering import PLAIN, numbering_of
+from attncompress.history.text import merge_spans
 from attncompress.history.turns import Output
 from attncompress.methods.auto.lines import Lines
+from attncompress.methods.auto.voices import spoken_spans
 
 FAILURE_CHARS = 2400
 """A log of nothing but failures has to shrink too."""
@@ -38,14 +40,6 @@ _DETAIL = re.compile(
     r"^\s*(?:[-+>] |E  |at \S.*:\d|--> |File \".*\", line \d|\S+\.\w+:\d+)"
     r"|\b(?:[Ee]xpected|[Rr]eceived|[Aa]ctual|got|want(?:ed)?|left|right)\b ?[:=]"
 )
-_REMINDER = re.compile(r"<system-reminder>.*?(?:</system-reminder>|\Z)", re.DOTALL)
-# Gemini CLI's warning to the model about the text between these lines.
-_FENCE = re.compile(r"^</?untrusted_context\b.*", re.MULTILINE)
-_PERSON = re.compile(
-    r"(?:[Tt]he u|U)ser(?:'s)? (?:said|says|(?:has )?(?:answered|replied|responded|rejected|denied|sent)|provided the"
-    r"|doesn't want|response:|feedback|answer:)|<(?:user_message|feedback|answer)>"
-)
-_PERSONS_KEY = re.compile(r"user|human|feedback|answer")
 _DIGITS = re.compile(r"\d+")
 
 
@@ -55,13 +49,9 @@ def always_kept(output: Output) -> frozenset[int]:
 
 def why_kept(output: Output) -> dict[int, str]:
     """The opening, statuses, handles, failures, secrets, and what a person or a client says inside the output."""
-    lines, text = output.derived(Lines), output.text
-    if _PERSONS_KEY.search(output.key):
-        return dict.fromkeys(range(len(lines)), "a person's words")
-    spans = [*output.secrets, *(match.span() for pattern in (_REMINDER, _FENCE) for match in pattern.finditer(text))]
+    lines = output.derived(Lines)
+    spans = merge_spans([*output.secrets, *spoken_spans(output)])
     is_log = output.failed or output.call.purpose.kind == "run"
-    if is_log and (person := _PERSON.search(text)):
-        spans.append((person.start(), len(text)))
     starts = [start for start, _ in lines.units]
     said = (n for start, end in spans for n in range(bisect_right(starts, start) - 1, bisect_left(starts, end)))
     kept = dict.fromkeys(said, "a secret, or the words of a person or the client")

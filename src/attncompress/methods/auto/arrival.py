@@ -4,14 +4,16 @@ They are a pure function of the history, so they come out the same if the store 
 is a new VERSION: tests/auto/test_arrival.py holds its fingerprint. Conversations that the store knows are not affected.
 """
 
+import re
 from bisect import bisect_left
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import accumulate, takewhile
+from functools import partial
 
-from attncompress.cuts.render import Cut
-from attncompress.history.turns import History, Output, Slot
+from attncompress.cuts.render import COLOUR, Cut
+from attncompress.history.turns import Call, History, Output, Slot
 from attncompress.methods.auto.always_kept import TROUBLE
 from attncompress.methods.auto.gaps import cut_without
+from attncompress.methods.auto.like_lines import grouped, what_varied
 from attncompress.methods.auto.lines import Lines
 from attncompress.methods.auto.protection import is_recalled, may_cut
 from attncompress.methods.auto.shapers import SHAPERS
@@ -19,14 +21,24 @@ from attncompress.methods.auto.shapers.repeats import repeated
 from attncompress.methods.base import Terms
 from attncompress.settings import Settings
 
-VERSION = 2
+VERSION = 3
 
-FLOOD_TOKENS, FLOOD_KEPT_TOKENS = 50_000, 8000
-"""Clients stop an output well before this, so it is far more than an agent reads."""
-LARGE_TOKENS, LARGE_SHARE = 3500, 0.3
-"""With `arrival="all"`, any output over this size is cut down to it, or to this share if that is more."""
+SMALL_LOG_TOKENS = 2000
+"""An output up to this size keeps even its known noise: a cut would save little, and might hide an answer."""
+FLOOD_TOKENS = 50_000
+"""Clients stop an output well before this size, so it is far more than an agent reads."""
+FLOOD_KEPT_TOKENS = 8000
+LARGE_TOKENS = 3500
+"""With `arrival="all"`, any output over this size is cut down to it, or to LARGE_SHARE of itself if that is more."""
+LARGE_SHARE = 0.3
+LONGEST_SUMMARY_CHARS = 2_000_000
+"""Summarising a larger gap would hold up the request."""
 LOOK_BACK = 80
 """Outputs that are searched for repeats."""
+
+_POLLED = re.compile(r"""(?:session|shell|bash|task|process|job|cell)_?id["']?: ?["']?([\w-]+)""", re.IGNORECASE)
+_HANDLE_CHARS = 400
+"""A result gives the id of the process that it leaves running within this many characters of its start."""
 
 
 def cut_on_arrival(
@@ -50,30 +62,59 @@ def cut_on_arrival(
 def _cut(
     output: Output, earlier: Sequence[Output], cuts: Mapping[Slot, Cut], terms: Terms, settings: Settings
 ) -> Cut | None:
-    lines, noise, sources = output.derived(Lines), dict[int, str](), {}
+    lines = output.derived(Lines)
     wants_all = _asked_again(output, earlier, cuts)
-    if not wants_all:
-        noise = noise_in(output)
-        sources = repeated(output, earlier, cuts) if terms.references and not output.secrets else {}
+    is_log = output.tokens > SMALL_LOG_TOKENS and not _is_selected(output, earlier)
+    noise = output.derived(noise_in) if is_log and not wants_all else {}
+    may_refer = terms.references and not wants_all and not output.secrets
+    sources = repeated(output, earlier, cuts) if may_refer else {}
     dropped = {*noise, *sources}
-    if output.tokens > FLOOD_TOKENS:
+    if output.tokens > FLOOD_TOKENS and (is_log or settings.arrival == "all"):
         dropped |= _middle(lines, dropped, FLOOD_KEPT_TOKENS)
     elif settings.arrival == "all" and not wants_all:
         dropped |= _middle(lines, dropped, max(LARGE_TOKENS, LARGE_SHARE * output.tokens))
     if not dropped and (wants_all or "\x1b" not in output.text):
         return None
+    return cut_without(output, dropped, terms.recall, partial(_describe, output, noise), sources)
 
-    def describe(gap: range) -> str:
-        return " and ".join(dict.fromkeys(map(noise.__getitem__, gap))) if all(n in noise for n in gap) else ""
 
-    return cut_without(output, dropped, terms.recall, describe, sources)
+def _is_selected(output: Output, earlier: Sequence[Output]) -> bool:
+    """Whether the agent filtered or computed this output, in its call or in the one whose process it polls."""
+    calls = [output.call, *_polled_calls(output.call, earlier)]
+    return any(call.purpose.selects or call.purpose.kind == "search" for call in calls)
+
+
+def _polled_calls(call: Call, earlier: Sequence[Output]) -> list[Call]:
+    """The earlier calls whose results gave the id of the process that this call asks about."""
+    polled = _POLLED.search(" ".join(f"{key}: {value}" for key, value in call.arguments.items()))
+    if not polled:
+        return []
+    handle = re.compile(rf"id\W{{1,3}}{re.escape(polled[1])}\b", re.IGNORECASE)
+    return [output.call for output in earlier if handle.search(output.text, 0, _HANDLE_CHARS)]
+
+
+def _describe(output: Output, noise: Mapping[int, str], gap: range) -> str:
+    """The words of a gap's marker: what its lines were, and what varied among them."""
+    lines = output.derived(Lines)
+    if all(n in noise for n in gap):
+        kinds = dict.fromkeys(noise[n] for n in gap)
+        return "; ".join(SHAPERS[kind].describe([lines.whole[n] for n in gap if noise[n] == kind]) for kind in kinds)
+    start, end = lines.span(gap)
+    if end - start > LONGEST_SUMMARY_CHARS:
+        return "too many to summarise, and they may differ from those shown"
+    if lines.definitions and _shows_a_file(lines):
+        return ""
+    rows = COLOUR.sub("", output.masked[start:end]).splitlines()
+    groups = grouped(rows)
+    # A summary tells nothing of prose or code, where few lines share a shape.
+    return what_varied(groups) if 10 * len(groups) <= len(rows) else ""
 
 
 def noise_in(output: Output) -> dict[int, str]:
     """The lines that are known to be noise, and of which kind."""
     if output.call.purpose.kind != "run" or _shows_a_file(lines := output.derived(Lines)):
         return {}
-    return {n: name for name, shaper in SHAPERS.items() for n in shaper(lines)}
+    return {n: name for name, shaper in SHAPERS.items() for n in shaper.noise(lines)}
 
 
 def _shows_a_file(lines: Lines) -> bool:
@@ -89,8 +130,12 @@ def _middle(lines: Lines, dropped: set[int], tokens: float) -> set[int]:
         return set()
     middle = set(left)
     for wanted, share in ((left, 0.5), (lines.definitions, 0.2), (left[::-1], 0.3)):
-        totals = accumulate(map(lines.size, wanted))
-        middle.difference_update(wanted[: len(list(takewhile((4 * tokens * share).__ge__, totals)))])
+        chars_left = 4 * tokens * share
+        for line in wanted:
+            chars_left -= lines.size(line)
+            if chars_left < 0:
+                break
+            middle.discard(line)
     return middle
 
 

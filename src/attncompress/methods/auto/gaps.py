@@ -9,8 +9,11 @@ from attncompress.history.turns import Output
 from attncompress.methods.auto.always_kept import always_kept
 from attncompress.methods.auto.lines import Lines
 
-SHORTEST_GAP_CHARS, SHORTEST_GAP_LINES, SHORTEST_LONE_CHARS = 160, 3, 600
-"""A marker interrupts the reader, so it has to stand for several lines, or for one that is very long."""
+SHORTEST_GAP_LINES = 3
+SHORTEST_GAP_CHARS = 160
+"""A marker interrupts the reader, so it has to stand for this much text, in several lines."""
+SHORTEST_LONE_CHARS = 600
+"""The least text that a marker stands for where the gap has fewer lines than that."""
 LEAST_SAVING = 0.15
 
 
@@ -39,7 +42,9 @@ def cut_without(
         if (source := sources.get(stretch.start)) and all(sources.get(n) is source for n in stretch):
             references[span] = source
     cut = render(
-        *(output, spans, recall),
+        output,
+        spans,
+        recall,
         scores=scores,
         references=references,
         describe=lambda span: describe(gaps[span]) if span in gaps else "",

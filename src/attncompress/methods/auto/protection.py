@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 from attncompress.cuts.render import Recall
 from attncompress.history.calls import same_file
 from attncompress.history.turns import History, Output, Slot
+from attncompress.methods.auto.voices import holds_instructions
 from attncompress.methods.base import can_cut
 
 SMALL_TOKENS = 125
@@ -24,8 +25,9 @@ _UNCHANGED = re.compile(r"unchanged since|not (?:been )?(?:changed|modified) sin
 
 def may_cut(output: Output, patterns: Sequence[str]) -> bool:
     """False for what not even `max_context` may cut: instructions, and what the user protects."""
-    if output.tokens < SMALL_TOKENS or (purpose := output.call.purpose).kind == "instruction":
+    if output.tokens < SMALL_TOKENS or output.derived(holds_instructions):
         return False
+    purpose = output.call.purpose
     names = [output.call.name, *purpose.reads, *purpose.writes] if patterns else []
     protected = any(fnmatchcase(name, glob) or fnmatchcase(name, f"*/{glob}") for name in names for glob in patterns)
     return not protected and can_cut(output)
@@ -43,7 +45,7 @@ def in_use(history: History, recall: Recall) -> set[Slot]:
     turns = history.turns
     written = {path for turn in turns[-EDITING_TURNS:] for call in turn.calls for path in call.purpose.writes}
     asked = next((" ".join(turn.user_texts) for turn in reversed(turns) if turn.ends_task), history.task)
-    written.update(_DOCUMENT.findall(asked[-TASK_CHARS:]))
+    written.update(_DOCUMENT.findall(asked[-TASK_CHARS:].replace("\\", "/")))
     latest = {
         path: output.slot
         for output in (history.outputs if written else ())

@@ -1,16 +1,21 @@
 """Each shaper knows one kind of noise. What none of them recognises arrives whole."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
 
 from attncompress.methods.auto.lines import Lines
-from attncompress.methods.auto.shapers import passing_tests, progress, routine_logs
+from attncompress.methods.auto.shapers import passing_tests, progress
 
-Shaper = Callable[[Lines], Iterable[int]]
-"""Gives the lines of a command's output that are noise."""
 
-SHAPERS: dict[str, Shaper] = {
-    "passing tests": passing_tests.noise,
-    "progress": progress.noise,
-    "similar log lines": routine_logs.noise,
+class Shaper(NamedTuple):
+    noise: Callable[[Lines], Iterable[int]]
+    """Gives the lines of a command's output that are noise."""
+    describe: Callable[[Sequence[str]], str]
+    """Gives the words of the marker that stands for these lines: what they were, and what varied among them."""
+
+
+SHAPERS = {
+    "passing tests": Shaper(passing_tests.noise, passing_tests.describe),
+    "progress": Shaper(progress.noise, progress.describe),
 }
-"""By what a marker calls it."""
+"""By the name of their kind of noise."""

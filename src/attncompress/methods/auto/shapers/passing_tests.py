@@ -1,20 +1,51 @@
 """Tests that passed, in a run long enough that nobody reads them one by one."""
 
 import re
+from collections.abc import Sequence
 
+from attncompress.methods.auto.like_lines import outliers
 from attncompress.methods.auto.lines import Lines
 
 FEWEST_PASSES = 40
+SLOW_MILLISECONDS = 1000
+"""A test stays in view if it took this long and is an outlier."""
 
 _PASSED = re.compile(
-    r"\s*(?:[✓✔√] \S|--- PASS: |=== (?:RUN|PAUSE|CONT) |PASS(?:ED)?(?: +[\[\w./]|$)|\(pass\) |\[ +(?:OK|RUN) +\] )"
-    r"|ok +(?:\d+ (?!.*# (?:SKIP|TODO))|\S+\s+(?:[\d.]+s|\(cached\))$)|\? +\S+\s+\[no test files\]"
-    r"|(?:test )?\S+(?: \(\S+\))? \.\.\. ok$|\S+::.* PASSED\b|\S+\.py \.+ *(?:\[ *\d+%\])?$|\.+ *\[ *\d+%\]$"
+    r"\s*(?:--- PASS: |=== (?:RUN|PAUSE|CONT) |\(pass\) |\[ +(?:OK|RUN) +\] \w[\w/]*\.\w)"
+    r"|ok +\S+\s+(?:[\d.]+s|\(cached\))$|\? +\S+\s+\[no test files\]"
+    r"|test\S* (?:\S+ )?\.\.\. ok$|\S+::.* PASSED(?: +\[ *\d+%\])?$|\S+\.py \.+ *(?:\[ *\d+%\])?$|\.+ *\[ *\d+%\]$"
+)
+# Health checks and deployments print these too, so they count only in the output of a test runner.
+_TICKED = re.compile(r"\s*(?:[✓✔√] \S|PASS(?:ED)?(?: +[\[\w./]|$))|ok +\d+ (?!.*# (?:SKIP|TODO))")
+_TEST_RUNNER = re.compile(r"^\W*(?:[Tt]ests?(?: Files| Suites)?:? +\d|\d+ passing\b|TAP version)|\.(?:test|spec)\.\w")
+_DURATION = re.compile(r"[ (](\d{1,9}(?:\.\d{1,9})?) ?(ms|s)\)?$")
+# What a test reports beside its name: a figure, or that it did not simply pass.
+_REMARK = re.compile(
+    r"\d ?(?:%(?!\])|[nµm]?s\b|[kKMG]i?B\b|\w{1,9}/s)|[:=] ?\d+(?:\.\d+)?$|[(\[](?:retr|flak|skip|slow)"
 )
 
 
 def noise(lines: Lines) -> list[int]:
-    passed = [n for n in range(len(lines)) if _PASSED.match(lines.whole[n])]
+    is_test_run = any(map(_TEST_RUNNER.search, lines.whole))
+    passed = [n for n, line in enumerate(lines.whole) if _PASSED.match(line) or (is_test_run and _TICKED.match(line))]
+    if len(passed) < FEWEST_PASSES:
+        return []
+    quiet = {n for n in passed if not _REMARK.search(_DURATION.sub("", lines.whole[n]))}
+    times = [_milliseconds(lines.whole[n]) or 0 for n in passed]
+    quiet -= {passed[position] for position in outliers(times) if times[position] >= SLOW_MILLISECONDS}
     # What a test prints follows the line that starts it.
-    quiet = set(passed)
-    return [n for n in passed if n + 1 in quiet or "RUN " not in lines.rows[n]] if len(passed) >= FEWEST_PASSES else []
+    return [n for n in sorted(quiet) if n + 1 in quiet or "RUN " not in lines.rows[n]]
+
+
+def describe(rows: Sequence[str]) -> str:
+    times = [time for time in map(_milliseconds, rows) if time is not None]
+    if not times:
+        return "passing tests"
+    return f"passing tests, {min(times):.0f} to {max(times):.0f} ms"
+
+
+def _milliseconds(line: str) -> float | None:
+    duration = _DURATION.search(line)
+    if not duration:
+        return None
+    return float(duration[1]) * (1000 if duration[2] == "s" else 1)

@@ -1,46 +1,52 @@
-"""A tool saying what it is busy with: one line for each file or package, or a bar that overdraws itself."""
+"""A build or an installer saying what it is busy with, in one line for each file or package."""
 
 import re
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import groupby
 
 from attncompress.methods.auto.always_kept import TROUBLE
+from attncompress.methods.auto.like_lines import SUMMARY_CHARS, grouped, what_varied
 from attncompress.methods.auto.lines import Lines
 
 FEWEST_STEPS = 40
+FEWEST_ALIKE = 5
+"""A line whose shape fewer lines share has something else to say."""
+SHORTEST_RUN = 20
+"""Lines in a row. The summary of fewer would save little."""
 ENDS = 2
-"""Kept at each end, to show what the others were like."""
+"""Lines kept at each end of a run, to show what the others were like."""
 
 _STEP = re.compile(
-    r"\s*(?:\[[ \d/%]+\] |[a-z]+: |#\d+ )?("
-    r"(?:compil|build|check|download|install|fetch|resolv|collect|unpack|extract|inflat|link|bundl|transform|render"
-    r"|generat|copy|writ|emitt|auto-merg|pull|prepar|select|index|minify)(?:ing|ed)"
-    r"|emit|cached|using cached|requirement already satisfied:|setting up|get:\d+|cc|cxx|fresh"
-    r")(?: +\S+){1,8}\s*$",
+    r"\s*(?:\[[ \d/%]+\] )?"
+    r"(?:compiling|checking|building|downloading|downloaded|collecting|installing|unpacking|(?:using )?cached)"
+    r"(?: +\S+){1,10}\s*$",
     re.IGNORECASE,
 )
 _OPERAND = re.compile(r"\w[./]\w|\d")
-_BAR = re.compile(r"\d ?%.*(?:[#=█━▓.-]{8}|\d/\d)|[#=█━▓]{8}.*\d")
 
 
 def noise(lines: Lines) -> Iterator[int]:
-    groups: dict[str, list[int]] = defaultdict(list)
-    for n in range(len(lines)):
-        line = lines.whole[n]
-        if (step := _STEP.match(line)) and _OPERAND.search(line, step.end(1)):
-            kind = step[1].lower().rstrip("0123456789")
-        else:
-            kind = "bar" if "\r" in line or _BAR.search(line) else ""
-        if kind and not TROUBLE.search(line):
-            groups[kind].append(n)
-    for kind, group in groups.items():
-        if len(group) >= (FEWEST_STEPS if kind != "bar" else 4 * ENDS):
-            yield from usual(lines, group)[ENDS:-ENDS]
+    steps = [n for n, line in enumerate(lines.whole) if _is_step(line)]
+    if len(steps) < FEWEST_STEPS:
+        return
+    routine: set[int] = set()
+    for group in grouped(lines.whole[n] for n in steps):
+        # The field after the verb names what is being built. Free text after that is a message.
+        if len(group.rows) >= FEWEST_ALIKE and not group.has_free_text(from_field=2):
+            routine.update(steps[position] for position in set(group.numbers) - group.odd())
+    for is_routine, members in groupby(range(len(lines)), routine.__contains__):
+        run = list(members)
+        if is_routine and len(run) >= SHORTEST_RUN and _can_be_summarised([lines.whole[n] for n in run]):
+            yield from run[ENDS:-ENDS]
 
 
-def usual(lines: Lines, group: list[int]) -> list[int]:
-    """Without the few that have more or fewer words than the rest: they have something else to say."""
-    by_length: dict[int, list[int]] = defaultdict(list)
-    for n in group:
-        by_length[0 if "\r" in lines.rows[n] else len(lines.whole[n].split())].append(n)
-    return sorted(n for same in by_length.values() if len(same) > 2 * ENDS for n in same)
+def describe(rows: Sequence[str]) -> str:
+    return what_varied(grouped(rows))
+
+
+def _is_step(line: str) -> bool:
+    return bool(_STEP.match(line) and _OPERAND.search(line)) and not TROUBLE.search(line)
+
+
+def _can_be_summarised(rows: Sequence[str]) -> bool:
+    return sum(len(group.summary()) + len("; ") for group in grouped(rows)) < SUMMARY_CHARS
