@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any, Self, TypedDict, Unpack, get_args
 
 from attncompress import deadline
-from attncompress.billing.binding import first_editable_turn, is_bound
+from attncompress.billing.binding import first_editable_turn, has_unrecorded_thinking, is_bound
 from attncompress.billing.models import family_of
 from attncompress.billing.prices import Usage, prices_for
 from attncompress.cuts.decision import Decision, Work
@@ -16,6 +16,7 @@ from attncompress.cuts.excerpt import Place, excerpt
 from attncompress.cuts.render import Cut, Recall
 from attncompress.errors import SettingsError, StoreError
 from attncompress.formats import Parser, Request
+from attncompress.history.prompts import RequestKind
 from attncompress.history.text import digest
 from attncompress.history.turns import History
 from attncompress.methods.base import Schedule, Situation, Terms
@@ -53,6 +54,10 @@ class Options(TypedDict, total=False):
     """Overrides the setting."""
     thinking: Thinking
     """Overrides the setting."""
+    kind: RequestKind | None
+    """main, side or subagent, where the caller knows. A side request is also recognised by its last message."""
+    too_long: int
+    """How many times the provider has refused this request as too long. `auto` cuts deeper each time, up to four."""
     breakpoints: bool
     """False adds no cache breakpoint, for a server that refuses them."""
     drops_voided: bool
@@ -83,23 +88,26 @@ class Compressor:
         """Return the request to send in place of this one, which is left as it is."""
         started, now = time.perf_counter(), self._now(options)
         request, lineage = self._open(messages, options)
-        if request.api.is_compacting(request.messages) or request.is_held_by_server:
+        too_long = options.get("too_long", 0)
+        if request.is_held_by_server or (_kind(request, options) == "side" and not too_long):
             return self.hold(messages, **options)
-        previous = self.plans.find(lineage)
+        previous = self.plans.find_despite_failure(lineage) if too_long else self.plans.find(lineage)
         terms = self._terms(request, options, previous)
-        retried = previous.decision if previous and lineage.is_retry_of(previous) else None
-        decision = retried or self._schedule(_situation(request, terms, lineage, previous, now))
-        deadline.check()
-        voided_until = _voided_until(request.history, terms, decision, previous)
-        if not options.get("drops_voided"):
-            decision = replace(decision, thinking_from=max(decision.thinking_from, voided_until))
-        plan = _plan(lineage, terms, decision, previous, now)
-        if not options.get("dry_run"):
-            # A retry is saved again for its time: it has refreshed the provider's cache.
-            plan = self.plans.save(lineage, plan, previous, overrule=retried is not None)
-        work = Work() if retried else decision.work
+        # A retry is saved again for its time: it has refreshed the provider's cache.
+        overrule = bool(too_long) or (previous is not None and lineage.is_retry_of(previous))
+        plan, work, voids_reasoning = self._decide(lineage, terms, previous, now, options)
+        try:
+            if not options.get("dry_run"):
+                plan = self.plans.save(lineage, plan, previous, overrule=overrule)
+        except StoreError:
+            if not too_long:
+                raise
+            # The session is stuck unless something is cut. With no original stored, no marker may promise a recall.
+            terms = replace(terms, recall=Recall("none"))
+            plan, work, voids_reasoning = self._decide(lineage, terms, previous, now, options)
+            plan = self.plans.save_despite_failure(lineage, plan, previous, overrule=True)
         result = summarise(request, terms, lineage, plan, previous, work, time.perf_counter() - started)
-        result.stats.voids_reasoning = bool(voided_until)
+        result.stats.voids_reasoning = voids_reasoning
         return result
 
     def hold(
@@ -112,15 +120,27 @@ class Compressor:
         """
         started, now = time.perf_counter(), self._now(options)
         request, lineage = self._open(messages, options)
+        history = request.history
         previous = None if request.is_held_by_server else self.plans.find_despite_failure(lineage)
         terms = self._terms(request, options, previous)
-        decision = previous.decision if previous and not uncut else Decision()
+        decision = Decision()
+        if not (uncut or request.is_held_by_server):
+            decision = _inherited(previous, terms)
+            voided_until = _voided_until(history, terms, decision, previous)
+            if self._may_have_cut_unrecorded(history, terms, previous):
+                voided_until = len(history.turns)
+            decision = replace(decision, thinking_from=max(decision.thinking_from, voided_until))
         if drop_thinking:
-            decision = replace(decision, thinking_from=len(request.history.turns))
-        plan = _plan(lineage, terms, decision, previous, now)
+            decision = replace(decision, thinking_from=len(history.turns))
+        plan = replace(_plan(lineage, terms, decision, previous, now), is_held=True)
         if not (options.get("dry_run") or request.is_held_by_server):
             plan = self.plans.save_despite_failure(lineage, plan, previous, overrule=uncut or drop_thinking)
         return summarise(request, terms, lineage, plan, previous, Work(), time.perf_counter() - started)
+
+    def reinstate(self, result: Result) -> None:
+        """Make this result the one that stands for its request, after deeper cuts with `too_long` have not helped."""
+        lineage = Lineage(result.request.history, result.owner, result.plan.policy)
+        self.plans.save_despite_failure(lineage, result.plan, None, overrule=True)
 
     def observe(
         self,
@@ -172,6 +192,29 @@ class Compressor:
     def _now(self, options: Options) -> float:
         return self._clock() if (at := options.get("at")) is None else at
 
+    def _decide(
+        self, lineage: Lineage, terms: Terms, previous: Plan | None, now: float, options: Options
+    ) -> tuple[Plan, Work, bool]:
+        """The plan for this request, what making it cost, and whether it voids bound thinking."""
+        if previous and lineage.repeats(previous) and not terms.too_long:
+            decision = replace(_inherited(previous, terms), work=Work())
+        else:
+            decision = self._schedule(_situation(lineage, terms, previous, now))
+        deadline.check()
+        voided_until = _voided_until(lineage.history, terms, decision, previous)
+        if not options.get("drops_voided"):
+            decision = replace(decision, thinking_from=max(decision.thinking_from, voided_until))
+        return _plan(lineage, terms, decision, previous, now), decision.work, bool(voided_until)
+
+    def _may_have_cut_unrecorded(self, history: History, terms: Terms, previous: Plan | None) -> bool:
+        """Whether bound thinking may rest on cuts that the store has lost, and that `hold` cannot make again."""
+        cuts_on_arrival = bool(terms.recall) and self.settings.arrival != "none"
+        if self.settings.method != "auto" or terms.thinking == "keep":
+            return False
+        if not cuts_on_arrival and (terms.edits == "never" or not history.task_starts):
+            return False
+        return has_unrecorded_thinking(history, terms.model, previous.turns if previous else 0)
+
     def _open(self, messages: Payload, options: Options) -> tuple[Request, Lineage]:
         _check(options)
         request = self._parse(messages, options.get("format"), options.get("owner", ""))
@@ -195,7 +238,9 @@ class Compressor:
             *(model, prices, caching if options.get("breakpoints", True) else replace(caching, spare=0), recall, edits),
             thinking=thinking if family_of(model).optional_thinking else "keep",
             references=not request.api.may_lose_outputs(body),
-            preamble=digest(model or "", request.api.preamble(body), request.history.system),
+            cached_prefix=request.cached_prefix(model),
+            is_subagent=options.get("kind") == "subagent",
+            too_long=options.get("too_long", 0),
         )
 
 
@@ -213,9 +258,22 @@ def _check(options: Options) -> None:
         ("recall", get_args(RecallKind)),
         ("edits", get_args(Edits)),
         ("thinking", get_args(Thinking)),
+        ("kind", get_args(RequestKind)),
     ):
         if (value := options.get(name)) is not None and value not in choices:
             raise SettingsError(f"{name}={value!r} is not valid: choose {', '.join(choices)}")
+
+
+def _kind(request: Request, options: Options) -> RequestKind:
+    """A subagent has side requests too, so what the request shows outranks what the caller says."""
+    return "side" if request.is_side_request else options.get("kind") or "main"
+
+
+def _inherited(previous: Plan | None, terms: Terms) -> Decision:
+    """What the previous request sent, as far as this one may send it again."""
+    if previous is None:
+        return Decision()
+    return previous.decision if terms.references else previous.decision.without_references()
 
 
 def _voided_until(history: History, terms: Terms, decision: Decision, previous: Plan | None) -> int:
@@ -239,15 +297,16 @@ def _plan(lineage: Lineage, terms: Terms, decision: Decision, previous: Plan | N
         sent_at=now,
         decision=decision,
         output_ids=[turn.output_ids for turn in turns],
+        stem=lineage.stem,
         cache_misses=previous.misses_with_reply if previous else 0,
     )
 
 
-def _situation(request: Request, terms: Terms, lineage: Lineage, previous: Plan | None, now: float) -> Situation:
-    situation = Situation(request.history, terms, digest(lineage.owner, lineage.conversation(previous)))
+def _situation(lineage: Lineage, terms: Terms, previous: Plan | None, now: float) -> Situation:
+    situation = Situation(lineage.history, terms, digest(lineage.owner, lineage.conversation(previous)))
     if previous is None:
         return situation
-    earlier = previous.decision
+    earlier = _inherited(previous, terms)
     return replace(
         situation,
         cuts=earlier.cuts,

@@ -61,6 +61,6 @@ def summarise(
         stats.edited = True
         stats.rewritten_tokens = sum(sizes[max(first, decision.dropped_turns) : previous.turns])
     cuts = [decision.cuts[slot] for slot in sorted(decision.cuts)]
-    client_edited = previous is not None and bool(previous.exact) and not lineage.is_exact(previous)
+    client_edited = previous is not None and bool(previous.exact) and not lineage.extends(previous)
     public = (messages, request.body_with(messages), cuts, stats, request.format, plan.conversation)
     return Result(*public, request, terms, plan, lineage.owner, client_edited, previous)

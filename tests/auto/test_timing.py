@@ -90,6 +90,11 @@ def test_a_cache_that_has_outlived_a_pause_is_trusted_after_the_next(found, is_c
         ({"tools": [{"name": "new"}]}, True),
         ({"model": "claude-opus-4-5"}, True),
         ({"tools": [{"name": "found", "defer_loading": True}]}, False),
+        ({"thinking": {"type": "adaptive"}}, True),
+        ({"output_config": {"effort": "low"}}, True),
+        ({"speed": "fast"}, True),
+        ({"speed": "standard", "max_tokens": 5}, False),
+        ({"system": [{"type": "text", "text": "x-anthropic-billing-header: cch=1;"}]}, False),
     ],
 )
 def test_so_does_a_change_that_loses_the_cache(change, is_cut):
@@ -97,6 +102,14 @@ def test_so_does_a_change_that_loses_the_cache(change, is_cut):
     *early, last = ({"model": MODEL, "messages": messages} for messages in requests(WORDY, "anthropic"))
     assert not any(compressor.compress(request).cuts for request in early)
     assert bool(compressor.compress(last | change).cuts) == is_cut
+
+
+@pytest.mark.parametrize(("model", "is_cut"), [("gpt-6.1", True), ("gpt-6.2-astra", False)])
+def test_new_instructions_lose_the_cache_only_where_they_come_first(model, is_cut):
+    compressor = auto()
+    *early, last = ({"model": model, "instructions": "Old.", "input": items} for items in requests(WORDY, "responses"))
+    assert not any(compressor.compress(request).cuts for request in early)
+    assert bool(compressor.compress(last | {"instructions": "New."}).cuts) == is_cut
 
 
 def observed(steps, scale=1.0, thought=0, format="chat", model=MODEL, misses=False, **settings):
@@ -119,7 +132,7 @@ def test_replies_give_the_real_size_of_text(tmp_path):
     assert not plain.cuts and 2 * dense.stats.sent_tokens <= 20_000
 
 
-THOUGHTFUL = [*reading(3, thinking=True), *small_steps(30, thinking=True), new_task(thinking=True)]
+THOUGHTFUL = [*small_steps(60, thinking=True), *reading(3, thinking=True), new_task(thinking=True)]
 
 
 @pytest.mark.parametrize("model", [MODEL, BOUND, "gpt-6.2-astra"])
@@ -127,13 +140,16 @@ THOUGHTFUL = [*reading(3, thinking=True), *small_steps(30, thinking=True), new_t
 def test_earlier_thinking_goes_with_an_edit_if_replies_show_that_there_is_much(format, model):
     steps = [*THOUGHTFUL, *small_steps(3, "later", thinking=True)]
     results = observed(steps, thought=2000, format=format, model=model)
-    assert edited_at(results) == [34] and [thinking_turns(result) for result in results[32:]] == [33, 0, 1, 2, 3]
+    # An edit voids all bound thinking. Other models keep that of the working set.
+    kept = RESTING_TURNS if model == MODEL else 0
+    assert edited_at(results) == [64]
+    assert [thinking_turns(result) for result in results[62:]] == [63, kept, kept + 1, kept + 2, kept + 3]
     assert not any(result.stats.voids_reasoning for result in results)
 
 
 @pytest.mark.parametrize(("model", "settings"), [(MODEL, {"thinking": "keep"}), ("deepseek-reasoner", {})])
 def test_thinking_stays_where_the_user_or_the_model_wants_it(model, settings):
-    assert thinking_turns(observed(THOUGHTFUL, thought=2000, model=model, **settings)[-1]) == 34
+    assert thinking_turns(observed(THOUGHTFUL, thought=2000, model=model, **settings)[-1]) == 64
 
 
 @pytest.mark.parametrize(("model", "settings"), [(BOUND, {}), (None, {}), (MODEL, {"edits": "never"})])

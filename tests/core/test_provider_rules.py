@@ -151,3 +151,24 @@ def test_thinking_that_was_dropped_never_comes_back(format):
     sent = [auto().compress(request).messages for request in requests(steps, format)[1:]]
     assert sent[-1] == build([*small_steps(2), *steps[2:]], format)
     assert all(after[: len(before)] == before for before, after in pairwise(sent))
+
+
+@pytest.mark.parametrize("method", ["compress", "hold"])
+@pytest.mark.parametrize("model", [MODEL, "claude-opus-5-5"])
+def test_earlier_references_go_once_the_provider_may_clear_their_sources(method, model):
+    compressor, steps = auto(recall="tool"), [*REREAD, *small_steps(2, thinking=True)]
+    before = [compressor.compress({"model": model, "messages": messages}) for messages in requests(steps, "anthropic")]
+    assert "same as above" in str(before[-1].messages)
+    clearing = {"context_management": {"edits": [{"type": "clear_tool_uses_20250919"}]}}
+    later = {"model": model, "messages": build([*steps, *small_steps(1, "next")], "anthropic"), **clearing}
+    sent = str(getattr(compressor, method)(later).messages)
+    assert "same as above" not in sent
+    assert ("signature" in sent) == (model == MODEL)
+
+
+@pytest.mark.parametrize(
+    ("steps", "stays"), [(working(3, thinking=True), False), (small_steps(3, thinking=True), True)]
+)
+def test_hold_sends_no_thinking_that_may_rest_on_cuts_that_the_store_has_lost(steps, stays):
+    sent = auto(recall="tool").hold(build(steps, "responses"), model="gpt-6.2-astra").messages
+    assert ("encrypted_content" in str(sent)) == stays

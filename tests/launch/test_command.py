@@ -187,6 +187,16 @@ def test_the_last_line_resumes_the_session_and_holds_no_secret(mock, claude, tmp
     assert again.stderr.splitlines()[-1] == command
 
 
+@pytest.mark.parametrize(("window", "warns"), [(None, False), (3000, True)])
+def test_it_says_when_a_session_fits_only_with_our_cuts(window, warns, tmp_path):
+    agent = AGENT.replace('"make"', '"cat steps.txt"')
+    with MockProvider(lambda seen: "true", context=window) as mock:
+        env = {**os.environ, "OPENAI_BASE_URL": mock.url}
+        done = subprocess.run([*WRAP, sys.executable, "-c", agent, tmp_path], env=env, capture_output=True, text=True)
+    assert done.returncode == 7
+    assert ("resumed only with wrap" in done.stderr) == warns
+
+
 @pytest.mark.parametrize("args", [["--version"], ["-v"], ["mcp", "list"], ["agents", "--help"]])
 def test_a_command_that_calls_no_model_gets_no_remark(claude, args):
     done = claude(shlex.join([*WRAP, "claude", *args]))

@@ -9,6 +9,7 @@ from tests.mock_provider.script import as_blocks, blocks_of
 
 BYTES_PER_TOKEN = 4
 IMAGE_TEXT = " " * 1000 * BYTES_PER_TOKEN
+ATTRIBUTION = "x-anthropic-billing-header:"
 THINKING = ("thinking", "redacted_thinking", "reasoning")
 _NOT_READ = {
     "type", "role", "id", "call_id", "tool_use_id", "tool_call_id", "status",
@@ -38,9 +39,13 @@ class Block:
 
 def blocks(body, without=()):
     found, prefix, bound_to, tokens, position, last_type = [], str(body.get("model")), "", 0, 0, None
+    thinking = body.get("thinking") or {}
+    parameters = [thinking.get("type"), (body.get("output_config") or {}).get("effort"), body.get("speed")]
     for path, role, value in _walk(body) if "messages" in body else _walk_items(body):
         if path in without:
             continue
+        if path == "messages.0.content.0":
+            prefix = hashed(prefix, repr(parameters))
         kind = value.get("type")
         content = json.dumps([role, _normalised(value) if "messages" in body else text_of(value)], sort_keys=True)
         position += not (kind == last_type and kind in ("tool_use", "tool_result"))
@@ -77,13 +82,16 @@ def _walk(body):
     # A deferred tool joins the prompt where a result refers to it, so it is no part of the prefix.
     tools = enumerate(body.get("tools") or ())
     yield from ((f"tools.{i}", "tool", tool) for i, tool in tools if not tool.get("defer_loading"))
-    yield from ((f"system.{i}", "system", block) for i, block in enumerate(as_blocks(body.get("system"))))
+    system = enumerate(as_blocks(body.get("system")))
+    yield from ((f"system.{i}", "system", block) for i, block in system if not block["text"].startswith(ATTRIBUTION))
     for i, message in enumerate(body["messages"]):
         yield from ((f"messages.{i}.content.{j}", message["role"], b) for j, b in enumerate(blocks_of(message)))
 
 
 def _walk_items(body):
-    yield "instructions", "system", {"text": text_of([body.get("tools"), body.get("instructions")])}
+    # From GPT-6.2 the instructions are read after the history, outside the cache and the binding.
+    instructions = body.get("instructions") if gpt_version(body["model"]) < (6, 2) else None
+    yield "instructions", "system", {"text": text_of([body.get("tools"), instructions])}
     items = [{"role": "user", "content": body["input"]}] if isinstance(body["input"], str) else body["input"]
     yield from ((f"input.{i}", item.get("role") or item.get("type"), item) for i, item in enumerate(items))
 

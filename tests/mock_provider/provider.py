@@ -14,7 +14,7 @@ from starlette.routing import Route
 
 from tests.mock_provider import anthropic_wire, chat_wire, clouds, prompt, responses_wire, rules
 from tests.mock_provider.cache import PromptCache, breakpoints
-from tests.mock_provider.script import Rejected, Reply, Seen, Usage
+from tests.mock_provider.script import Rejected, Reply, Seen, TooLong, Usage
 
 ROUTES = {
     "/chat/completions": ("chat", False),
@@ -128,6 +128,8 @@ class MockProvider:
         except Rejected as error:
             seen.error = str(error)
             response = _json(WIRES.get(seen.api, chat_wire).error(seen.error), 400)
+            if isinstance(error, TooLong) and seen.api == "responses" and seen.body.get("stream"):
+                response = StreamingResponse(_server_sent(responses_wire.overflow()), media_type="text/event-stream")
         seen.status = response.status_code
         return response
 
@@ -184,7 +186,7 @@ class MockProvider:
 
     def _check_size(self, tokens):
         if self.context and tokens > self.context:
-            raise Rejected(f"prompt is too long: {tokens} tokens > {self.context} maximum")
+            raise TooLong(f"prompt is too long: {tokens} tokens > {self.context} maximum")
 
 
 def _valid_blocks(seen, bound):

@@ -7,7 +7,7 @@ from uuid import uuid4
 from tests.mock_provider.chat_wire import error
 from tests.mock_provider.prompt import count_tokens
 
-__all__ = ["error", "events", "whole"]
+__all__ = ["error", "events", "overflow", "whole"]
 
 
 def whole(seen, reply, signature):
@@ -46,6 +46,14 @@ def whole(seen, reply, signature):
 
 def events(seen, response):
     return ({**event, "sequence_number": number} for number, event in enumerate(_events(response)))
+
+
+def overflow():
+    """The stream for a request that is too long: it opens as usual, and then fails."""
+    response = {"id": _id("resp"), "object": "response", "output": []}
+    failure = {"code": "context_length_exceeded", "message": "The input is larger than this model can read."}
+    yield {"type": "response.created", "response": {**response, "status": "in_progress"}}
+    yield {"type": "response.failed", "response": {**response, "status": "failed", "error": failure}}
 
 
 def _events(response):

@@ -54,6 +54,8 @@ def _check_messages(seen):
     for index, message in enumerate(seen.messages):
         blocks = blocks_of(message)
         _check_content(index, message, last=index == len(seen.messages) - 1)
+        if message.get("role") == "system":
+            _check_system_message(index, seen.messages)
         kinds = [block.get("type") for block in blocks]
         results = [block for block in blocks if block.get("type") == "tool_result"]
         if unexpected := {block.get("tool_use_id") for block in results} - waiting:
@@ -68,8 +70,19 @@ def _check_messages(seen):
         raise Rejected(f"`tool_use` ids were found without `tool_result` blocks immediately after: {waiting}")
 
 
+def _check_system_message(index, messages):
+    before = [message.get("role") for message in messages[:index] if message.get("role") != "system"]
+    after = [message.get("role") for message in messages[index:] if message.get("role") != "system"]
+    if before[-1:] != ["user"] or after[:1] == ["user"]:
+        raise Rejected(f"messages.{index}: a system message must follow a user message, and precede an assistant one")
+    is_marked = any(block.get("cache_control") for block in blocks_of(messages[index]))
+    if is_marked and messages[index].get("clear_at") == "next_user_message":
+        raise Rejected(f"messages.{index}: cache_control cannot be set on a message with clear_at")
+
+
 def _check_content(index, message, last):
-    if not message.get("content") and not (last and message.get("role") == "assistant"):
+    may_be_empty = "output_config" in message or (last and message.get("role") == "assistant")
+    if not (message.get("content") or may_be_empty):
         raise Rejected(f"messages.{index}: all messages must have non-empty content")
     for block in blocks_of(message) if message.get("content") else ():
         kind, content = block.get("type"), block.get("content")

@@ -93,6 +93,10 @@ class Rejected(Exception):
     """The request breaks one of the provider's rules: a 400."""
 
 
+class TooLong(Rejected):
+    """The request does not fit the context window."""
+
+
 def as_blocks(content):
     return [{"type": "text", "text": content}] if isinstance(content, str) else content or []
 

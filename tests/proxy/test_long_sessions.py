@@ -8,6 +8,7 @@ from attncompress import Compressor
 from attncompress.cuts.render import GAP
 from attncompress.proxy import ProxyConfig, proxy_settings, running
 from tests.histories import small_steps
+from tests.mock_provider import in_turn
 from tests.proxy.harness import BOUND_MODEL, LOG, PATHS, Agent, Proxy, body, sources
 
 BOUND = [("anthropic", BOUND_MODEL), ("responses", "gpt-6.2")]
@@ -59,7 +60,7 @@ def test_a_lost_store_and_restarts_break_no_rule_and_the_bill_falls(
 def test_an_edit_on_a_bound_model_waits_for_a_persons_message(proxy, mock, format, model):
     agent = Agent(mock, model, format, THOUGHT)
     agent.work(proxy, work())
-    agent.finish(proxy, "Go on.")
+    agent.finish(proxy, "Now the docs.")
     assert mock.requests[-1].results == work() and thoughts(mock.requests[-1]) == 10
     agent.work(proxy, ["ok"])
     assert GAP.search(mock.requests[-1].results[0]) and not thoughts(mock.requests[-1])
@@ -69,7 +70,7 @@ def test_an_edit_on_a_bound_model_waits_for_a_persons_message(proxy, mock, forma
 def test_an_edit_that_is_refused_is_undone_with_its_thinking(proxy, mock, format, model):
     agent = Agent(mock, model, format, THOUGHT)
     agent.work(proxy, work())
-    agent.finish(proxy, "Go on.")
+    agent.finish(proxy, "Now the docs.")
     script, refusal = mock.script, JSONResponse({"error": {"message": "Earlier reasoning is required."}}, 400)
     mock.script = lambda seen: script(seen) if thoughts(seen) else refusal
     agent.work(proxy, ["ok", "ok"])
@@ -89,7 +90,7 @@ def test_reasoning_that_a_client_has_voided_does_not_end_edits_for_a_bound_model
     assert mock.requests[-1].dropped
     agent = Agent(mock, "gpt-6.2", "responses")
     agent.work(proxy, work())
-    agent.finish(proxy, "Go on.")
+    agent.finish(proxy, "Now the docs.")
     agent.work(proxy, ["ok"])
     assert GAP.search(mock.requests[-1].results[0])
 
@@ -103,9 +104,8 @@ def test_refused_breakpoints_are_left_out_for_that_model_on_every_replica(start,
 
 
 def test_a_refusal_for_another_reason_reaches_the_client_and_costs_no_breakpoint(proxy, mock):
-    mock.context = 5
-    assert "too long" in proxy.ask(small_steps(1), "responses", model="gpt-5.6").text
-    mock.context = None
+    mock.script = in_turn(*[JSONResponse({"error": "the image is not valid"}, 400)] * 2, "ok")
+    assert "image" in proxy.ask(small_steps(1), "responses", model="gpt-5.6").text
     proxy.ask(small_steps(2), "responses", model="gpt-5.6")
     assert [MARK in seen.raw for seen in mock.requests] == [True, False, True]
 

@@ -106,7 +106,8 @@ def test_a_bound_conversation_goes_on_whatever_the_store_has_lost(start, mock, m
         monkeypatch.setattr(resumed.compressor.store, "save", full)
     agent.work(resumed, ["ok"])
     refusals = len(mock.rejected)
-    assert refusals and "without the thinking so far" in caplog.text
+    # With no cut to make again, it knows beforehand that the thinking may be void.
+    assert not refusals if stays_full else "without the thinking so far" in caplog.text
     agent.work(resumed if stays_full else start(), sources(3))
     assert len(mock.rejected) == refusals and mock.requests[-1].usage.read
     assert mock.requests[-1].raw.count(b'"signature"') == 3

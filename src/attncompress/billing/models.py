@@ -15,6 +15,8 @@ class Family(NamedTuple):
     """Its thinking is bound to everything before it: an earlier edit voids it, silently or with a 400."""
     optional_thinking: bool = True
     """Thinking from before a person's latest message may be left out."""
+    appends_instructions: bool = False
+    """It reads a request's `instructions` after the history, so they are outside the cache and the binding."""
     breakpoints: bool = True
     """Its cache has entries only at breakpoints, and finds those only a short way back."""
     expiry: float | None = None
@@ -45,7 +47,7 @@ FAMILIES = (
     Family("opus|sonnet", (5, 5), binds=True, read=0.05),
     Family("haiku", (5, 5), binds=True),
     Family("fable|mythos|opus|sonnet|haiku"),
-    _GPT._replace(since=(6, 2), binds=True, read=0.05),
+    _GPT._replace(since=(6, 2), binds=True, appends_instructions=True, read=0.05),
     _GPT._replace(since=(6, 1), read=0.05),
     _GPT,
     _PLAIN._replace(names="gpt|o", optional_thinking=True, expiry=HOUR),

@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING
 from attncompress.billing.models import UNKNOWN, family_of
 from attncompress.settings import Settings
 
+if TYPE_CHECKING:
+    from genai_prices.types import PriceCalculation, TieredPrices
+
 OUTPUT = 5.0
 """An output token of an unknown model, in input tokens."""
-if TYPE_CHECKING:
-    from genai_prices.types import ModelPrice, TieredPrices
+USUAL_WINDOW = 200_000
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,9 @@ def prices_for(
     family = family_of(model)
     is_long = (lifetime or 0) >= family.long_lifetime
     prices = Prices(family.read, family.long_write if is_long else family.write)
-    if model and (listed := _listed(model)) and (base := _at_size(listed.input_mtok, tokens)):
+    found = _listed(model) if model else None
+    listed = found.model_price if found else None
+    if listed and (base := _at_size(listed.input_mtok, tokens)):
         write = listed.cache_write_1h_mtok if is_long else listed.cache_write_mtok
         prices = Prices(
             # A missing price does not show that there is no cache.
@@ -74,8 +78,14 @@ def prices_for(
     return prices
 
 
+def context_window(model: str | None) -> int:
+    """The most tokens that the model reads. One that is not listed is taken to have the usual window."""
+    listed = _listed(model) if model else None
+    return (listed and listed.model.context_window) or USUAL_WINDOW
+
+
 @lru_cache(maxsize=256)
-def _listed(model: str) -> "ModelPrice | None":
+def _listed(model: str) -> "PriceCalculation | None":
     import genai_prices  # Slow, and recall needs no prices.
 
     # Gateways and frameworks put the provider first, as in anthropic/claude-sonnet-4-5.
@@ -86,7 +96,7 @@ def _listed(model: str) -> "ModelPrice | None":
         except LookupError:
             continue
         if found.model_price.input_mtok:
-            return found.model_price
+            return found
     return None
 
 

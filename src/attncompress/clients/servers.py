@@ -94,6 +94,10 @@ class Servers(ExitStack):
             totals.add(proxy.result().ledger.totals())
         return totals
 
+    def has_outgrown_window(self) -> bool:
+        """Whether the session's history now fits the model's context window only with our cuts."""
+        return any(proxy.result().ledger.has_outgrown_window() for proxy in self._proxies)
+
     def _origin(self, config: ProxyConfig, recall: RecallKind) -> str:
         """The socket listens at once, and the proxy behind it loads while the client starts."""
         if (key := str(config.upstream)) not in self._origins:

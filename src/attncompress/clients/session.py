@@ -71,6 +71,8 @@ def wrap(
     # The notes come again, because a full-screen client has wiped them.
     for line in [*_report(client, servers.totals()), *launch.notes, *warnings]:
         _tell(line)
+    if servers.has_outgrown_window():
+        _tell("uncut, this session no longer fits the model's context window, so it can be resumed only with wrap")
     # In shadow, the command that the client prints loses nothing.
     if not shadow and (resuming := known.resume(alone, servers.session)):
         *lines, command = advice(options, [client, *resuming])

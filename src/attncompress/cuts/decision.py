@@ -1,10 +1,10 @@
 """What a method answers for one request."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any
 
-from attncompress.cuts.render import Cut, changed_slots
+from attncompress.cuts.render import REFERENCE, Cut, changed_slots
 from attncompress.history.turns import History, Slot
 
 
@@ -41,6 +41,11 @@ class Decision:
     """Baselines only: a user message in their place."""
     thinking_from: int = 0
     """The thinking of earlier turns is left out. It never comes back."""
+
+    def without_references(self) -> "Decision":
+        """This decision, but with every output whole that pointed to an earlier one."""
+        standalone = {slot: cut for slot, cut in self.cuts.items() if f" cut: {REFERENCE} " not in cut.text}
+        return replace(self, cuts=standalone)
 
     def first_change(self, before: "Decision", history: History, turns: int) -> int | None:
         """The first turn that goes otherwise than in the previous request, which had this many."""

@@ -83,6 +83,8 @@ class Messages(Api):
         return replace(caching, spare=max(MOST_BREAKPOINTS - taken, 0))
 
     def mark(self, messages: list[Message], position: int, body: Body) -> None:
+        while position and _refuses_breakpoint(messages[position]):
+            position -= 1
         message = messages[position]
         # Lifetimes must not grow along the request, so the new one copies the client's next.
         control = next(cache_controls([*messages[position:], {"cache_control": body.get("cache_control")}]), None)
@@ -107,3 +109,10 @@ class Messages(Api):
         betas = [*filter(None, map(str.strip, headers.get("anthropic-beta", "").split(","))), BINDING_BETA]
         added = {"anthropic-beta": ",".join(dict.fromkeys(betas))}
         return {**body, "thinking": {**thinking, "block_binding": binding}}, added
+
+
+def _refuses_breakpoint(message: Message) -> bool:
+    """True for a system message that is shown for one turn only, or that holds settings and no text."""
+    if message.get("role") != "system":
+        return False
+    return message.get("clear_at") not in (None, "never") or not joined_text(message.get("content"))

@@ -1,5 +1,6 @@
 """What there is to know of one wire API. Each has a module with a subclass, and a place in `APIS`."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -16,8 +17,12 @@ Place = tuple[str, ...]
 """The keys that lead from a body to its history."""
 
 MESSAGES: Place = ("messages",)
+EMPTY_REPLY = "(no reply)"
+"""Stands for a reply that held nothing but thinking, where leaving it out would put the roles in an invalid order."""
 LIFETIMES = {"5m": 300.0, "30m": 1800.0, "1h": 3600.0, "12h": 43200.0}
 
+# Claude Code opens its system prompt with this line, which may differ each time. The provider takes it out.
+_ATTRIBUTION = re.compile(r"\Ax-anthropic-billing-header:.*\n?")
 _FOREIGN_BLOCKS = {"toolUse", "toolResult", "functionCall", "functionResponse", "tool-call", "tool-result"}
 
 
@@ -53,6 +58,8 @@ class Api(ABC):
     maker: ClassVar[str]
     """Whose server speaks it by default."""
     places: ClassVar[tuple[Place, ...]] = (MESSAGES,)
+    refuses_in_stream: ClassVar[bool] = False
+    """A streamed request that is too long gets a 200, and then an error as an event."""
     routes: ClassVar[Mapping[str, Purpose]]
     """By a pattern for the end of the path: gateways put their own prefix first. A group `model` names the model."""
 
@@ -104,7 +111,21 @@ class Api(ABC):
         return {"error": {"message": message, "type": kind, "param": None, "code": None}}
 
     def system(self, body: Body) -> str:
-        return joined_text(body.get("system") or body.get("instructions"))
+        text = joined_text(body.get("system") or body.get("instructions"))
+        return _ATTRIBUTION.sub("", text)
+
+    def uncached_system(self, body: Body, model: str | None) -> str:
+        """The system prompt, if the provider reads it after the messages, where it disturbs no cache."""
+        return ""
+
+    def cached_parameters(self, body: Body) -> str:
+        """The parameters that the provider writes into the prompt, so that changing one loses the cached messages."""
+        thinking = body.get("thinking")
+        effort = (
+            dig(body, "output_config", "effort") or dig(body, "reasoning", "effort") or body.get("reasoning_effort")
+        )
+        is_fast = body.get("speed") == "fast"
+        return repr([dig(thinking, "type"), dig(thinking, "budget_tokens"), effort, is_fast])
 
     def preamble(self, body: Body) -> str:
         """What the provider reads before the system prompt. Deferred tools come later, where they are found."""

@@ -45,7 +45,6 @@ def assemble(messages: Sequence[Message], events: Events, earlier: History | Non
                     if not calls and (action := observed_call(turns[-1].said, event.text)):
                         _add_output(turns, event.text, event.path, action)
                     else:
-                        turns[-1].ends_task |= not (turns[-1].calls or turns[-1].outputs or turns[-1].instructions)
                         turns[-1].user_texts.append(event.text)
                 case _:
                     task.append(event.text)

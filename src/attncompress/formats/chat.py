@@ -4,13 +4,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import ClassVar
 
 from attncompress.billing.prices import Usage
-from attncompress.formats.api import Api, Body, Purpose
+from attncompress.formats.api import EMPTY_REPLY, Api, Body, Purpose
 from attncompress.formats.events import (
     Event,
     Instruction,
     Returned,
     Said,
     UserText,
+    dig,
     joined_text,
     make_call,
     parts,
@@ -20,6 +21,7 @@ from attncompress.history.turns import Message
 
 _SEALED = ("redacted_thinking", "reasoning.encrypted")
 _THINKING_FIELDS = ("thinking_blocks", "reasoning_details", "reasoning_content", "reasoning")
+_SPOKEN_FIELDS = ("content", "tool_calls", "function_call", "refusal", "audio")
 _THINKING_BLOCKS = ("thinking", "redacted_thinking", "reasoning")
 
 
@@ -49,18 +51,15 @@ class Chat(Api):
             yield from (UserText(text, path) for text, path in texts(content, (position, "content")))
 
     def without_thinking(self, messages: Sequence[Message], body: Body) -> Iterator[Message]:
-        for message in messages:
-            if message.get("role") != "assistant":
+        for position, message in enumerate(messages):
+            kept = _without_thinking(message) if message.get("role") == "assistant" else message
+            if kept == message:
                 yield message
-                continue
-            kept = {key: value for key, value in message.items() if key not in _THINKING_FIELDS}
-            if isinstance(content := message.get("content"), list) and content:
-                kept["content"] = [
-                    p for p in content if not (isinstance(p, dict) and p.get("type") in _THINKING_BLOCKS)
-                ]
-                if not (kept["content"] or kept.get("tool_calls")):
-                    continue
-            yield message if kept == message else kept
+            elif any(kept.get(field) for field in _SPOKEN_FIELDS):
+                yield kept
+            elif position and messages[position - 1].get("role") == "system":
+                # Claude refuses a system message that no reply follows.
+                yield {**kept, "content": EMPTY_REPLY}
 
     def usage(self, counts: Mapping[str, int]) -> Usage | None:
         if "prompt_tokens" not in counts:
@@ -79,3 +78,10 @@ def _signed(message: Message) -> bool:
         block for name in ("thinking_blocks", "reasoning_details", "content") for _, block in parts(message.get(name))
     )
     return any(block.get("signature") or block.get("type") in _SEALED for block in blocks)
+
+
+def _without_thinking(message: Message) -> Message:
+    kept = {key: value for key, value in message.items() if key not in _THINKING_FIELDS}
+    if isinstance(message.get("content"), list):
+        kept["content"] = [part for part in message["content"] if dig(part, "type") not in _THINKING_BLOCKS]
+    return kept

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 from attncompress.billing.prices import Usage
 from attncompress.formats.anthropic import MOST_BREAKPOINTS
-from attncompress.formats.api import Api, Body, Caching, Purpose, Tool, declared_tool
+from attncompress.formats.api import EMPTY_REPLY, Api, Body, Caching, Purpose, Tool, declared_tool
 from attncompress.formats.events import Event, Instruction, Returned, Said, UserText, dig, make_call, parts
 from attncompress.formats.wrapped import strings_in
 from attncompress.history.turns import Message
@@ -54,8 +54,10 @@ class Converse(Api):
         for message in messages:
             if not _all(message.get("content"), "reasoningContent"):
                 yield message
-            elif kept := [block for block in message["content"] if dig(block, "reasoningContent") is None]:
-                yield {**message, "content": kept}
+                continue
+            kept = [block for block in message["content"] if dig(block, "reasoningContent") is None]
+            # Roles have to alternate, so the message cannot be left out.
+            yield {**message, "content": kept or [{"text": EMPTY_REPLY}]}
 
     def usage(self, counts: Mapping[str, int]) -> Usage | None:
         if "inputTokens" not in counts:
@@ -71,6 +73,10 @@ class Converse(Api):
 
     def preamble(self, body: Body) -> str:
         return repr(_all(dig(body.get("toolConfig"), "tools"), "toolSpec"))
+
+    def cached_parameters(self, body: Body) -> str:
+        fields = body.get("additionalModelRequestFields")
+        return super().cached_parameters(fields if isinstance(fields, dict) else {})
 
     def tools(self, body: Body) -> Iterator[Tool]:
         return map(declared_tool, _all(dig(body.get("toolConfig"), "tools"), "toolSpec"))

@@ -9,7 +9,8 @@ from attncompress.cuts.decision import Decision
 from attncompress.cuts.render import Cut
 from attncompress.formats.api import MESSAGES, Api, Caching, Place
 from attncompress.formats.wrapped import rewrap
-from attncompress.history.text import Span
+from attncompress.history.prompts import is_side_request
+from attncompress.history.text import Span, digest
 from attncompress.history.turns import History, Message, Path, Slot
 
 
@@ -36,6 +37,19 @@ class Request:
     def is_held_by_server(self) -> bool:
         return self.api.is_held_by_server(self.messages, self.body or {})
 
+    @property
+    def is_side_request(self) -> bool:
+        """Whether its last message shows that the client only asks about the conversation, or compacts it."""
+        if self.api.is_compacting(self.messages):
+            return True
+        return any(is_side_request(turn.user_texts) for turn in self.history.turns[-1:])
+
+    def cached_prefix(self, model: str | None) -> str:
+        """A digest of all that the provider's cache depends on ahead of the messages. A change loses the cache."""
+        body = self.body or {}
+        system = self.history.system.removeprefix(self.api.uncached_system(body, model)).strip()
+        return digest(model or "", self.api.preamble(body), system, self.api.cached_parameters(body))
+
     def caching(self, model: str | None) -> Caching:
         return self.api.caching(self.breakpoints, self.body or {}, model)
 
@@ -48,7 +62,8 @@ class Request:
         for turn in (turn for turn in decision.anchors if starts[turn]):
             self.api.mark(messages, starts[turn] - 1, body)
         if decision.thinking_from > dropped:
-            early = slice(starts[dropped], starts[decision.thinking_from])
+            # The message before the first reply decides whether that reply may be left out.
+            early = slice(max(starts[dropped] - 1, 0), starts[decision.thinking_from])
             messages[early] = self.api.without_thinking(messages[early], body)
         if dropped:
             summary = [self.api.user_message(decision.summary)] if decision.summary else []

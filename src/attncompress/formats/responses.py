@@ -32,6 +32,7 @@ _RESULTS = {
 
 class Responses(Api):
     name, maker, places = "responses", "openai", (("input",),)
+    refuses_in_stream = True
     routes: ClassVar[Mapping[str, Purpose]] = {
         "/responses": "reply",
         "/responses/input_tokens": "count",
@@ -82,6 +83,9 @@ class Responses(Api):
             return None
         written, output = counts.get("cache_write_tokens", 0), counts.get("output_tokens", 0)
         return Usage(counts["input_tokens"], counts.get("cached_tokens"), written, output)
+
+    def uncached_system(self, body: Body, model: str | None) -> str:
+        return self.system(body) if family_of(model).appends_instructions else ""
 
     def tools(self, body: Body) -> Iterator[Tool]:
         added = (item for _, item in parts(body.get("input")) if item.get("type") == "additional_tools")

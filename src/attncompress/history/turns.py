@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, Self, TypeVar
 
 from attncompress.history.calls import Purpose, classify, command_in
+from attncompress.history.prompts import gives_new_task
 from attncompress.history.secrets import find_secrets
 from attncompress.history.text import Span, digest, estimate_tokens, merge_spans
 
@@ -123,13 +124,11 @@ class Turn(Analysed):
     calls: list[Call] = field(default_factory=list)
     outputs: list[Output] = field(default_factory=list)
     user_texts: list[str] = field(default_factory=list)
-    """People's messages after the outputs."""
+    """User messages after the outputs: a person's, or the client's own."""
     instructions: list[str] = field(default_factory=list)
     """System messages after the outputs."""
     signed: bool = False
     """It holds signed thinking, which a provider may bind to everything before it."""
-    ends_task: bool = False
-    """It makes no call, and a user message follows directly. Those between calls may be the client's own."""
     serials: list[str] = field(default_factory=list)
     """The ids of its calls."""
     wrapper_tokens: int = 0
@@ -141,6 +140,13 @@ class Turn(Analysed):
     def action(self) -> str:
         """Everything that the agent wrote in this turn."""
         return "\n".join([self.said, *(call.text for call in self.calls)])
+
+    @cached_property
+    def ends_task(self) -> bool:
+        """Whether this is a final reply, which a person has followed with a new task."""
+        if self.calls or self.outputs:
+            return False
+        return gives_new_task(self.user_texts)
 
     @cached_property
     def said_tokens(self) -> int:
@@ -177,7 +183,7 @@ class History:
 
     @cached_property
     def task_starts(self) -> list[int]:
-        """The turns that answer a person's new message. The last may be the one that is due."""
+        """The turns that answer a person's new task. The last may be the one that is due."""
         return [n for n, turn in enumerate(self.turns, 1) if turn.ends_task]
 
     def until(self, turns: int) -> "History":

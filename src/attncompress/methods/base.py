@@ -25,8 +25,11 @@ class Terms:
     thinking: Thinking = "auto"
     references: bool = True
     """An output may point to an earlier one, in place of repeating it."""
-    preamble: str = ""
-    """A digest of the model, the tools and the system prompt. When it changes, the whole cache is lost."""
+    cached_prefix: str = ""
+    """A digest of the model, the tools, the system prompt and some parameters. A change loses the whole cache."""
+    is_subagent: bool = False
+    too_long: int = 0
+    """How many times the provider has refused this request as too long."""
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from attncompress.billing.prices import Prices, Usage, prices_for
+from attncompress.billing.prices import Prices, Usage, context_window, prices_for
 from attncompress.formats.api import Tool
 from attncompress.history.recalls import is_recall_tool
 from attncompress.history.text import digest, estimate_tokens
@@ -61,6 +61,16 @@ class Bill:
             )
             counts.update(self._miss(usage, prices) | self._definitions(usage, prices))
         return counts
+
+    @property
+    def needs_cuts(self) -> bool:
+        """Whether the request fitted the model's context window only because of our cuts."""
+        if self._shadow or not self._reported:
+            return False
+        if self._result.terms.too_long:
+            return True
+        uncut = self._reported.input + self._comparison.spared(self._reported, cut=True)
+        return self._reported.input <= context_window(self._result.terms.model) < uncut
 
     @cached_property
     def _comparison(self) -> Comparison:

@@ -34,6 +34,8 @@ class Ledger(Collector):
         self._compressor, self._rewriter = compressor, rewriter
         self.shadow, self.labels = config.shadow, Labels(config.project)
         self.uncut = UncutWatch(compressor.settings)
+        self._outgrown: str | None = None
+        """The latest main conversation, if its uncut history no longer fits the model's context window."""
         self._totals = Counts()
         self._unsaved: dict[tuple[str, str, str], Counts] = defaultdict(Counts)
         self._lock = Lock()
@@ -52,6 +54,10 @@ class Ledger(Collector):
     def totals(self) -> Counts:
         """Of the requests that have ended in this process."""
         return self._counter.submit(Counts, self._totals).result()
+
+    def has_outgrown_window(self) -> bool:
+        """Whether the latest main conversation fits the model's context window only with our cuts."""
+        return self._counter.submit(lambda: self._outgrown is not None).result()
 
     def flush(self) -> None:
         self.totals()
@@ -80,7 +86,9 @@ class Ledger(Collector):
             counts.update(input_tokens=usage.input, cache_read_tokens=usage.read or 0, cache_write_tokens=usage.written)
             counts.update(output_tokens=usage.output)
         if result and reply:
-            counts.update(Bill(result, usage, settings, self.shadow).settle())
+            bill = Bill(result, usage, settings, self.shadow)
+            counts.update(bill.settle())
+            self._note_size(job, result, bill)
         elif usage:
             counts.update(passed_through(job, usage, settings, self.shadow))
         if result:
@@ -95,6 +103,15 @@ class Ledger(Collector):
         self._saver.submit(self._save)
         if result and result.plan.usage:
             self._saver.submit(self._save_usage, result.owner, result.plan)
+
+    def _note_size(self, job: Job, result: Result, bill: Bill) -> None:
+        if job.options.get("kind") not in (None, "main") or not result.request.history.turns:
+            return
+        if bill.needs_cuts:
+            self._outgrown = result.conversation
+        elif result.conversation != self._outgrown:
+            # The client has compacted its history, or begun another.
+            self._outgrown = None
 
     def _save_usage(self, owner: str, plan: Plan) -> None:
         with suppress(StoreError):  # `_save` reports it.

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager
 from functools import partial
 from typing import Any
 
@@ -14,8 +15,10 @@ from starlette.types import Receive, Scope, Send
 from attncompress.compressor import Options
 from attncompress.proxy import bodies
 from attncompress.proxy.apis import Endpoint, Refusal, endpoint_of
+from attncompress.proxy.hints import request_kind
 from attncompress.proxy.ledger import Ledger
-from attncompress.proxy.remedies import REFUSALS, remedies
+from attncompress.proxy.rejections import Rejection, examine
+from attncompress.proxy.remedies import remedies
 from attncompress.proxy.replies import ReplyReader
 from attncompress.proxy.rewrite import Job, Rewriter
 from attncompress.proxy.signing import is_signed
@@ -84,30 +87,50 @@ class Relay:
             job = await run_sync(_open, request, endpoint, data)
             content = data if self._ledger.shadow else await self._rewriter.rewrite(job)
         try:
-            async with self._upstream.call(request, _headers(request, job, self._ledger.shadow), content) as reply:
-                if reply.status_code in REFUSALS and job.result:
-                    await self._recover(request, job, content, reply, send)
+            async with self._call(request, job, content) as (reply, rejection):
+                if rejection and job.result:
+                    await self._recover(request, job, content, reply, rejection, send)
                 else:
                     await self._answer(request, job, reply, send)
         finally:
             if endpoint.purpose != "count":
                 self._ledger.record(job)
 
-    async def _recover(self, request: Request, job: Job, sent: bytes, refused: httpx.Response, send: Send) -> None:
-        """Try each remedy. If none is accepted, the client gets the first refusal."""
-        raw = b"".join([chunk async for chunk in refused.aiter_raw()])
-        refused = httpx.Response(refused.status_code, headers=refused.headers, stream=httpx.ByteStream(raw))
+    @asynccontextmanager
+    async def _call(
+        self, request: Request, job: Job, content: bytes
+    ) -> AsyncIterator[tuple[httpx.Response, Rejection | None]]:
+        """The provider's reply, with its body unread, and the rejection if it is one."""
+        headers = _headers(request, job, self._ledger.shadow)
+        in_stream = _may_overflow_in_stream(job)
+        if in_stream:
+            headers["accept-encoding"] = "identity"
+        async with self._upstream.call(request, headers, content) as reply:
+            yield await examine(reply, in_stream=in_stream)
+
+    async def _recover(
+        self, request: Request, job: Job, sent: bytes, refused: httpx.Response, rejection: Rejection, send: Send
+    ) -> None:
+        """Try a remedy for each rejection in turn. If none is accepted, the client gets the first rejection."""
         first = job.result
-        for remedy in remedies(self._rewriter, job, sent, _decoded(refused.headers, raw)):
+        assert first is not None
+        tried: set[str] = set()
+        while untried := [one for one in remedies(self._rewriter, job, first, sent, rejection) if one.how not in tried]:
+            remedy = untried[0]
+            tried.add(remedy.how)
             content = await self._rewriter.attempt(job, remedy.propose)
-            async with self._upstream.call(request, _headers(request, job), content) as reply:
+            if rejection.is_too_long and len(content) >= len(sent):
+                continue
+            async with self._call(request, job, content) as (reply, again):
+                if again:
+                    rejection = again
+                    continue
                 if reply.is_success:
                     log.warning("the provider refused a request, and accepted it %s", remedy.how)
                     job.events["resent"] += 1
                     await self._rewriter.briefly(remedy.settle)
-                if reply.status_code not in REFUSALS:
-                    return await self._answer(request, job, reply, send)
-        job.result = first
+                return await self._answer(request, job, reply, send)
+        await self._rewriter.briefly(partial(self._rewriter.restore, job, first))
         return await self._answer(request, job, refused, send)
 
     async def _answer(self, request: Request, job: Job, reply: httpx.Response, send: Send) -> None:
@@ -137,6 +160,7 @@ def _open(request: Request, endpoint: Endpoint, data: bytes) -> Job:
     job = Job(endpoint, data, options, body if isinstance(body, dict) else None, httpx.Headers(request.headers.raw))
     _, asking = endpoint.api.dropping_voided_thinking(job.body or {}, job.headers)
     options["drops_voided"] = bool(asking)
+    options["kind"] = request_kind(job.headers, job.body)
     return job
 
 
@@ -150,11 +174,16 @@ def _headers(request: Request, job: Job, as_it_came: bool = False) -> httpx.Head
     return headers
 
 
-def _decoded(headers: httpx.Headers, raw: bytes) -> bytes:
-    try:
-        return httpx.Response(400, headers=headers, content=raw).content
-    except httpx.DecodingError:
-        return b""
+def _may_overflow_in_stream(job: Job) -> bool:
+    """Whether a stream may open and then fail as too long, because of cuts that we have lost.
+
+    Other replies are not held back: a client that has just been told its size compacts in time, as it does direct.
+    """
+    result = job.result
+    if not (result and job.endpoint.api.refuses_in_stream and job.body.get("stream") and result.request.history.turns):
+        return False
+    previous = result.previous
+    return previous is None or previous.usage is None or previous.turns < len(result.request.history.turns) - 1
 
 
 async def _send_back(reply: httpx.Response, chunks: AsyncIterator[bytes], send: Send) -> None:

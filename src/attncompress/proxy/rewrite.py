@@ -4,7 +4,7 @@ import logging
 import math
 import time
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -28,6 +28,7 @@ from attncompress.recall.offer import offered
 from attncompress.result import Result
 
 TIMEOUT_SECONDS = 10.0
+SHORTENING_SECONDS = 120.0
 FALL_BACK_SHARE = 0.2
 """Of the timeout, this much is kept for repeating the earlier cuts."""
 MOST_COMPUTING, MOST_WAITING_FOR_MODELS = 3, 32
@@ -80,6 +81,7 @@ class Rewriter:
         self._compressor, self._settings, self._config = compressor, compressor.settings, config
         self._facts = SharedFacts(compressor.store)
         self.may_stop_editing = self._settings.method == "auto" and self._settings.edits == "auto" and not config.shadow
+        self.may_shorten = self._settings.method == "auto" and self._settings.edits != "never"
         auto_wait = self._settings.deadline if self._settings.uses_model else 0
         model_wait = auto_wait if self._settings.method == "auto" else None
         self._timeout = config.timeout or (math.inf if model_wait is None else model_wait + TIMEOUT_SECONDS)
@@ -113,11 +115,22 @@ class Rewriter:
                 job.result = None if job.events["server_held"] else result
                 return
 
-    async def attempt(self, job: Job, propose: Callable[[], Result]) -> bytes:
+    async def attempt(self, job: Job, propose: Callable[[], Awaitable[Result]]) -> bytes:
         """The body of another try. If it cannot be made, that of the last."""
         with suppress(AttnCompressError, TimeoutError):
-            job.result = await self.briefly(propose)
+            job.result = await propose()
         return await self.briefly(partial(self._encode, job))
+
+    async def shorten(self, job: Job, refusals: int) -> Result:
+        """Cut a request that the provider has refused as too long. With no fall-back to turn to, it may take long."""
+        with deadline.time_limit(max(self._timeout, SHORTENING_SECONDS)):
+            return await run_sync(partial(self.compress, job, too_long=refusals), abandon_on_cancel=True)
+
+    def restore(self, job: Job, first: Result) -> None:
+        """Go back to a request's first try, once no other has been accepted."""
+        if job.result and job.result.terms.too_long and not job.options.get("dry_run"):
+            self._compressor.reinstate(first)
+        job.result = first
 
     async def briefly(self, work: Callable[[], Value]) -> Value:
         """On a thread, with little patience for the store."""

@@ -39,7 +39,7 @@ MEANINGS = {
     "unreadable": "Requests with no history that could be read, passed through",
     "failures": "Requests for which compression failed or took too long",
     "over_context": "Requests that could not be cut to fit max_context",
-    "resent": "Requests sent again with fewer cuts, to match the model's bound reasoning",
+    "resent": "Requests that the provider refused, and accepted once we had changed them",
     "reasoning_lost": "Replies that reported reasoning lost to a changed history",
     "markers_written": "Tool calls in which the agent wrote a gap marker",
 }

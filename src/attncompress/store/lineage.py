@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from attncompress.cuts.render import REFERENCE, Cut, applied
+from attncompress.history.stored_ids import stored_ids, with_common_secrets
 from attncompress.history.text import digest
 from attncompress.history.turns import History, Output, Slot, Turn
 from attncompress.store.plan import Plan
@@ -53,11 +54,31 @@ class Lineage:
             exacts.append(exact)
         return spines, exacts
 
+    @cached_property
+    def stem(self) -> str:
+        """Shared by siblings: requests that differ only in the user and system messages at their end."""
+        turns = self.history.turns
+        if not turns:
+            return ""
+        return digest(self.exacts[-2], self.spines[-1], *(output.digest for output in turns[-1].outputs))
+
     def conversation(self, previous: Plan | None) -> str:
         return (previous and previous.conversation) or self.exacts[min(1, len(self.history.turns))]
 
     def is_retry_of(self, plan: Plan) -> bool:
         return (plan.exact, plan.policy) == (self.exacts[-1], self.policy)
+
+    def is_sibling_of(self, plan: Plan) -> bool:
+        """Whether the plan's request differs from this one in its last message, and in nothing else."""
+        return plan.stem == self.stem and plan.policy == self.policy and not self.is_exact(plan)
+
+    def repeats(self, plan: Plan) -> bool:
+        """Whether this request has to go as the plan's did, since that is what the provider has cached."""
+        return self.is_retry_of(plan) or self.is_sibling_of(plan)
+
+    def extends(self, plan: Plan) -> bool:
+        """Whether the client has left all that the plan's request held as it was, its last message aside."""
+        return self.is_exact(plan) or self.is_sibling_of(plan)
 
     def is_exact(self, plan: Plan) -> bool:
         return plan.exact == self.exacts[plan.turns]
@@ -95,7 +116,7 @@ class Lineage:
             if _is_among(output, plan.output_ids[turn][index : index + 1]):
                 cut = plan.decision.cuts.get((turn, index))
             else:
-                cut = by_text.get((turn, output.id))
+                cut = next((by_text[turn, id] for id in stored_ids(output) if (turn, id) in by_text), None)
             # Format 1 did not record what a reference points to.
             if cut and (is_whole or cut.sources or f" cut: {REFERENCE} " not in cut.text):
                 cuts.update({output.slot: found} if (found := applied(cut, output, self.history)) else {})
@@ -119,12 +140,13 @@ class Lineage:
 
 def turn_key(turn: Turn) -> str:
     """Names a turn without its predecessors."""
-    return digest(turn.action, *turn.serials, "", *turn.output_ids)
+    # These ids are the same in every release.
+    ids = (with_common_secrets(output).id for output in turn.outputs)
+    return digest(turn.action, *turn.serials, "", *ids)
 
 
 def _is_among(output: Output, ids: list[str]) -> bool:
-    # Format 1 named an output with a secret by its digest.
-    return output.digest in ids or output.id in ids
+    return any(id in ids for id in stored_ids(output))
 
 
 def _same_or_cleared(turn: Turn, ids: list[str]) -> bool:

@@ -35,6 +35,10 @@ class Plan:
     is_stored: bool = False
     is_shared: bool = False
     """The request has come more than once, so several conversations may go on from it."""
+    is_held: bool = False
+    """It only repeats earlier cuts, as a side request does."""
+    stem: str = ""
+    """A hash of the request without its last user and system messages. See `Lineage.stem`."""
     restored: bool = False
     """It stems from before a compaction, which took away something that a kept output referred to."""
 

@@ -8,6 +8,7 @@ from threading import Lock
 
 from cachetools import LRUCache
 
+from attncompress.cuts.decision import Decision
 from attncompress.cuts.render import Cut
 from attncompress.errors import StoreError, UnknownIdError
 from attncompress.store.base import Store
@@ -29,14 +30,14 @@ class Plans:
         self._lock = Lock()
 
     def find(self, lineage: Lineage) -> Plan | None:
-        """The plan of the previous request, or of this very request if it is a retry."""
+        """The plan that this request goes on from: of the request before it, of a sibling, or its own on a retry."""
         if not (spines := lineage.spines[1:]):
             return None
         found = self._stored(lineage.owner, spines[-2:])
         if not any(map(lineage.directly_follows, lineage.ranked(found))):
             found += self._stored(lineage.owner, spines[:-2])
             found += (replace(plan, is_stored=False) for plan in self.remembered(lineage.owner, spines))
-        return self._choose(lineage, found) or self._find_before_compaction(lineage)
+        return self._choose_with_siblings(lineage, found) or self._find_before_compaction(lineage)
 
     def find_despite_failure(self, lineage: Lineage) -> Plan | None:
         try:
@@ -44,13 +45,13 @@ class Plans:
         except StoreError as error:
             log.warning("using the cuts that this process remembers: %s", error)
             remembered = self.remembered(lineage.owner, lineage.spines)
-            return self._choose(lineage, (replace(plan, is_stored=False) for plan in remembered))
+            return self._choose_with_siblings(lineage, [replace(plan, is_stored=False) for plan in remembered])
 
     def save(self, lineage: Lineage, plan: Plan, previous: Plan | None, *, overrule: bool = False) -> Plan:
         """Store the plan with its originals, and return the one that stands: another replica may have been first."""
         if not plan.turns:
             return plan
-        base = previous if previous and previous.is_stored and lineage.is_exact(previous) else None
+        base = previous if previous and previous.is_stored and lineage.extends(previous) else None
         blobs = encode(plan, lineage.history, base)
         blobs[f"turn:{turn_key(lineage.history.turns[-1])}"] = plan.spine.encode()
         record = record_of(plan)
@@ -108,6 +109,22 @@ class Plans:
             found.append(own if own and usable else outline)
         return found
 
+    def _choose_with_siblings(self, lineage: Lineage, candidates: Sequence[Plan]) -> Plan | None:
+        """The latest sibling that made a change, since the provider has cached that. Otherwise the usual choice."""
+        previous = self._choose(lineage, [plan for plan in candidates if not lineage.is_sibling_of(plan)])
+        siblings = [plan for plan in candidates if lineage.is_sibling_of(plan)]
+        if not siblings or (previous and lineage.is_retry_of(previous)):
+            return previous
+        before = previous.decision if previous else Decision()
+        for candidate in lineage.ranked(siblings):
+            sibling = self._choose(lineage, [candidate])
+            if sibling and sibling.decision.first_change(before, lineage.history, sibling.turns) is not None:
+                return sibling
+        if previous is None:
+            return None
+        # The siblings have kept the cache alive.
+        return replace(previous, sent_at=max(plan.sent_at for plan in (previous, *siblings)))
+
     def _choose(self, lineage: Lineage, candidates: Iterable[Plan]) -> Plan | None:
         seen: dict[str, bytes] = {}
 
@@ -116,7 +133,7 @@ class Plans:
             return seen
 
         for candidate in lineage.ranked(candidates):
-            is_exact = lineage.is_exact(candidate)
+            is_exact = lineage.extends(candidate)
             if isinstance(candidate, Outline):
                 if plan := candidate.load(fetch) if is_exact else candidate.load(fetch, lineage.fits):
                     return lineage.aligned(plan)
@@ -145,7 +162,8 @@ class Plans:
         with self._lock:
             key = owner, plan.spine, plan.variant
             plan.is_shared = key in self._recent or (previous is not None and previous.exact == plan.exact)
-            if previous and not previous.is_shared:
+            # After a side request, the conversation goes on from the plan before it.
+            if previous and not previous.is_shared and (previous.is_held or not plan.is_held):
                 self._recent.pop((owner, previous.spine, previous.variant), None)
             if _weight(plan) <= RECENT_CHARS:
                 self._recent[key] = plan

@@ -19,8 +19,8 @@ class Memo:
     """The outputs of earlier turns have been through an edit."""
     scored_at: int = 0
     anchors: list[int] = field(default_factory=list)
-    preamble: str = ""
-    preamble_changed: bool = False
+    cached_prefix: str = ""
+    prefix_changed: bool = False
     """On the previous request. One that changes every time is no part of what the provider caches."""
     ahead: float = 0.0
     bill: float = 0.0
@@ -83,6 +83,12 @@ class Memo:
             self.task_thinking += max(self.output_tokens - self.scale * said, 0)
         if self.opened_task:
             self.old_thinking, self.task_thinking = self.old_thinking + self.task_thinking, 0.0
+
+    def forget_thinking(self, tokens: float) -> None:
+        """Take this much off the thinking that is still sent, the oldest first."""
+        of_old = min(tokens, self.old_thinking)
+        self.old_thinking -= of_old
+        self.task_thinking = max(self.task_thinking - (tokens - of_old), 0)
 
     def _measure(self, growth: int) -> None:
         """The previous request was this much larger than the one before it."""

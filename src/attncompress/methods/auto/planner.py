@@ -14,7 +14,7 @@ from attncompress.methods.auto.arrival import cut_on_arrival
 from attncompress.methods.auto.editing import Edit
 from attncompress.methods.auto.memo import Memo
 from attncompress.methods.auto.protection import in_use, may_cut, pointed_to
-from attncompress.methods.auto.timing import RESTING_TOKENS, Choice, Timing
+from attncompress.methods.auto.timing import RESTING_TOKENS, Choice, OldThinking, Timing
 from attncompress.methods.base import Situation
 from attncompress.methods.scorer import Scorer
 from attncompress.settings import Settings
@@ -25,6 +25,8 @@ SCORING_INTERVAL = 4
 """Turns until the next look, after scoring has shown that an edit does not pay yet."""
 CONTEXT_LIMIT, CONTEXT_AIM = 0.8, 0.65
 """Shares of `max_context`. Sizes are estimates, and cutting well below the limit spares an edit on every turn."""
+DEPTHS = 4
+"""How many ever deeper edits there are for a history that does not fit."""
 
 log = logging.getLogger(__name__)
 
@@ -46,22 +48,25 @@ class Planner:
         memo.learn(self._situation, said, sum(timing.sizes[-1:]) - said)
         thinking_from = self._turns if self._has_lost_track else self._situation.thinking_from
         earliest = self._earliest_edit(thinking_from)
-        choice, cuts = self._edit(earliest)
+        choice, cuts = self._shorten(earliest) if self._terms.too_long else self._edit(earliest)
         if (most := self._settings.max_context) and self._size(cuts) > CONTEXT_LIMIT * most:
-            start = earliest if self._thinking_turn is None else 0
-            if start < self._turns:
-                choice, cuts = Choice(start, start < earliest, 0), self._squeeze(start, most)
+            start = 0 if self._old_thinking else earliest
+            if start < self._turns and not self._terms.too_long:
+                choice = Choice(start, self._old_thinking if start < earliest else None, 0)
+                cuts = self._squeeze(start, most)
             self._work.over_context = self._size(cuts) > most
         if choice:
             memo.frontier, memo.input_tokens = self._working_set, 0
-            if choice.drops_thinking:
-                thinking_from = max(thinking_from, timing.task_start)
-                memo.dropped_thinking += memo.old_thinking
+        dropped = choice.thinking if choice else None
+        if dropped:
+            thinking_from = max(thinking_from, dropped.end)
+            memo.dropped_thinking += dropped.tokens
         timing.account(choice, cuts)
-        if choice and choice.drops_thinking:
-            memo.old_thinking = 0
+        if dropped:
+            memo.forget_thinking(dropped.tokens)
         memo.anchors = self._anchors(choice, thinking_from)
-        memo.preamble_changed, memo.preamble = memo.preamble not in ("", self._terms.preamble), self._terms.preamble
+        memo.prefix_changed = memo.cached_prefix not in ("", self._terms.cached_prefix)
+        memo.cached_prefix = self._terms.cached_prefix
         return Decision(cuts, {"auto": asdict(memo)}, self._work, tuple(memo.anchors), thinking_from=thinking_from)
 
     @cached_property
@@ -75,13 +80,19 @@ class Planner:
         return self._terms.edits != "never" and self._terms.thinking != "keep"
 
     @cached_property
-    def _thinking_turn(self) -> int | None:
-        """The first whose thinking an edit may take along. Bound thinking cannot go while some has to follow."""
-        task_start = self._timing.task_start
+    def _old_thinking(self) -> OldThinking | None:
+        """The thinking of finished tasks that lies behind the working set, if an edit may drop any."""
+        first, task_start = self._situation.thinking_from, self._timing.task_start
+        # Bound thinking cannot go while some has to follow it.
         if not self._may_drop_thinking or first_editable_turn(self._history, self._terms.model, task_start) > 0:
             return None
-        earlier = range(self._situation.thinking_from, task_start)
-        return next((n for n in earlier if self._history.turns[n].signed), None)
+        # An edit would void the working set's bound thinking too.
+        end = task_start if is_bound(self._history, self._terms.model) else min(task_start, self._working_set)
+        signed = [n for n in range(first, task_start) if self._history.turns[n].signed]
+        going = [n for n in signed if n < end]
+        if not going:
+            return None
+        return OldThinking(going[0], end, self._memo.old_thinking * len(going) / len(signed))
 
     @cached_property
     def _has_lost_track(self) -> bool:
@@ -105,30 +116,33 @@ class Planner:
 
     def _edit(self, earliest: int) -> tuple[Choice | None, dict[Slot, Cut]]:
         timing, memo, cuts = self._timing, self._memo, dict(self._situation.cuts)
+        # Edits are timed by how long people's sessions go on. A subagent ends sooner, and may share its parent's cache.
+        if self._terms.is_subagent and self._terms.edits != "always":
+            return None, cuts
         # A short history keeps its thinking, so that a lost store does it no harm.
         is_short = self._history.tokens - self._history.opening_tokens <= RESTING_TOKENS
-        thinking_turn = None if is_short else self._thinking_turn
-        first = 0 if thinking_turn is not None else earliest
-        if self._terms.edits == "never" or (first >= self._working_set and thinking_turn is None):
+        thinking = None if is_short else self._old_thinking
+        first = 0 if thinking else earliest
+        if self._terms.edits == "never" or (first >= self._working_set and thinking is None):
             return None, cuts
         if self._terms.edits == "always" or timing.cache_is_lost or self._has_lost_track:
-            return Choice(first, thinking_turn is not None, 0), self._edited(first)
+            return Choice(first, thinking, 0), self._edited(first)
         if not self._terms.recall and (
             gone := [s[0] for s in pointed_to(self._history) & cuts.keys() if s[0] >= earliest]
         ):
             # The client tells the agent to look at a view that it cannot get back.
-            return Choice(min(gone), False, 0), self._edited(min(gone))
+            return Choice(min(gone), None, 0), self._edited(min(gone))
         if self._turns < memo.scored_at + SCORING_INTERVAL and timing.task_start < self._turns:
             return None, cuts
         old = self._history.outputs_in(first, self._working_set)
         guess = self._savings(old, {o.slot: self._guess(o) for o in old})
-        if not (choice := timing.best(guess, earliest, thinking_turn)):
+        if not (choice := timing.best(guess, earliest, thinking)):
             return None, cuts
         edited = self._edited(choice.start)
         later = self._history.outputs_in(choice.start, self._turns)
         found = self._savings(later, {output.slot: sent_tokens(output, edited) for output in later})
         whole = {choice.start: sum(found.values())}
-        if choice := timing.best(whole, earliest, thinking_turn if choice.drops_thinking else None):
+        if choice := timing.best(whole, earliest, choice.thinking):
             return choice, edited if choice.start in whole else self._edited(choice.start)
         memo.scored_at = self._turns
         return None, cuts
@@ -159,16 +173,34 @@ class Planner:
         ratio = self._settings.ratio
         return edit.within(ratio * sum(output.tokens for output in edit.outputs)) if ratio else edit.by_worth()
 
+    @cached_property
+    def _depths(self) -> list[tuple[int, set[Slot]]]:
+        """Ever deeper edits, each as the turn before which it ends and the outputs that it spares.
+
+        The first is the usual edit. The others give up the working set, then the outputs in use, then the tail.
+        """
+        spared = in_use(self._history, self._terms.recall)
+        tail_start = self._turns - self._settings.tail
+        return [(self._working_set, spared), (tail_start, spared), (tail_start, set()), (self._turns, set())]
+
+    def _shorten(self, earliest: int) -> tuple[Choice | None, dict[Slot, Cut]]:
+        """The edit for a request that the provider has refused as too long. Each refusal makes it deeper."""
+        thinking = self._old_thinking
+        if self._may_drop_thinking and is_bound(self._history, self._terms.model):
+            # The task in hand cannot go on unless its thinking goes too.
+            tokens = self._memo.old_thinking + self._memo.task_thinking
+            thinking = OldThinking(self._situation.thinking_from, self._turns, tokens)
+        start = 0 if thinking else earliest
+        end, spared = self._depths[min(self._terms.too_long, DEPTHS) - 1]
+        edit = self._open(start, end, spared)
+        cuts = edit.by_worth() if self._terms.too_long < DEPTHS else edit.within(0)
+        return Choice(start, thinking, 0), cuts
+
     def _squeeze(self, start: int, most: int) -> dict[Slot, Cut]:
-        """Give up the working set, then the outputs in use, then the tail, until the history fits."""
-        spared, tail_start = in_use(self._history, self._terms.recall), self._turns - self._settings.tail
-        for end, kept, share in (
-            (self._working_set, spared, CONTEXT_AIM),
-            (tail_start, spared, CONTEXT_AIM),
-            (tail_start, set[Slot](), CONTEXT_AIM),
-            (self._turns, set[Slot](), CONTEXT_LIMIT),
-        ):
-            edit = self._open(start, end, kept)
+        """Cut ever deeper until the history fits `max_context`."""
+        for end, spared in self._depths:
+            share = CONTEXT_LIMIT if end == self._turns else CONTEXT_AIM
+            edit = self._open(start, end, spared)
             cuts = edit.by_worth()
             if (excess := (self._size(cuts) - share * most) / self._memo.scale) > 0:
                 room = sum(sent_tokens(output, cuts) for output in edit.outputs) - excess

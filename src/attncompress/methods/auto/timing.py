@@ -20,7 +20,7 @@ from attncompress.methods.base import Situation
 WORKING_TOKENS, WORKING_TURNS = 8000, 10
 """The working set is the newest of these, whichever is more."""
 RESTING_TOKENS, RESTING_TURNS = 4000, 9
-"""The same at a person's new message, or after a pause that has cost the cache."""
+"""The same at a person's new task, or after a pause that has cost the cache."""
 
 HORIZON, HORIZON_GROWTH, LONGEST_HORIZON = 6, 0.5, 60
 """The requests still to come: a conversation that has lasted tends to last."""
@@ -41,9 +41,21 @@ LOOK_UP_WEIGHT, NO_RECALL_WEIGHT = 1.5, 3.0
 """It also costs the agent's attention and time, and far more if the text cannot be had back."""
 
 
+class OldThinking(NamedTuple):
+    """The thinking that an edit may drop."""
+
+    start: int
+    """The first turn that still sends any."""
+    end: int
+    """The first turn whose thinking stays."""
+    tokens: float
+    """As the provider counts them."""
+
+
 class Choice(NamedTuple):
     start: int
-    drops_thinking: bool
+    thinking: OldThinking | None
+    """What the edit drops."""
     cost: float
     """Extra on this request, in tokens at the input price."""
 
@@ -66,7 +78,7 @@ class Timing:
     @cached_property
     def cache_is_lost(self) -> bool:
         situation, memo = self.situation, self.memo
-        changed = memo.preamble not in ("", situation.terms.preamble) and not memo.preamble_changed
+        changed = memo.cached_prefix not in ("", situation.terms.cached_prefix) and not memo.prefix_changed
         return changed or self._has_expired
 
     @cached_property
@@ -97,28 +109,28 @@ class Timing:
         look_up = terms.prices.cost(Usage(context, self._read(context))) + terms.prices.cost(LOOK_UP)
         return self.memo.scale * carried / look_up / (LOOK_UP_WEIGHT if terms.recall else NO_RECALL_WEIGHT)
 
-    def best(self, savings: Mapping[int, float], earliest: int, thinking_turn: int | None) -> Choice | None:
+    def best(self, savings: Mapping[int, float], earliest: int, thinking: OldThinking | None) -> Choice | None:
         """The edit that gains most, if one is due. `savings` are the estimated tokens that it takes out of each turn.
 
-        It can start at `earliest` or later. From `thinking_turn` or before, it takes the old thinking along.
+        It can start at `earliest` or later. If it starts no later than the old `thinking`, it may drop that too.
         """
         memo, turns = self.memo, len(self.sizes)
         taken = _from_each_turn_on([memo.scale * savings.get(turn, 0) for turn in range(turns)])
         horizon = min(HORIZON + HORIZON_GROWTH * turns, LONGEST_HORIZON)
         margin, sure = (1, SURE_REQUESTS) if self.task_start == turns else (IN_TASK_MARGIN, SURE_IN_TASK)
-        options = [(start, False) for start in savings if start >= earliest]
-        if thinking_turn is not None:
-            options += [(start, True) for start in {thinking_turn, *savings} if start <= thinking_turn]
+        options: list[tuple[int, OldThinking | None]] = [(start, None) for start in savings if start >= earliest]
+        if thinking:
+            options += [(start, thinking) for start in {thinking.start, *savings} if start <= thinking.start]
         due, waited = [], (turns - WORKING_TURNS - memo.frontier) / 2
-        for start, drops_thinking in options:
-            saved = taken[start] + drops_thinking * memo.old_thinking
+        for start, dropped in options:
+            saved = taken[start] + (dropped.tokens if dropped else 0)
             cost = self._rewriting(self._lost[start], saved)
             gain = horizon * self._reading(saved) - margin * cost
             is_ripe = self.task_start == turns or self._reading(saved) * waited >= IN_TASK_PATIENCE * cost
             is_affordable = cost - sure * self._reading(saved) <= max(memo.ahead + OVERDRAFT * memo.bill, 0)
             if gain > 0 and is_ripe and is_affordable:
-                due.append((gain, -start, Choice(start, drops_thinking, cost)))
-        return max(due)[2] if due else None
+                due.append(((gain, -start, dropped is not None), Choice(start, dropped, cost)))
+        return max(due)[1] if due else None
 
     def account(self, choice: Choice | None, cuts: Mapping[Slot, Cut]) -> None:
         """Add this request to what has been spent and saved."""

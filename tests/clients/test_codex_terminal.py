@@ -1,0 +1,68 @@
+"""Codex in its terminal interface, where it sends much that a headless run never does."""
+
+import json
+
+import pytest
+from starlette.responses import Response
+
+from tests.clients.stage import KEY
+from tests.clients.terminal import Terminal
+from tests.clients.test_codex import OFFLINE, scripted_shell
+from tests.clients.workday import TASKS, Model, compare, work_on, write_project
+from tests.mock_provider import Reply, ToolCall
+
+PROGRAM = "node_modules/.bin/codex"
+
+
+def metadata(seen):
+    return json.loads(seen.headers["x-codex-turn-metadata"])
+
+
+def is_side(seen):
+    return (metadata(seen)["request_kind"], metadata(seen)["thread_source"]) != ("turn", "user")
+
+
+def answer_side(seen):
+    if metadata(seen)["request_kind"] == "compaction":
+        return Reply(extra={"output": [{"type": "compaction", "id": "cmp_1", "encrypted_content": "opaque"}]})
+    return Reply("The second one.", thinking="A question on the side.")
+
+
+def plain_shell(command):
+    return ToolCall("exec_command", {"cmd": command})
+
+
+@pytest.mark.parametrize(("name", "shell"), [("gpt-6.2-astra", scripted_shell), ("gpt-5.5", plain_shell)])
+def test_side_requests_cost_neither_the_saving_nor_any_thinking(stage, name, shell):
+    def play(command, lively):
+        stage.mock.reset()
+        model = stage.mock.script = Model(shell, is_side, answer_side)
+        with Terminal(stage, [*command, "--sandbox", "read-only"]) as terminal:
+            terminal.wait_for("for shortcuts")
+            terminal.settle()
+            for task in range(TASKS):
+                work_on(terminal, model, task)
+                if task == 1 and lively:
+                    terminal.enter("/recap")
+                    terminal.settle()
+                if task == 2 and lively:
+                    for line in ("/btw which file was the longest?", "And which was the shortest?"):
+                        terminal.enter(line)
+                        terminal.settle()
+                    terminal.press("\x03")
+                    terminal.settle()
+            if lively:
+                terminal.enter("/compact")
+                terminal.wait_until(lambda: metadata(model.side[-1])["request_kind"] == "compaction")
+                terminal.settle()
+                assert [metadata(seen)["thread_source"] for seen in model.side].count("tui_side_chat") == 2
+        return model
+
+    stage.mock.read = 0.05 if name == "gpt-6.2-astra" else 0.1
+    # Codex tries a WebSocket first, and gives up at once on this status.
+    stage.mock.other = lambda seen: Response(status_code=426)
+    settings = f'model = "{name}"\nopenai_base_url = "{stage.mock.url}/v1"\nnotice.model_migrations = {{}}\n'
+    stage.write(".codex/config.toml", f'{OFFLINE}{settings}[projects."{stage.project}"]\ntrust_level = "trusted"\n')
+    stage.write(".codex/auth.json", {"auth_mode": "apikey", "OPENAI_API_KEY": KEY})
+    write_project(stage)
+    compare(stage, play)
