@@ -86,7 +86,7 @@ def test_where_the_provider_cannot_be_asked_voided_thinking_is_left_out(start, m
 def test_reasoning_that_a_client_has_voided_does_not_end_edits_for_a_bound_model(proxy, mock):
     changing = Agent(mock, "gpt-6.2", "responses")
     changing.work(proxy, ["ok"])
-    proxy.post(PATHS["responses"], json={**changing.request(), "instructions": "Changed."})
+    proxy.post(PATHS["responses"], json={**changing.request(), "tools": []})
     assert mock.requests[-1].dropped
     agent = Agent(mock, "gpt-6.2", "responses")
     agent.work(proxy, work())

@@ -12,6 +12,7 @@ from attncompress import formats
 from attncompress.compressor import Compressor, Options
 from attncompress.cuts.excerpt import parse_lines
 from attncompress.errors import FormatError, RecallError, UnknownIdError
+from attncompress.history.prompts import RequestKind
 from attncompress.history.text import to_bytes
 from attncompress.proxy import bodies
 from attncompress.proxy.access import viewer
@@ -34,6 +35,8 @@ class _Query(BaseModel):
     edits: Edits | None = None
     thinking: Thinking | None = None
     breakpoints: bool | None = None
+    kind: RequestKind | None = None
+    too_long: int = Field(0, ge=0)
     dry_run: bool = False
 
 
