@@ -162,6 +162,10 @@ class Settings:
     store_limit_mb: float = _setting(1024, _number(float, above=0), "Size cap of the store.")
     store_days: float = _setting(30, _number(float, above=0), "Days until an unused conversation expires.")
 
+    shadow: bool = _setting(False, _switch, "Send requests unchanged, and count what would have been saved.")
+    enabled: bool = _setting(True, _switch, "False starts the client unchanged, with no proxy.")
+    status_line: bool = _setting(False, _switch, "Show context and saving in Claude Code.")
+
     given: frozenset[str] = field(default=frozenset(), repr=False, compare=False)
     """The settings that a keyword, a variable or the file has set."""
 
@@ -181,6 +185,21 @@ FIELDS = {one.name: one for one in fields(Settings) if one.metadata}
 
 MODEL_SETTINGS = frozenset({"scoring_model", "device", "scoring_context", "kv_budget_mb", "reuse"})
 """Those that set up the scoring model."""
+
+LAUNCH_SETTINGS = frozenset({"shadow", "enabled", "status_line"})
+"""The settings that say how a client or a proxy is started. `Compressor` does not act on them."""
+
+OPERATIONAL_SETTINGS = LAUNCH_SETTINGS | {
+    "store",
+    "store_limit_mb",
+    "store_days",
+    "device",
+    "kv_budget_mb",
+    "deadline",
+    "recall",
+    "edits",
+}
+"""The settings that say where and how fast the work is done, not what is decided. The settings hash leaves them out."""
 
 _USED_BY: dict[tuple[str, ...], tuple[str, ...]] = {
     ("thinking", "arrival", "protect", "rank_by", "deadline"): ("auto",),
@@ -211,13 +230,24 @@ def config_path() -> Path:
 
 def load_settings(**given: Any) -> Settings:
     """Keywords win over ATTNCOMPRESS_* variables, which win over the TOML file."""
-    variables = {name.upper(): value for name, value in os.environ.items()}
-    found = {name: value for name in FIELDS if (value := variables.get(f"ATTNCOMPRESS_{name.upper()}"))}
-    values = {name: _parsed(name, value) for name, value in {**_read_config(), **found, **given}.items()}
+    found = _read_config() | settings_in_variables() | given
+    values = {name: parse_setting(name, value) for name, value in found.items()}
     return Settings(**values, given=frozenset(values))
 
 
-def _parsed(name: str, value: Any) -> Any:
+def variable_of(name: str) -> str:
+    """The environment variable that sets a setting."""
+    return f"ATTNCOMPRESS_{name.upper()}"
+
+
+def settings_in_variables() -> dict[str, str]:
+    """The settings that this process's environment sets, as text."""
+    variables = {name.upper(): value for name, value in os.environ.items() if value}
+    return {name: variables[variable_of(name)] for name in FIELDS if variable_of(name) in variables}
+
+
+def parse_setting(name: str, value: Any) -> Any:
+    """A setting's checked value, from a value or its text. A wrong name or value is a SettingsError."""
     if name not in FIELDS:
         raise SettingsError(f"unknown setting {name!r}; the settings are {', '.join(FIELDS)}")
     try:

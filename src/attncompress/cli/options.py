@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from attncompress.settings import FIELDS
+from attncompress.settings import FIELDS, LAUNCH_SETTINGS
 
 STORE_SETTINGS = ("store",)
 PATH, POSITIVE = click.Path(path_type=Path, readable=False), click.IntRange(min=1)
@@ -21,9 +21,11 @@ shadow = click.option("--shadow", is_flag=True, help="Send requests unchanged, a
 def with_settings(*names: str, without: tuple[str, ...] = ()) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """The command's `settings` parameter receives the flags that were given, as keywords for `Compressor`.
 
-    With no names, every setting gets a flag. Values stay text: `load_settings` alone parses and checks them.
+    With no names, every setting but the `LAUNCH_SETTINGS` gets a flag. Values stay text: `load_settings` alone parses
+    and checks them.
     """
-    chosen = [name for name in names or FIELDS if name not in without]
+    usual = [name for name in FIELDS if name not in LAUNCH_SETTINGS]
+    chosen = [name for name in names or usual if name not in without]
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         @functools.wraps(command)
