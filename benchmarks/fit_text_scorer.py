@@ -45,7 +45,7 @@ def look_ups(history, turns, outputs):
     """The shares of look-ups, by (slot, block) and by name."""
     homes, slots = {}, {output.slot for output in outputs}
     for output in outputs:
-        lines = output.derived(Lines)
+        lines = output.analysis(Lines)
         for index, block in enumerate(lines.blocks):
             # A quoted span may reach into the next block.
             found = items_in("\n".join(lines.whole[block.start : block.stop + 2]))
@@ -74,7 +74,7 @@ def examples(history):
         outputs = [output for output in old if may_cut(output, ()) and output.slot not in spared]
         shares, listed = look_ups(history, turns, outputs), set()
         for output, signals in zip(reversed(outputs), read_signals(situation, outputs), strict=True):
-            lines = output.derived(Lines)
+            lines = output.analysis(Lines)
             for index, block in enumerate(signals.blocks):
                 size = sum(map(lines.size, lines.blocks[index])) / 4
                 del block["in_focus"]  # Its weight is not fitted.

@@ -235,7 +235,13 @@ class Compressor:
         prices = prices_for(model, self.settings, tokens=size, lifetime=caching.lifetime)
         body, thinking = request.body or {}, options.get("thinking") or self.settings.thinking
         return Terms(
-            *(model, prices, caching if options.get("breakpoints", True) else replace(caching, spare=0), recall, edits),
+            *(
+                model,
+                prices,
+                caching if options.get("breakpoints", True) else replace(caching, free_breakpoints=0),
+                recall,
+                edits,
+            ),
             thinking=thinking if family_of(model).optional_thinking else "keep",
             references=not request.api.may_lose_outputs(body),
             cached_prefix=request.cached_prefix(model),

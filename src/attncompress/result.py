@@ -52,7 +52,7 @@ def summarise(
 ) -> Result:
     history, decision = request.history, plan.decision
     messages, sizes = (
-        request.rewritten(replace(decision, anchors=decision.anchors[: terms.caching.spare])),
+        request.rewritten(replace(decision, anchors=decision.anchors[: terms.caching.free_breakpoints])),
         turn_sizes(history, decision.cuts),
     )
     sent = history.opening_tokens + estimate_tokens(decision.summary) + sum(sizes[decision.dropped_turns :])

@@ -27,7 +27,7 @@ def test_every_format_gives_the_same_view(format):
     request = parse(build([*steps, *small_steps(1)], format))
     first, _ = request.history.turns
     assert request.format == format
-    assert (first.said, first.user_texts) == ("Both.", ["Go on."])
+    assert (first.assistant_text, first.user_texts) == ("Both.", ["Go on."])
     assert [(output.call.name, output.text) for output in first.outputs] == [("bash", "one"), ("read", "two")]
 
 

@@ -48,7 +48,7 @@ def test_each_clients_log_gives_the_same_run(tmp_path, sample, suffix, format):
     *turns, end = history(log).turns
     shown = [(command, samples.ENVELOPES.get(sample, "{}").format(text)) for command, text in samples.STEPS]
     assert [(output.call.command, output.text) for turn in turns for output in turn.outputs] == shown
-    assert (len(turns), end.said) == (len(samples.STEPS), samples.END)
+    assert (len(turns), end.assistant_text) == (len(samples.STEPS), samples.END)
 
 
 def test_real_logs_are_read(recorded):
@@ -104,7 +104,7 @@ def test_claude_code_joins_the_blocks_of_a_reply_with_results_on_side_branches(r
         entry("9", "8", "Done", "r3"),
     )
     assert outline(log) == [("a\nb", ["a out", "b out"]), ("Done", [])]
-    assert history(log).turns[0].signed
+    assert history(log).turns[0].has_signed_thinking
 
 
 def test_claude_code_leaves_a_rewound_branch_out_and_bridges_a_missing_parent(read):
@@ -199,7 +199,7 @@ def test_the_openhands_sdk_keeps_thinking_and_errors(read):
         {"kind": "AgentErrorEvent", "tool_call_id": "b", "error": "failed"},
     )
     assert (history(log).system, history(log).task, outline(log)) == ("rules", "task", [("a\nb", ["ok", "failed"])])
-    assert history(log).turns[0].signed
+    assert history(log).turns[0].has_signed_thinking
 
 
 def test_atif_gives_a_result_without_an_id_to_the_last_call(read):

@@ -20,7 +20,7 @@ def test_what_is_saved_comes_back_exactly(place):
     blobs = {"text:a": bytes(range(256)), "text:empty": b"", "text:dash": b"-", "cut:ü *": b"+"}
     assert place.open().save("me: *", saved, blobs) == saved
     store = place.open()
-    assert store.records("me: *", ["other", saved.spine, saved.spine]) == [saved]
+    assert store.records("me: *", ["other", saved.action_hash, saved.action_hash]) == [saved]
     assert store.blobs("me: *", [*blobs, "text:absent"]) == blobs
     assert store.latest("me: *", "talk:1") == saved
 
@@ -42,7 +42,7 @@ def test_the_first_decision_is_final(place):
     store, first = place.open(), record("a", "one", b"first")
     store.save("", first, {"text:first": b"1"})
     assert store.save("", record("a", "two", b"second"), {"text:second": b"2"}) == first
-    assert store.records("", [first.spine]) == [first]
+    assert store.records("", [first.action_hash]) == [first]
     assert store.blobs("", ["text:first", "text:second"]) == {"text:first": b"1"}
     assert store.latest("", "two") is None
 
@@ -52,7 +52,7 @@ def test_replace_overrules_it_and_keeps_the_originals(place, conversation):
     store, second = place.open(), record("a", conversation, b"second")
     store.save("", record("a"), {"text:first": b"1"})
     assert store.save("", second, {"text:second": b"2"}, replace=True) == second
-    assert store.records("", [second.spine]) == [second]
+    assert store.records("", [second.action_hash]) == [second]
     assert len(store.blobs("", ["text:first", "text:second"])) == 2
 
 

@@ -8,12 +8,12 @@ UNCUT_TOKENS = 50
 
 
 def is_bound(history: History, model: str | None) -> bool:
-    return family_of(model).binds and any(turn.signed for turn in history.turns)
+    return family_of(model).binds and any(turn.has_signed_thinking for turn in history.turns)
 
 
 def first_editable_turn(history: History, model: str | None, thinking_from: int = 0) -> int:
     """Outputs from this turn on follow all bound thinking that is still sent, which precedes its turn's outputs."""
-    signed = (n for n in range(len(history.turns) - 1, thinking_from - 1, -1) if history.turns[n].signed)
+    signed = (n for n in range(len(history.turns) - 1, thinking_from - 1, -1) if history.turns[n].has_signed_thinking)
     return next(signed, 0) if family_of(model).binds else 0
 
 

@@ -51,6 +51,6 @@ class Decision:
         """The first turn that goes otherwise than in the previous request, which had this many."""
         if (self.dropped_turns, self.summary) != (before.dropped_turns, before.summary):
             return 0
-        unthought = (n for n in range(before.thinking_from, self.thinking_from) if history.turns[n].signed)
+        unthought = (n for n in range(before.thinking_from, self.thinking_from) if history.turns[n].has_signed_thinking)
         changed = [*islice(unthought, 1), *(turn for turn, _ in changed_slots(before.cuts, self.cuts))]
         return min((turn for turn in changed if turn < turns), default=None)

@@ -194,7 +194,7 @@ def secret_lines(output: Output) -> Iterator[Span]:
 
 
 def _with_and_without_numbering(masked: str, output: Output) -> set[str]:
-    return {masked, (output.derived(numbering_of) or PLAIN).stored_with(masked)}
+    return {masked, (output.analysis(numbering_of) or PLAIN).stored_with(masked)}
 
 
 def _as_masked_for(cut: Cut, output: Output) -> Output:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any, ClassVar
 
 from attncompress.billing.prices import Usage
-from attncompress.formats.api import Api, Body, Caching, Purpose, cache_controls
+from attncompress.formats.api import Api, Body, Caching, EndpointKind, cache_controls
 from attncompress.formats.chat import Chat
 from attncompress.formats.events import (
     Event,
@@ -30,9 +30,9 @@ _ERRORS = {401: "authentication_error", 403: "permission_error", 404: "not_found
 
 
 class Messages(Api):
-    name = maker = "anthropic"
+    name = provider = "anthropic"
     # OpenAI's threads have messages too.
-    routes: ClassVar[Mapping[str, Purpose]] = {
+    routes: ClassVar[Mapping[str, EndpointKind]] = {
         r"^(?!.*/threads/).*/messages": "reply",
         "/messages/count_tokens": "count",
     }
@@ -80,9 +80,9 @@ class Messages(Api):
             return caching
         others = [{"cache_control": body.get("cache_control")}], body.get("system"), body.get("tools")
         taken = len(breakpoints) + sum(1 for blocks in others for _ in cache_controls(blocks))
-        return replace(caching, spare=max(MOST_BREAKPOINTS - taken, 0))
+        return replace(caching, free_breakpoints=max(MOST_BREAKPOINTS - taken, 0))
 
-    def mark(self, messages: list[Message], position: int, body: Body) -> None:
+    def add_breakpoint(self, messages: list[Message], position: int, body: Body) -> None:
         while position and _refuses_breakpoint(messages[position]):
             position -= 1
         message = messages[position]

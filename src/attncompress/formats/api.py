@@ -12,7 +12,7 @@ from attncompress.formats.events import Event, dig, joined_text, parts
 from attncompress.history.turns import Message
 
 Body = Mapping[str, Any]
-Purpose = Literal["reply", "count", "compact"]
+EndpointKind = Literal["reply", "count", "compact"]
 Place = tuple[str, ...]
 """The keys that lead from a body to its history."""
 
@@ -38,7 +38,7 @@ class Caching:
     """The least time that this request's new entry lives. It sets the price of a write."""
     expiry: float | None = None
     """The idle time after which no entry is left."""
-    spare: int = 0
+    free_breakpoints: int = 0
     """Breakpoints that the client left unused, and that we can place."""
 
 
@@ -55,12 +55,12 @@ class Api(ABC):
     """Methods get an empty body where the caller gave only a list of messages."""
 
     name: ClassVar[str]
-    maker: ClassVar[str]
+    provider: ClassVar[str]
     """Whose server speaks it by default."""
     places: ClassVar[tuple[Place, ...]] = (MESSAGES,)
     refuses_in_stream: ClassVar[bool] = False
     """A streamed request that is too long gets a 200, and then an error as an event."""
-    routes: ClassVar[Mapping[str, Purpose]]
+    routes: ClassVar[Mapping[str, EndpointKind]]
     """By a pattern for the end of the path: gateways put their own prefix first. A group `model` names the model."""
 
     @abstractmethod
@@ -127,7 +127,7 @@ class Api(ABC):
         is_fast = body.get("speed") == "fast"
         return repr([dig(thinking, "type"), dig(thinking, "budget_tokens"), effort, is_fast])
 
-    def preamble(self, body: Body) -> str:
+    def cached_tools(self, body: Body) -> str:
         """What the provider reads before the system prompt. Deferred tools come later, where they are found."""
         declared = (entry for _, entry in parts(body.get("tools")) if not entry.get("defer_loading"))
         return repr([{key: value for key, value in entry.items() if key != "cache_control"} for entry in declared])
@@ -153,7 +153,7 @@ class Api(ABC):
         lifetimes = [LIFETIMES.get(str(control.get("ttl", "5m")), float("inf")) for control in controls]
         return Caching(breakpoints=True, lifetime=lifetimes[-1], expiry=max(lifetimes))
 
-    def mark(self, messages: list[Message], position: int, body: Body) -> None:
+    def add_breakpoint(self, messages: list[Message], position: int, body: Body) -> None:
         """Put a breakpoint at the end of this message, if it takes one. Needed if `caching` has a spare one."""
         raise NotImplementedError
 

@@ -22,7 +22,7 @@ def assemble(messages: Sequence[Message], events: Events, earlier: History | Non
     reused = max(bisect_left(earlier.turns, shared, key=lambda turn: turn.start) - 1, 0)
     turns, resume = earlier.turns[:reused], earlier.turns[reused].start if reused else 0
     instructions, task = ([earlier.system], [earlier.task]) if reused else ([], [])
-    calls = {serial: call for turn in turns for serial, call in zip(turn.serials, turn.calls, strict=True)}
+    calls = {call_id: call for turn in turns for call_id, call in zip(turn.call_ids, turn.calls, strict=True)}
     speaking = False
     for position, message in enumerate(messages[resume:], resume):
         speaking = speaking and message.get("role") not in ("user", "tool")
@@ -42,7 +42,7 @@ def assemble(messages: Sequence[Message], events: Events, earlier: History | Non
                     speaking = False
                 case UserText() if turns:
                     # An agent that has tool calls gets its results that way, so its user messages are a person's.
-                    if not calls and (action := observed_call(turns[-1].said, event.text)):
+                    if not calls and (action := observed_call(turns[-1].assistant_text, event.text)):
                         _add_output(turns, event.text, event.path, action)
                     else:
                         turns[-1].user_texts.append(event.text)
@@ -57,21 +57,21 @@ def assemble(messages: Sequence[Message], events: Events, earlier: History | Non
 
 
 def _answered(event: Returned, turn: Turn, calls: dict[str, Call]) -> Call:
-    serial = str(event.call_id or "")
-    if not event.answers or (serial and serial in calls):
-        return calls.get(serial, _UNKNOWN_CALL)
+    call_id = str(event.call_id or "")
+    if not event.answers or (call_id and call_id in calls):
+        return calls.get(call_id, _UNKNOWN_CALL)
     name, nth = event.answers
     return next(islice((call for call in turn.calls if call.name == name), nth, None), _UNKNOWN_CALL)
 
 
 def _add_speech(turn: Turn, event: Said, calls: dict[str, Call]) -> None:
-    turn.signed |= event.signed
+    turn.has_signed_thinking |= event.signed
     if event.text:
-        turn.said = f"{turn.said}\n{event.text}" if turn.said else event.text
+        turn.assistant_text = f"{turn.assistant_text}\n{event.text}" if turn.assistant_text else event.text
     if event.call:
         turn.calls.append(event.call)
-        turn.serials.append(str(event.call_id or ""))
-        calls[turn.serials[-1]] = event.call
+        turn.call_ids.append(str(event.call_id or ""))
+        calls[turn.call_ids[-1]] = event.call
 
 
 def _add_output(turns: list[Turn], text: str, path: Path, call: Call, failed: bool = False) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import ClassVar
 
 from attncompress.billing.prices import Usage
-from attncompress.formats.api import EMPTY_REPLY, Api, Body, Purpose
+from attncompress.formats.api import EMPTY_REPLY, Api, Body, EndpointKind
 from attncompress.formats.events import (
     Event,
     Instruction,
@@ -26,8 +26,8 @@ _THINKING_BLOCKS = ("thinking", "redacted_thinking", "reasoning")
 
 
 class Chat(Api):
-    name, maker = "chat", "openai"
-    routes: ClassVar[Mapping[str, Purpose]] = {"/chat/completions": "reply"}
+    name, provider = "chat", "openai"
+    routes: ClassVar[Mapping[str, EndpointKind]] = {"/chat/completions": "reply"}
 
     def recognises(self, messages: Sequence[Message], body: Body) -> bool:
         return any(message.get("role") in ("tool", "function") or message.get("tool_calls") for message in messages)

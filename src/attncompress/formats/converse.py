@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 from attncompress.billing.prices import Usage
 from attncompress.formats.anthropic import MOST_BREAKPOINTS
-from attncompress.formats.api import EMPTY_REPLY, Api, Body, Caching, Purpose, Tool, declared_tool
+from attncompress.formats.api import EMPTY_REPLY, Api, Body, Caching, EndpointKind, Tool, declared_tool
 from attncompress.formats.events import Event, Instruction, Returned, Said, UserText, dig, make_call, parts
 from attncompress.formats.wrapped import strings_in
 from attncompress.history.turns import Message
@@ -15,8 +15,8 @@ _BLOCKS = {"text", "image", "document", "toolUse", "toolResult", "reasoningConte
 
 
 class Converse(Api):
-    name, maker = "converse", "aws"
-    routes: ClassVar[Mapping[str, Purpose]] = {"/model/(?P<model>.+)/converse(?:-stream)?": "reply"}
+    name, provider = "converse", "aws"
+    routes: ClassVar[Mapping[str, EndpointKind]] = {"/model/(?P<model>.+)/converse(?:-stream)?": "reply"}
 
     def recognises(self, messages: Sequence[Message], body: Body) -> bool:
         blocks = (block for message in messages for _, block in parts(message.get("content")))
@@ -71,7 +71,7 @@ class Converse(Api):
     def system(self, body: Body) -> str:
         return _joined(body.get("system")) or super().system(body)
 
-    def preamble(self, body: Body) -> str:
+    def cached_tools(self, body: Body) -> str:
         return repr(_all(dig(body.get("toolConfig"), "tools"), "toolSpec"))
 
     def cached_parameters(self, body: Body) -> str:
@@ -89,9 +89,9 @@ class Converse(Api):
         if not (body and breakpoints):
             return caching
         others = _all(body.get("system"), "cachePoint") + _all(dig(body.get("toolConfig"), "tools"), "cachePoint")
-        return replace(caching, spare=max(MOST_BREAKPOINTS - len(breakpoints) - len(others), 0))
+        return replace(caching, free_breakpoints=max(MOST_BREAKPOINTS - len(breakpoints) - len(others), 0))
 
-    def mark(self, messages: list[Message], position: int, body: Body) -> None:
+    def add_breakpoint(self, messages: list[Message], position: int, body: Body) -> None:
         message = messages[position]
         # Lifetimes must not grow along the request, so the new one copies the client's next.
         point = next((point for later in messages[position:] for point in self.breakpoints_in(later)), None)

@@ -7,7 +7,7 @@ from functools import cache
 from typing import Any, ClassVar
 
 from attncompress.billing.prices import Usage
-from attncompress.formats.api import Api, Body, Purpose, Tool, declared_tool
+from attncompress.formats.api import Api, Body, EndpointKind, Tool, declared_tool
 from attncompress.formats.events import Event, Returned, Said, UserText, dig, make_call, parts
 from attncompress.formats.wrapped import strings_in
 from attncompress.history.turns import Message
@@ -18,9 +18,9 @@ _ERRORS = {401: "UNAUTHENTICATED", 403: "PERMISSION_DENIED", 404: "NOT_FOUND", 5
 
 
 class Gemini(Api):
-    name, maker = "gemini", "google"
+    name, provider = "gemini", "google"
     places = (("contents",), *((wrapper, "contents") for wrapper in _WRAPPERS))
-    routes: ClassVar[Mapping[str, Purpose]] = {
+    routes: ClassVar[Mapping[str, EndpointKind]] = {
         f"{_METHOD}(?:generateContent|streamGenerateContent)": "reply",
         f"{_METHOD}countTokens": "count",
     }
@@ -75,7 +75,7 @@ class Gemini(Api):
         given = _get(_unwrapped(body), "systemInstruction")
         return given if isinstance(given, str) else "\n".join(text for _, text in _texts(given)) or super().system(body)
 
-    def preamble(self, body: Body) -> str:
+    def cached_tools(self, body: Body) -> str:
         return repr([_get(_unwrapped(body), name) for name in ("cachedContent", "tools")])
 
     def tools(self, body: Body) -> Iterator[Tool]:

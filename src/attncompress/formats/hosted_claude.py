@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 from attncompress.formats.anthropic import Messages
-from attncompress.formats.api import Body, Purpose
+from attncompress.formats.api import Body, EndpointKind
 from attncompress.history.turns import Message
 
 
@@ -19,17 +19,17 @@ class _Hosted(Messages):
 
 
 class VertexClaude(_Hosted):
-    name, maker = "vertex", "google"
-    routes: ClassVar[Mapping[str, Purpose]] = {
+    name, provider = "vertex", "google"
+    routes: ClassVar[Mapping[str, EndpointKind]] = {
         "/publishers/anthropic/models/count-tokens:rawPredict": "count",
         "/publishers/anthropic/models/(?P<model>[^/:]+):(?:rawPredict|streamRawPredict)": "reply",
     }
 
 
 class BedrockClaude(_Hosted):
-    name, maker = "bedrock", "aws"
-    # Other makers' models take bodies of their own here. An ARN may stand for any.
-    routes: ClassVar[Mapping[str, Purpose]] = {
+    name, provider = "bedrock", "aws"
+    # Other providers' models take bodies of their own here. An ARN may stand for any.
+    routes: ClassVar[Mapping[str, EndpointKind]] = {
         "/model/(?P<model>arn:.+|[^/]*claude[^/]*)/invoke(?:-with-response-stream)?": "reply"
     }
 

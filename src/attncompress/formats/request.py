@@ -48,7 +48,7 @@ class Request:
         """A digest of all that the provider's cache depends on ahead of the messages. A change loses the cache."""
         body = self.body or {}
         system = self.history.system.removeprefix(self.api.uncached_system(body, model)).strip()
-        return digest(model or "", self.api.preamble(body), system, self.api.cached_parameters(body))
+        return digest(model or "", self.api.cached_tools(body), system, self.api.cached_parameters(body))
 
     def caching(self, model: str | None) -> Caching:
         return self.api.caching(self.breakpoints, self.body or {}, model)
@@ -60,7 +60,7 @@ class Request:
         for path, text in self._new_texts(decision.cuts).items():
             messages[int(path[0])] = _replaced(messages[int(path[0])], path[1:], text)
         for turn in (turn for turn in decision.anchors if starts[turn]):
-            self.api.mark(messages, starts[turn] - 1, body)
+            self.api.add_breakpoint(messages, starts[turn] - 1, body)
         if decision.thinking_from > dropped:
             # The message before the first reply decides whether that reply may be left out.
             early = slice(max(starts[dropped] - 1, 0), starts[decision.thinking_from])

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 from attncompress.billing.models import family_of
 from attncompress.billing.prices import Usage
-from attncompress.formats.api import Api, Body, Caching, Purpose, Tool, declared_tool
+from attncompress.formats.api import Api, Body, Caching, EndpointKind, Tool, declared_tool
 from attncompress.formats.chat import Chat
 from attncompress.formats.events import Event, Returned, Said, block_types, dig, is_by_program, make_call, parts, texts
 from attncompress.history.turns import Message
@@ -31,9 +31,9 @@ _RESULTS = {
 
 
 class Responses(Api):
-    name, maker, places = "responses", "openai", (("input",),)
+    name, provider, places = "responses", "openai", (("input",),)
     refuses_in_stream = True
-    routes: ClassVar[Mapping[str, Purpose]] = {
+    routes: ClassVar[Mapping[str, EndpointKind]] = {
         "/responses": "reply",
         "/responses/input_tokens": "count",
         "/responses/compact": "compact",
@@ -100,9 +100,9 @@ class Responses(Api):
         caching = super().caching(breakpoints, body, model)
         # Of the four entries that a request may write, the implicit one and the client's own need some.
         takes_them = body and not breakpoints and "gpt" in family_of(model).names and family_of(model).breakpoints
-        return replace(caching, spare=2) if takes_them else caching
+        return replace(caching, free_breakpoints=2) if takes_them else caching
 
-    def mark(self, messages: list[Message], position: int, body: Body) -> None:
+    def add_breakpoint(self, messages: list[Message], position: int, body: Body) -> None:
         item = messages[position]
         is_result = item.get("type") in ("function_call_output", "custom_tool_call_output") and not is_by_program(item)
         field = "output" if is_result else "content" if item.get("role") in ("user", "developer", "system") else ""

@@ -23,7 +23,7 @@ class _WithCommonSecrets(Output):
 
 def with_common_secrets(output: Output) -> Output:
     """The output as seen by a release that knew only the common secrets."""
-    return output.derived(_twin) if output.secrets else output
+    return output.analysis(_twin) if output.secrets else output
 
 
 def stored_ids(output: Output) -> tuple[str, ...]:

@@ -25,11 +25,11 @@ _RESERVED = re.compile(f"[{MASK}{RESERVED}]+")
 Value = TypeVar("Value")
 
 
-class Analysed:
+class CachesAnalyses:
     """A part of a history lives from request to request, and so does what has been worked out about it."""
 
-    def derived(self, analyse: Callable[[Self], Value]) -> Value:
-        known: dict[object, Value] = vars(self).setdefault("_derived", {})
+    def analysis(self, analyse: Callable[[Self], Value]) -> Value:
+        known: dict[object, Value] = vars(self).setdefault("_analyses", {})
         if analyse not in known:
             known[analyse] = analyse(self)
         return known[analyse]
@@ -69,7 +69,7 @@ class Call:
 
 
 @dataclass(frozen=True)
-class Output(Analysed):
+class Output(CachesAnalyses):
     """One stretch of tool output that can be cut. A result with several text parts has several."""
 
     text: str
@@ -115,21 +115,21 @@ class Output(Analysed):
 
 
 @dataclass
-class Turn(Analysed):
+class Turn(CachesAnalyses):
     """What the agent said and did, and everything that came back before it spoke again."""
 
     start: int
     """Position of its first message."""
-    said: str = ""
+    assistant_text: str = ""
     calls: list[Call] = field(default_factory=list)
     outputs: list[Output] = field(default_factory=list)
     user_texts: list[str] = field(default_factory=list)
     """User messages after the outputs: a person's, or the client's own."""
     instructions: list[str] = field(default_factory=list)
     """System messages after the outputs."""
-    signed: bool = False
+    has_signed_thinking: bool = False
     """It holds signed thinking, which a provider may bind to everything before it."""
-    serials: list[str] = field(default_factory=list)
+    call_ids: list[str] = field(default_factory=list)
     """The ids of its calls."""
     wrapper_tokens: int = 0
     """Size of the JSON around its outputs."""
@@ -139,7 +139,7 @@ class Turn(Analysed):
     @property
     def action(self) -> str:
         """Everything that the agent wrote in this turn."""
-        return "\n".join([self.said, *(call.text for call in self.calls)])
+        return "\n".join([self.assistant_text, *(call.text for call in self.calls)])
 
     @cached_property
     def ends_task(self) -> bool:
@@ -149,13 +149,17 @@ class Turn(Analysed):
         return gives_new_task(self.user_texts)
 
     @cached_property
-    def said_tokens(self) -> int:
-        return estimate_tokens("\n".join([self.said, *(call.text for call in self.calls if not call.by_program)]))
+    def assistant_tokens(self) -> int:
+        return estimate_tokens(
+            "\n".join([self.assistant_text, *(call.text for call in self.calls if not call.by_program)])
+        )
 
     @cached_property
     def fixed_tokens(self) -> int:
         """Size of all that is never cut."""
-        return self.said_tokens + sum(map(estimate_tokens, self.user_texts + self.instructions)) + self.wrapper_tokens
+        return (
+            self.assistant_tokens + sum(map(estimate_tokens, self.user_texts + self.instructions)) + self.wrapper_tokens
+        )
 
     @cached_property
     def tokens(self) -> int:

@@ -19,7 +19,7 @@ DECLARATIONS: dict[str, dict[str, Any]] = {
 }
 
 _FREE_CHOICE = (None, "auto", {"type": "auto"})
-_SIGNED = History(turns=[Turn(0, signed=True)])
+_SIGNED = History(turns=[Turn(0, has_signed_thinking=True)])
 
 
 def are_possible(body: Mapping[str, Any], models: Sequence[str]) -> bool:

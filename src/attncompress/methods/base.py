@@ -58,7 +58,7 @@ class Situation:
 
 def can_cut(output: Output) -> bool:
     """Cutting would break a JSON document that wraps no long text."""
-    return output.derived(_is_text)
+    return output.analysis(_is_text)
 
 
 def _is_text(output: Output) -> bool:

@@ -22,7 +22,7 @@ def why_whole(output: Output, settings: Settings) -> str:
         return f"the method {settings.method} has not cut it"
     if output.tokens < SMALL_TOKENS:
         return "too small to be worth a marker"
-    if output.derived(holds_instructions):
+    if output.analysis(holds_instructions):
         return "it holds instructions or a report"
     if not may_cut(output, settings.protect):
         return "the setting protect names it"
@@ -33,7 +33,7 @@ def reasons(output: Output, cut: Cut, method: str) -> dict[int, str]:
     """By the number, from 0, of each line at which the reason changes."""
     by_line: dict[int, dict[str, None]] = {}
     line, position = 0, 0
-    for (start, _), reason in zip(output.derived(Lines).units, _by_unit(output, cut, method), strict=True):
+    for (start, _), reason in zip(output.analysis(Lines).units, _by_unit(output, cut, method), strict=True):
         line, position = line + output.text.count("\n", position, start), start
         by_line.setdefault(line, {})[reason] = None
     return {next(lines): " ".join(why) for why, lines in groupby(by_line, lambda n: list(by_line[n]))}
@@ -41,7 +41,7 @@ def reasons(output: Output, cut: Cut, method: str) -> dict[int, str]:
 
 def _by_unit(output: Output, cut: Cut, method: str) -> Iterator[str]:
     is_auto, starts = method == "auto", [start for start, _ in cut.spans]
-    pinned, noise = (why_kept(output), output.derived(noise_in)) if is_auto else ({}, {})
+    pinned, noise = (why_kept(output), output.analysis(noise_in)) if is_auto else ({}, {})
     if len(cut.scores):
         kept = "scored as likely to be used" + ", or it frames such a line, or is too short a gap" * is_auto
         dropped = "old, and scored too low for its size"
@@ -50,7 +50,7 @@ def _by_unit(output: Output, cut: Cut, method: str) -> Iterator[str]:
         dropped = "an earlier output shows the same" if cut.sources else "the middle of a very large output"
     else:
         kept = dropped = f"the rule of the method {method}"
-    for n, (start, end) in enumerate(output.derived(Lines).units):
+    for n, (start, end) in enumerate(output.analysis(Lines).units):
         index = bisect_right(starts, max(end - 1, start)) - 1
         if index >= 0 and cut.spans[index][1] > start:
             yield f"Kept: {pinned.get(n, kept)}."

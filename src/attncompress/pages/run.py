@@ -49,14 +49,14 @@ def run_page(
                 "tokens": [usage.input for usage in usages],
                 "cost": [round(prices.cost(usage)) for usage in usages],
                 "edited": result.stats.edited,
-                "unthought": sum(turn.signed for turn in turns[: result.plan.decision.thinking_from]),
+                "unthought": sum(turn.has_signed_thinking for turn in turns[: result.plan.decision.thinking_from]),
                 "dropped": _dropped_turns(turns[:index], len(bodies[index]["messages"]), len(result.messages)),
             }
         )
         advance(1 / len(bodies))
     data = {
         "dollarsPerToken": prices.input_per_token,
-        "said": [redacted(turn.said)[:SAID_CHARS] for turn in turns],
+        "said": [redacted(turn.assistant_text)[:SAID_CHARS] for turn in turns],
         "outputs": list(outputs.values()),
         "frames": frames,
     }

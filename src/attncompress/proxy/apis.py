@@ -8,20 +8,20 @@ from starlette.requests import HTTPConnection
 from starlette.responses import Response
 
 from attncompress.formats import APIS
-from attncompress.formats.api import Api, Purpose
+from attncompress.formats.api import Api, EndpointKind
 
 
 class Endpoint(NamedTuple):
     """A route whose body holds a history."""
 
     api: Api
-    purpose: Purpose
+    kind: EndpointKind
     model: str | None = None
     """Where the path names it."""
 
 
 _ENDPOINTS = {
-    re.compile(f"{route}$"): Endpoint(api, purpose) for api in APIS.values() for route, purpose in api.routes.items()
+    re.compile(f"{route}$"): Endpoint(api, kind) for api in APIS.values() for route, kind in api.routes.items()
 }
 _BEDROCK_ROUTE = re.compile(r"/model/.+/(?:invoke[a-z-]*|count-tokens)$|/(?:inference-profiles|foundation-models)\b")
 _GOOGLE_ROUTE = re.compile(r"/v1internal\b|/publishers/[^/]+/models\b")
@@ -40,8 +40,10 @@ class Refusal(Exception):
 
             page = render("attncompress.proxy", "refusal.html", status=self.status, message=str(self))
             return Response(page.encode(errors="replace"), self.status, media_type="text/html")
-        maker, endpoint = maker_of(request), endpoint_of(request)
-        api = endpoint.api if endpoint else next((api for api in APIS.values() if api.maker == maker), APIS["chat"])
+        provider, endpoint = provider_of(request), endpoint_of(request)
+        api = (
+            endpoint.api if endpoint else next((api for api in APIS.values() if api.provider == provider), APIS["chat"])
+        )
         body = api.error(self.status, f"attncompress: {self}")
         return Response(json.dumps(body), self.status, media_type="application/json")
 
@@ -54,10 +56,10 @@ def endpoint_of(request: HTTPConnection) -> Endpoint | None:
     return None
 
 
-def maker_of(request: HTTPConnection) -> str | None:
-    """Whose API this is, if the route or the client shows it. A wrong guess would hand a key to the other maker."""
+def provider_of(request: HTTPConnection) -> str | None:
+    """Whose API this is, if the route or the client shows it. A wrong guess would hand a key to the other provider."""
     if endpoint := endpoint_of(request):
-        return endpoint.api.maker
+        return endpoint.api.provider
     headers = request.headers
     agent, authorization = headers.get("user-agent", "").lower(), headers.get("authorization", "")
     # First, because Anthropic's clients call the clouds too, with the clouds' keys.

@@ -37,7 +37,7 @@ class Bill:
         self._earlier: dict[str, Any] = previous.decision.memo.get(_MEMO, {}) if previous else {}
         self._prefix = {
             causes.SWITCHED: digest(result.terms.model or ""),
-            causes.TOOLS: digest(request.api.preamble(request.body or {})),
+            causes.TOOLS: digest(request.api.cached_tools(request.body or {})),
             causes.SYSTEM: digest(request.history.system),
         }
 

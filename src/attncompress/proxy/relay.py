@@ -93,7 +93,7 @@ class Relay:
                 else:
                     await self._answer(request, job, reply, send)
         finally:
-            if endpoint.purpose != "count":
+            if endpoint.kind != "count":
                 self._ledger.record(job)
 
     @asynccontextmanager
@@ -134,7 +134,7 @@ class Relay:
         return await self._answer(request, job, refused, send)
 
     async def _answer(self, request: Request, job: Job, reply: httpx.Response, send: Send) -> None:
-        if self._observe and job.result and job.endpoint.purpose == "reply":
+        if self._observe and job.result and job.endpoint.kind == "reply":
             await run_sync(self._observe, request.headers, job.body, job.result)
         job.reply = ReplyReader(job.endpoint.api, reply.headers) if reply.is_success else None
         await _send_back(reply, self._read_along(job, job.reply, reply) if job.reply else reply.aiter_raw(), send)
@@ -153,7 +153,7 @@ class Relay:
 
 def _open(request: Request, endpoint: Endpoint, data: bytes) -> Job:
     data = bodies.decode(data, request.headers.get("content-encoding", ""))
-    options = Options(owner=request.state.owner, format=endpoint.api.name, dry_run=endpoint.purpose != "reply")
+    options = Options(owner=request.state.owner, format=endpoint.api.name, dry_run=endpoint.kind != "reply")
     if endpoint.model:
         options["model"] = endpoint.model
     body = bodies.load(data)

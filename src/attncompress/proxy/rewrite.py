@@ -97,7 +97,7 @@ class Rewriter:
     async def decide(self, job: Job) -> None:
         """Set `job.result`: compressed, or failing that with the earlier cuts, or failing that None."""
         # Compaction replaces the history, so a new cut would only spoil its cache hit.
-        steps = [self._compress, self._hold] if job.endpoint.purpose != "compact" else [self._hold]
+        steps = [self._compress, self._hold] if job.endpoint.kind != "compact" else [self._hold]
         for step in steps:
             try:
                 result = await step(job)

@@ -19,7 +19,7 @@ def shadow_of(owner: str) -> str:
 def rehearse(job: Job, rewriter: Rewriter, recall: RecallKind) -> None:
     """Set `job.result`, as if the agent had this way to recall."""
     options = Options(owner=shadow_of(job.owner), recall=recall, at=job.arrived)
-    decide = rewriter.hold if job.endpoint.purpose == "compact" else rewriter.compress
+    decide = rewriter.hold if job.endpoint.kind == "compact" else rewriter.compress
     try:
         result = decide(job, **options)
     except FormatError:

@@ -11,11 +11,11 @@ from starlette.requests import Request
 
 from attncompress.errors import SettingsError
 from attncompress.proxy import clouds
-from attncompress.proxy.apis import Refusal, endpoint_of, maker_of
+from attncompress.proxy.apis import Refusal, endpoint_of, provider_of
 from attncompress.proxy.config import ProxyConfig
 from attncompress.proxy.signing import Scope, Signer, bedrock_scope
 
-MAKERS: dict[str, str] = {"anthropic": "https://api.anthropic.com", "openai": "https://api.openai.com/v1"}
+PROVIDERS: dict[str, str] = {"anthropic": "https://api.anthropic.com", "openai": "https://api.openai.com/v1"}
 CONNECT_SECONDS = 30.0
 KEEP_ALIVE_SECONDS = 30.0
 MOST_KEPT_ALIVE = 64
@@ -68,17 +68,19 @@ class Upstream:
 
     def signing_scope(self, request: Request) -> Scope | None:
         """None unless we sign this request again. Its body must then be given whole."""
-        return bedrock_scope(request) if self._config.sign_aws and maker_of(request) == "aws" else None
+        return bedrock_scope(request) if self._config.sign_aws and provider_of(request) == "aws" else None
 
     def url_for(self, request: Request) -> httpx.URL:
         path = request.scope["raw_path"]
         if not path.startswith(b"/") or ".." in request.scope["path"].replace("\\", "/").split("/"):
             raise Refusal(400, "the path must start with / and hold no ..")
-        maker = maker_of(request) or self._likely_maker(request)
-        base = httpx.URL(upstream_of(self._config, maker) if maker in MAKERS else self._cloud(request, maker))
+        provider = provider_of(request) or self._likely_provider(request)
+        base = httpx.URL(
+            upstream_of(self._config, provider) if provider in PROVIDERS else self._cloud(request, provider)
+        )
         prefix = base.raw_path.partition(b"?")[0].rstrip(b"/")
         # An OpenAI base URL ends with the API's version, however that is spelled. Anthropic's usually does not.
-        if path.startswith(b"/v1/") and prefix and (maker == "openai" or prefix.endswith(b"/v1")):
+        if path.startswith(b"/v1/") and prefix and (provider == "openai" or prefix.endswith(b"/v1")):
             path = path.removeprefix(b"/v1")
         query = b"&".join(dict.fromkeys(filter(None, (base.query, request.scope["query_string"]))))
         try:
@@ -96,16 +98,16 @@ class Upstream:
                 return await self._kept_alive.send(outgoing, stream=True)
         return await self._single_use.send(outgoing, stream=True)
 
-    def _cloud(self, request: Request, maker: str) -> str:
+    def _cloud(self, request: Request, provider: str) -> str:
         path, scope = request.scope["path"], bedrock_scope(request)
-        own = clouds.google(path) if maker == "google" else scope and clouds.bedrock(scope.region)
+        own = clouds.google(path) if provider == "google" else scope and clouds.bedrock(scope.region)
         if not (url := self._config.upstream or own):
             raise Refusal(404, "cannot tell which region this request is for; name its server with --upstream")
         # Claude Code lists models through the same base URL, but AWS has another server for that.
         is_listing = path.startswith(("/inference-profiles", "/foundation-models"))
         return url.replace("://bedrock-runtime.", "://bedrock.") if is_listing and ".amazonaws.com" in url else url
 
-    def _likely_maker(self, request: Request) -> str:
+    def _likely_provider(self, request: Request) -> str:
         config = self._config
         if config.anthropic_upstream and not (config.openai_upstream or config.upstream):
             return "anthropic"
@@ -115,9 +117,9 @@ class Upstream:
         raise Refusal(404, "cannot tell whose API this route belongs to; name one with --upstream")
 
 
-def upstream_of(config: ProxyConfig, maker: str) -> str:
-    own = config.anthropic_upstream if maker == "anthropic" else config.openai_upstream
-    return own or config.upstream or MAKERS[maker]
+def upstream_of(config: ProxyConfig, provider: str) -> str:
+    own = config.anthropic_upstream if provider == "anthropic" else config.openai_upstream
+    return own or config.upstream or PROVIDERS[provider]
 
 
 def end_to_end(headers: Iterable[tuple[bytes, bytes]]) -> list[tuple[bytes, bytes]]:
@@ -143,7 +145,7 @@ def _only_reads(request: Request) -> bool:
     if request.method in _READING_METHODS:
         return True
     endpoint = endpoint_of(request)
-    return request.method == "POST" and endpoint is not None and endpoint.purpose == "count"
+    return request.method == "POST" and endpoint is not None and endpoint.kind == "count"
 
 
 def _reason(error: httpx.TransportError) -> str:

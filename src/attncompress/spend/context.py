@@ -106,7 +106,7 @@ def add(amounts: Amounts, more: Mapping[Item, float], times: float = 1) -> Amoun
 
 def _written(turn: Turn) -> Amounts:
     calls = sum(estimate_tokens(call.text) + CALL_TOKENS for call in turn.calls)
-    return {CALLS: calls, REPLIES: estimate_tokens(turn.said) or int(not calls)}
+    return {CALLS: calls, REPLIES: estimate_tokens(turn.assistant_text) or int(not calls)}
 
 
 def _received(turn: Turn) -> Amounts:

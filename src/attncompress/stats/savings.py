@@ -67,7 +67,7 @@ class Comparison:
             return estimate
         # An edit's size shows in the usage. But so does thinking that the model would have left out by itself.
         measured = self._spared_before + self._new(self._raw_sizes) - self._scaled(self._recalled) - growth
-        has_thinking = any(turn.signed for turn in self._turns)
+        has_thinking = any(turn.has_signed_thinking for turn in self._turns)
         return min(measured, estimate) if has_thinking and not self._bills_old_thinking else measured
 
     def guess(self, *, cut: bool) -> Usage:
@@ -124,7 +124,7 @@ class Comparison:
         for turn in self._turns:
             answers = [output for output in turn.outputs if is_recalled(output, self.result.terms.recall)]
             is_all = answers and len(answers) == len(turn.outputs)
-            calls = turn.said_tokens if is_all else sum(estimate_tokens(output.call.text) for output in answers)
+            calls = turn.assistant_tokens if is_all else sum(estimate_tokens(output.call.text) for output in answers)
             found.append(calls + sum(output.tokens for output in answers))
         return found
 
@@ -167,10 +167,10 @@ class Comparison:
     def _said(self) -> int:
         """The previous reply, whose thinking only its usage shows."""
         output = self._before.output if self._before else 0
-        return sum(max(output, round(self.scale * turn.said_tokens)) for turn in self._turns[self._seen :][:1])
+        return sum(max(output, round(self.scale * turn.assistant_tokens)) for turn in self._turns[self._seen :][:1])
 
     def _received(self, sizes: list[int]) -> int:
-        return sum(sizes[self._seen :]) - sum(turn.said_tokens for turn in self._turns[self._seen :][:1])
+        return sum(sizes[self._seen :]) - sum(turn.assistant_tokens for turn in self._turns[self._seen :][:1])
 
     def _new(self, sizes: list[int]) -> int:
         return self._said + round(self.scale * self._received(sizes))
@@ -185,7 +185,9 @@ class Comparison:
         assert previous
         first = result.plan.decision.first_change(previous.decision, result.request.history, previous.turns) or 0
         if result.terms.caching.breakpoints:
-            marked = [turn for turn in previous.decision.anchors[: result.terms.caching.spare] if turn <= first]
+            marked = [
+                turn for turn in previous.decision.anchors[: result.terms.caching.free_breakpoints] if turn <= first
+            ]
             first = max(marked, default=0)
         return min(self._opening + round(self.scale * sum(self._sent_sizes[:first])), size)
 

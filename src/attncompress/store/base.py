@@ -24,9 +24,9 @@ TALLY_SECONDS = 366 * DAY
 class Record:
     """The decision for one request."""
 
-    spine: str
+    action_hash: str
     """Shared by the requests in which the agent and its user said the same things."""
-    variant: str
+    key: str
     """Tells the records of one spine apart."""
     conversation: str
     body: bytes
@@ -46,8 +46,8 @@ class Store(Protocol):
     location: str
     """The path or URL, without any password: for showing to people."""
 
-    def records(self, owner: str, spines: Sequence[str]) -> list[Record]:
-        """Every record with one of these spines, in any order."""
+    def records(self, owner: str, action_hashes: Sequence[str]) -> list[Record]:
+        """Every record with one of these action_hashes, in any order."""
         ...
 
     def save(self, owner: str, record: Record, blobs: Mapping[str, bytes], *, replace: bool = False) -> Record:

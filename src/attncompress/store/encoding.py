@@ -93,7 +93,7 @@ class Outline(Plan):
             )
             pages = tuple(body.get("pages", ()))
             return cls(
-                *(record.conversation, record.spine, body["exact"], body["policy"]),
+                *(record.conversation, record.action_hash, body["exact"], body["policy"]),
                 turns=len(pages) * PAGE_TURNS + len(body["output_ids"]),
                 sent_at=body["sent_at"],
                 decision=decision,

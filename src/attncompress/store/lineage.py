@@ -142,7 +142,7 @@ def turn_key(turn: Turn) -> str:
     """Names a turn without its predecessors."""
     # These ids are the same in every release.
     ids = (with_common_secrets(output).id for output in turn.outputs)
-    return digest(turn.action, *turn.serials, "", *ids)
+    return digest(turn.action, *turn.call_ids, "", *ids)
 
 
 def _is_among(output: Output, ids: list[str]) -> bool:

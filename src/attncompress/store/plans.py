@@ -104,7 +104,7 @@ class Plans:
         for record in self._store.records(owner, spines) if spines else ():
             outline = Outline.of(record)
             with self._lock:
-                own = self._recent.get((owner, record.spine, record.variant))
+                own = self._recent.get((owner, record.action_hash, record.key))
             usable = own and (own.stamp == outline.stamp or (not own.is_stored and own.sent_at >= outline.sent_at))
             found.append(own if own and usable else outline)
         return found

@@ -32,11 +32,11 @@ class RedisStore:
         self._terms = (min(lifetime_seconds, _LONGEST_LIFETIME), limit_bytes, IDLE_SECONDS)
         self._resting_until = 0.0
 
-    def records(self, owner: str, spines: Sequence[str]) -> list[Record]:
-        return [_record(*row) for row in self._run("records", owner, *dict.fromkeys(spines))]
+    def records(self, owner: str, action_hashes: Sequence[str]) -> list[Record]:
+        return [_record(*row) for row in self._run("records", owner, *dict.fromkeys(action_hashes))]
 
     def save(self, owner: str, record: Record, blobs: Mapping[str, bytes], *, replace: bool = False) -> Record:
-        fixed = (record.spine, record.variant, record.conversation, record.body, int(replace), *self._terms)
+        fixed = (record.action_hash, record.key, record.conversation, record.body, int(replace), *self._terms)
         # Every request names all of its conversation's blobs. Only those that Redis asks for travel.
         wanted: set[str] = set()
         while True:

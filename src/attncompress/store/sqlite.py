@@ -33,14 +33,14 @@ class SqliteStore:
         self._closed: Event | None = None
         self._starting = Lock()
 
-    def records(self, owner: str, spines: Sequence[str]) -> list[Record]:
+    def records(self, owner: str, action_hashes: Sequence[str]) -> list[Record]:
         with self._reading() as db:
             query = f"{_RECORDS} AND records.owner = ? AND spine IN (SELECT value FROM json_each(?))"
-            return [Record(*row) for row in db.execute(query, (time.time(), owner, json.dumps(spines)))]
+            return [Record(*row) for row in db.execute(query, (time.time(), owner, json.dumps(action_hashes)))]
 
     def save(self, owner: str, record: Record, blobs: Mapping[str, bytes], *, replace: bool = False) -> Record:
         with self._writing() as db:
-            key, now = (owner, record.spine, record.variant), time.time()
+            key, now = (owner, record.action_hash, record.key), time.time()
             db.execute("DELETE FROM conversations WHERE expires <= ?", (now,))
             row = db.execute(f"{_RECORDS} AND records.owner = ? AND spine = ? AND variant = ?", (now, *key)).fetchone()
             standing = Record(*row) if row and not replace else record

@@ -21,7 +21,7 @@ def load_runs(paths: Sequence[Path], model: str | None, skip: Callable[[str], No
     long = []
     for log in logs.values():
         turns = formats.parse(log.payload, log.format).history.turns
-        if sum(bool(turn.said or turn.calls) for turn in turns) < FEWEST_TURNS:
+        if sum(bool(turn.assistant_text or turn.calls) for turn in turns) < FEWEST_TURNS:
             skip(f"{log.name} has fewer than {FEWEST_TURNS} agent turns")
         else:
             long.append(log)

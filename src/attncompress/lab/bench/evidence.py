@@ -107,7 +107,7 @@ def _needed_of_kind(history: History, tail: int, horizon: int, kind: str) -> lis
     turns = history.turns
     received = [found(*_received(turn)) for turn in turns]
     # An agent with tool calls acts through them, and its prose is commentary.
-    used = [found("\n".join(call.text for call in turn.calls) or turn.said) for turn in turns]
+    used = [found("\n".join(call.text for call in turn.calls) or turn.assistant_text) for turn in turns]
     in_old_outputs: set[Any] = set()
     never_cut = set(found(history.system, history.task))
     result = []

@@ -15,15 +15,15 @@ class ScratchStore:
         self._blobs: dict[str, bytes] = {}
         self._latest: Record | None = None
 
-    def records(self, owner: str, spines: Sequence[str]) -> list[Record]:
-        return [record for spine in spines for record in self._records.get(spine, {}).values()]
+    def records(self, owner: str, action_hashes: Sequence[str]) -> list[Record]:
+        return [record for spine in action_hashes for record in self._records.get(spine, {}).values()]
 
     def save(self, owner: str, record: Record, blobs: Mapping[str, bytes], *, replace: bool = False) -> Record:
-        variants = self._records.setdefault(record.spine, {})
-        if replace or record.variant not in variants:
-            variants[record.variant] = self._latest = record
+        variants = self._records.setdefault(record.action_hash, {})
+        if replace or record.key not in variants:
+            variants[record.key] = self._latest = record
             self._blobs.update(blobs)
-        return variants[record.variant]
+        return variants[record.key]
 
     def blobs(self, owner: str, keys: Sequence[str]) -> dict[str, bytes]:
         return {key: self._blobs[key] for key in keys if key in self._blobs}

@@ -37,7 +37,7 @@ class View:
 
 
 def _spoken(turn: Turn) -> list[str]:
-    return [turn.said, *(call.text for call in turn.calls), *turn.user_texts, *turn.instructions]
+    return [turn.assistant_text, *(call.text for call in turn.calls), *turn.user_texts, *turn.instructions]
 
 
 def _quoted(history: History) -> Iterator[Items]:
@@ -46,7 +46,7 @@ def _quoted(history: History) -> Iterator[Items]:
     shown: list[set[Any]] = [set(), set(), set()]
     lines, spans, names = shown
     for turn in history.turns:
-        used = items_in("\n".join(call.text for call in turn.calls) if has_calls else turn.said)
+        used = items_in("\n".join(call.text for call in turn.calls) if has_calls else turn.assistant_text)
         yield Items(used.lines & lines, used.spans & spans, used.names & names)
         for text in (*_spoken(turn), *(output.text for output in turn.outputs)):
             for known, found in zip(shown, items_in(text), strict=True):

@@ -67,7 +67,9 @@ class Meter:
         for turn in changed:
             cut = ((output, decision.cuts.get(output.slot, output)) for output in turns[turn].outputs)
             self._cut_tokens[turn] = sum(output.tokens - sent.tokens for output, sent in cut)
-        changed.update(turn for turn in range(before.thinking_from, decision.thinking_from) if turns[turn].signed)
+        changed.update(
+            turn for turn in range(before.thinking_from, decision.thinking_from) if turns[turn].has_signed_thinking
+        )
         if (before.dropped_turns, before.summary) != (decision.dropped_turns, decision.summary):
             changed.add(0)
         return min((turn for turn in changed if turn < self._request - 1), default=None)

@@ -15,13 +15,13 @@ from attncompress.lab.evaluation.errors import EvalError
 from attncompress.lab.evaluation.meter import Meter
 from attncompress.lab.evaluation.tasks import Task
 from attncompress.lab.evaluation.trae_relay import Provider, relay
-from attncompress.proxy.upstream import MAKERS
+from attncompress.proxy.upstream import PROVIDERS
 
 ATTEMPT_SECONDS = 2 * 3600
 
 _PROVIDERS = {
-    "anthropic": (MAKERS["anthropic"], "/v1/messages", "anthropic"),
-    "openai": (MAKERS["openai"], "/responses", "responses"),
+    "anthropic": (PROVIDERS["anthropic"], "/v1/messages", "anthropic"),
+    "openai": (PROVIDERS["openai"], "/responses", "responses"),
     "openrouter": ("https://openrouter.ai/api/v1", "/chat/completions", "chat"),
 }
 _RUNNER = Path(__file__).with_name("trae_runner.py")

@@ -49,14 +49,14 @@ def always_kept(output: Output) -> frozenset[int]:
 
 def why_kept(output: Output) -> dict[int, str]:
     """The opening, statuses, handles, failures, secrets, and what a person or a client says inside the output."""
-    lines = output.derived(Lines)
+    lines = output.analysis(Lines)
     spans = merge_spans([*output.secrets, *spoken_spans(output)])
     is_log = output.failed or output.call.purpose.kind == "run"
     starts = [start for start, _ in lines.units]
     said = (n for start, end in spans for n in range(bisect_right(starts, start) - 1, bisect_left(starts, end)))
     kept = dict.fromkeys(said, "a secret, or the words of a person or the client")
     # Markers can number no line before the file's first. Of a file, the call tells more than the first line.
-    opening = range(max((output.derived(numbering_of) or PLAIN).header_lines, not output.call.purpose.only_reads))
+    opening = range(max((output.analysis(numbering_of) or PLAIN).header_lines, not output.call.purpose.only_reads))
     kept |= dict.fromkeys(opening, "the opening")
     reports: Sequence[int] = range(len(lines))
     if is_log:

@@ -15,9 +15,9 @@ from attncompress.methods.auto.always_kept import TROUBLE
 from attncompress.methods.auto.gaps import cut_without
 from attncompress.methods.auto.like_lines import grouped, what_varied
 from attncompress.methods.auto.lines import Lines
+from attncompress.methods.auto.noise import NOISE_FILTERS
+from attncompress.methods.auto.noise.repeats import repeated
 from attncompress.methods.auto.protection import is_recalled, may_cut
-from attncompress.methods.auto.shapers import SHAPERS
-from attncompress.methods.auto.shapers.repeats import repeated
 from attncompress.methods.base import Terms
 from attncompress.settings import Settings
 
@@ -25,9 +25,9 @@ VERSION = 3
 
 SMALL_LOG_TOKENS = 2000
 """An output up to this size keeps even its known noise: a cut would save little, and might hide an answer."""
-FLOOD_TOKENS = 50_000
+OVERSIZED_TOKENS = 50_000
 """Clients stop an output well before this size, so it is far more than an agent reads."""
-FLOOD_KEPT_TOKENS = 8000
+OVERSIZED_KEPT_TOKENS = 8000
 LARGE_TOKENS = 3500
 """With `arrival="all"`, any output over this size is cut down to it, or to LARGE_SHARE of itself if that is more."""
 LARGE_SHARE = 0.3
@@ -62,15 +62,15 @@ def cut_on_arrival(
 def _cut(
     output: Output, earlier: Sequence[Output], cuts: Mapping[Slot, Cut], terms: Terms, settings: Settings
 ) -> Cut | None:
-    lines = output.derived(Lines)
+    lines = output.analysis(Lines)
     wants_all = _asked_again(output, earlier, cuts)
     is_log = output.tokens > SMALL_LOG_TOKENS and not _is_selected(output, earlier)
-    noise = output.derived(noise_in) if is_log and not wants_all else {}
+    noise = output.analysis(noise_in) if is_log and not wants_all else {}
     may_refer = terms.references and not wants_all and not output.secrets
     sources = repeated(output, earlier, cuts) if may_refer else {}
     dropped = {*noise, *sources}
-    if output.tokens > FLOOD_TOKENS and (is_log or settings.arrival == "all"):
-        dropped |= _middle(lines, dropped, FLOOD_KEPT_TOKENS)
+    if output.tokens > OVERSIZED_TOKENS and (is_log or settings.arrival == "all"):
+        dropped |= _middle(lines, dropped, OVERSIZED_KEPT_TOKENS)
     elif settings.arrival == "all" and not wants_all:
         dropped |= _middle(lines, dropped, max(LARGE_TOKENS, LARGE_SHARE * output.tokens))
     if not dropped and (wants_all or "\x1b" not in output.text):
@@ -95,10 +95,12 @@ def _polled_calls(call: Call, earlier: Sequence[Output]) -> list[Call]:
 
 def _describe(output: Output, noise: Mapping[int, str], gap: range) -> str:
     """The words of a gap's marker: what its lines were, and what varied among them."""
-    lines = output.derived(Lines)
+    lines = output.analysis(Lines)
     if all(n in noise for n in gap):
         kinds = dict.fromkeys(noise[n] for n in gap)
-        return "; ".join(SHAPERS[kind].describe([lines.whole[n] for n in gap if noise[n] == kind]) for kind in kinds)
+        return "; ".join(
+            NOISE_FILTERS[kind].describe([lines.whole[n] for n in gap if noise[n] == kind]) for kind in kinds
+        )
     start, end = lines.span(gap)
     if end - start > LONGEST_SUMMARY_CHARS:
         return "too many to summarise, and they may differ from those shown"
@@ -112,9 +114,9 @@ def _describe(output: Output, noise: Mapping[int, str], gap: range) -> str:
 
 def noise_in(output: Output) -> dict[int, str]:
     """The lines that are known to be noise, and of which kind."""
-    if output.call.purpose.kind != "run" or _shows_a_file(lines := output.derived(Lines)):
+    if output.call.purpose.kind != "run" or _shows_a_file(lines := output.analysis(Lines)):
         return {}
-    return {n: name for name, shaper in SHAPERS.items() for n in shaper.noise(lines)}
+    return {n: name for name, noise_filter in NOISE_FILTERS.items() for n in noise_filter.noise(lines)}
 
 
 def _shows_a_file(lines: Lines) -> bool:
@@ -141,12 +143,12 @@ def _middle(lines: Lines, dropped: set[int], tokens: float) -> set[int]:
 
 def _asked_again(output: Output, earlier: Sequence[Output], cuts: Mapping[Slot, Cut]) -> bool:
     """An agent that repeats a call wants to see it all, unless it has changed a file or is waiting for news."""
-    runs = output.derived(Lines).runs
+    runs = output.analysis(Lines).runs
     for before in reversed([one for one in earlier if one.turn < output.turn]):
         same_call, was_cut = before.call == output.call, before.slot in cuts
         if before.text == output.text and (same_call or was_cut):
             return True
-        if same_call and was_cut and 2 * len(runs & before.derived(Lines).runs) > len(runs):
+        if same_call and was_cut and 2 * len(runs & before.analysis(Lines).runs) > len(runs):
             return True
         if before.call.purpose.writes:
             # After an edit that failed, it needs the exact text in front of it.

@@ -84,13 +84,13 @@ class Edit:
 
     def _shrunk(self, blocks: list[set[int]], names: bool = True) -> dict[Slot, Cut]:
         pairs = zip(self.outputs, blocks, strict=True)
-        shown = {name for output, kept in pairs for n in kept for name in output.derived(Lines).block_names[n]}
+        shown = {name for output, kept in pairs for n in kept for name in output.analysis(Lines).block_names[n]}
         homes = _homes(self._scored, shown, self.price if names else math.inf)
         cuts = map(self._cut, self.outputs, self._scored, blocks, homes)
         return {cut.slot: cut for cut in cuts if cut}
 
     def _cut(self, output: Output, scored: Scored, blocks: set[int], names: list[str]) -> Cut | None:
-        lines = output.derived(Lines)
+        lines = output.analysis(Lines)
         kept = {n for block in blocks for n in lines.blocks[block]}
         kept.update(lines.separators if len(lines.separators) <= MOST_FILES else ())
         kept.update(_outline(lines, names, OUTLINE_SHARE * len(output.text)))
@@ -132,7 +132,7 @@ def _outline(lines: Lines, names: list[str], chars: float) -> list[int]:
 
 
 def _names_in_gap(output: Output, waiting: dict[str, None], gap: range) -> str:
-    lines, noise = output.derived(Lines), output.derived(noise_in)
+    lines, noise = output.analysis(Lines), output.analysis(noise_in)
     held = dict.fromkeys(names_in("\n".join(lines.whole[n] for n in gap if n not in noise))) if waiting else {}
     chosen = set([name for name in waiting if name in held][:MOST_NAMES])
     for name in chosen:

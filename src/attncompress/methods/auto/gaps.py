@@ -26,7 +26,7 @@ def cut_without(
     scores: Sequence[float] = (),
 ) -> Cut | None:
     """`sources` names, for some of the dropped lines, the earlier output that shows them. None if little is saved."""
-    lines, sources, pinned = output.derived(Lines), sources or {}, output.derived(always_kept)
+    lines, sources, pinned = output.analysis(Lines), sources or {}, output.analysis(always_kept)
     shown = [n for n in range(len(lines)) if n not in dropped or n in pinned]
     # The heading of a line that is still in view above is in view too.
     kept = set(shown) if sources else lines.with_headings(n for n in shown if lines.rows[n].strip()).union(shown)
@@ -48,7 +48,7 @@ def cut_without(
         scores=scores,
         references=references,
         describe=lambda span: describe(gaps[span]) if span in gaps else "",
-        numbering=output.derived(numbering_of),
+        numbering=output.analysis(numbering_of),
         colourless=bool(recall),
     )
     return cut if cut and len(cut.text) <= (1 - LEAST_SAVING) * len(output.text) else None

@@ -12,7 +12,7 @@ from attncompress.cuts.segment import LONG_LINE_CHARS, line_units
 from attncompress.history.text import Span, merge_spans
 from attncompress.history.turns import Output
 
-FLOOD_CHARS, FLOOD_EDGE_CHARS, FLOOD_ERRORS = 200_000, 20_000, 200
+OVERSIZED_CHARS, OVERSIZED_EDGE_CHARS, OVERSIZED_ERRORS = 200_000, 20_000, 200
 """Of a text beyond the first size, only the two ends and the errors between them are looked at."""
 SHORTEST_BLOCK, LONGEST_BLOCK = 6, 30
 
@@ -48,7 +48,7 @@ class Lines:
     def __init__(self, output: Output) -> None:
         self._text = text = output.masked
         self._is_prose = not output.call.purpose.reads or any(map(PROSE_FILE.search, output.call.purpose.reads))
-        self.units = line_units(text) if len(text) <= FLOOD_CHARS else _flood_units(text)
+        self.units = line_units(text) if len(text) <= OVERSIZED_CHARS else _oversized_units(text)
         self.whole: list[str] = []
         """Without colour and line ending."""
         self.rows: list[str] = []
@@ -143,10 +143,10 @@ def is_telling(name: str) -> bool:
     return not _MEANINGLESS.fullmatch(name)
 
 
-def _flood_units(text: str) -> list[Span]:
+def _oversized_units(text: str) -> list[Span]:
     """Each stretch that is not looked at is one unit, which counts as blank."""
-    errors = (match.start() for match in islice(_ERROR.finditer(text), FLOOD_ERRORS))
-    rough = [(0, FLOOD_EDGE_CHARS), *((at, at + 1) for at in errors), (len(text) - FLOOD_EDGE_CHARS, len(text))]
+    errors = (match.start() for match in islice(_ERROR.finditer(text), OVERSIZED_ERRORS))
+    rough = [(0, OVERSIZED_EDGE_CHARS), *((at, at + 1) for at in errors), (len(text) - OVERSIZED_EDGE_CHARS, len(text))]
     reach = LONG_LINE_CHARS
     whole = (
         (text.rfind("\n", max(a - reach, 0), a) + 1 or a, text.find("\n", b - 1, b + reach) + 1 or b) for a, b in rough

@@ -79,7 +79,7 @@ class Memo:
         self.input_tokens, self.output_tokens = (usage.input, usage.output) if usage and is_next else (0, 0)
         # A reply is no smaller than its text, whatever a gateway reports.
         self.output_tokens = max(self.output_tokens, int(self.scale * said))
-        if is_next and history.turns[-1].signed:
+        if is_next and history.turns[-1].has_signed_thinking:
             self.task_thinking += max(self.output_tokens - self.scale * said, 0)
         if self.opened_task:
             self.old_thinking, self.task_thinking = self.old_thinking + self.task_thinking, 0.0

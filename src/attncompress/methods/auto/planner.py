@@ -44,7 +44,7 @@ class Planner:
 
     def decide(self) -> Decision:
         memo, timing = self._memo, self._timing
-        said = self._history.turns[-1].said_tokens if self._turns else 0
+        said = self._history.turns[-1].assistant_tokens if self._turns else 0
         memo.learn(self._situation, said, sum(timing.sizes[-1:]) - said)
         thinking_from = self._turns if self._has_lost_track else self._situation.thinking_from
         earliest = self._earliest_edit(thinking_from)
@@ -88,7 +88,7 @@ class Planner:
             return None
         # An edit would void the working set's bound thinking too.
         end = task_start if is_bound(self._history, self._terms.model) else min(task_start, self._working_set)
-        signed = [n for n in range(first, task_start) if self._history.turns[n].signed]
+        signed = [n for n in range(first, task_start) if self._history.turns[n].has_signed_thinking]
         going = [n for n in signed if n < end]
         if not going:
             return None
@@ -216,10 +216,16 @@ class Planner:
         """A breakpoint waits where the next edit will start. An edit also needs the one that it reads from."""
         history, terms = self._history, self._terms
         never = terms.edits == "never" or (terms.thinking == "keep" and is_bound(history, terms.model))
-        if never or not (terms.caching.spare and self._turns):
+        if never or not (terms.caching.free_breakpoints and self._turns):
             return []
-        signed = (n for n in range(thinking_from, self._turns) if self._may_drop_thinking and history.turns[n].signed)
+        signed = (
+            n
+            for n in range(thinking_from, self._turns)
+            if self._may_drop_thinking and history.turns[n].has_signed_thinking
+        )
         frontier, thinking_turn = self._memo.frontier, next(signed, self._turns)
         live = sorted((turn for turn in self._memo.anchors if not choice or turn <= choice.start), reverse=True)
         wanted = [min(frontier, thinking_turn), frontier]
-        return list(dict.fromkeys([*live[:1], *wanted] if choice else [*wanted, *live]))[: min(terms.caching.spare, 2)]
+        return list(dict.fromkeys([*live[:1], *wanted] if choice else [*wanted, *live]))[
+            : min(terms.caching.free_breakpoints, 2)
+        ]

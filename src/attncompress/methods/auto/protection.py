@@ -25,7 +25,7 @@ _UNCHANGED = re.compile(r"unchanged since|not (?:been )?(?:changed|modified) sin
 
 def may_cut(output: Output, patterns: Sequence[str]) -> bool:
     """False for what not even `max_context` may cut: instructions, and what the user protects."""
-    if output.tokens < SMALL_TOKENS or output.derived(holds_instructions):
+    if output.tokens < SMALL_TOKENS or output.analysis(holds_instructions):
         return False
     purpose = output.call.purpose
     names = [output.call.name, *purpose.reads, *purpose.writes] if patterns else []

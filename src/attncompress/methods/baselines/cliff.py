@@ -41,7 +41,11 @@ def _as_chat(history: History) -> Iterator[Message]:
         calls = [
             {"name": call.name, "arguments": json.dumps(call.arguments, ensure_ascii=False)} for call in turn.calls
         ]
-        yield {"role": "assistant", "content": turn.said, "tool_calls": [{"function": call} for call in calls]}
+        yield {
+            "role": "assistant",
+            "content": turn.assistant_text,
+            "tool_calls": [{"function": call} for call in calls],
+        }
         yield from ({"role": "tool", "content": output.text} for output in turn.outputs)
         yield from ({"role": "user", "content": text} for text in turn.user_texts)
         yield from ({"role": "system", "content": text} for text in turn.instructions)

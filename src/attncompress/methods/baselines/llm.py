@@ -67,7 +67,7 @@ def transcript(turns: list[Turn]) -> str:
     """Secrets are withheld: the answer is stored, and might repeat them."""
     parts = []
     for turn in turns:
-        parts += [("agent", turn.said), *(("call", f"{call.name}\n{call.text}") for call in turn.calls)]
+        parts += [("agent", turn.assistant_text), *(("call", f"{call.name}\n{call.text}") for call in turn.calls)]
         parts += [*(("output", output.text) for output in turn.outputs), *(("user", note) for note in turn.user_texts)]
     return "\n".join(tagged(tag, text) for tag, text in parts if text)
 

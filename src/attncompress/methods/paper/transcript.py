@@ -23,7 +23,7 @@ def opening(history: History) -> list[Part]:
 
 def turns(history: History, start: int, end: int, cuts: Mapping[Slot, Cut]) -> Iterator[Part]:
     for turn in history.turns[max(start, 0) : end]:
-        action = [turn.said, *(f"{call.name}: {call.text}" for call in turn.calls)]
+        action = [turn.assistant_text, *(f"{call.name}: {call.text}" for call in turn.calls)]
         yield Part(Passage("assistant", "\n".join(filter(None, action))))
         for output in turn.outputs:
             cut = cuts.get(output.slot)

@@ -21,13 +21,15 @@ _TEST = re.compile(r"[_.](?:test|spec)\.|^test_")
 _COMMENT = re.compile(r"\s*(?:#|//|/?\*|\"\"\")")
 
 
-class Speech:
+class TurnVocabulary:
     """What the agent and its user wrote in one turn."""
 
     def __init__(self, turn: Turn) -> None:
         text = "\n".join([turn.action, *turn.user_texts])
         self.names, self.rows = frozenset(names_in(text)), quotable(text.split("\n"))
-        prose = "\n".join([turn.said, *(said[:2000] for said in turn.user_texts), *(c.text[:300] for c in turn.calls)])
+        prose = "\n".join(
+            [turn.assistant_text, *(said[:2000] for said in turn.user_texts), *(c.text[:300] for c in turn.calls)]
+        )
         self.parts = frozenset(map(str.lower, _PART.findall(prose)))
         self.files = frozenset(_FILE.findall(prose))
         self.written = {_base(path) for call in turn.calls for path in call.purpose.writes}
@@ -43,20 +45,23 @@ class Focus:
     def __init__(self, situation: Situation, outputs: Sequence[Output]) -> None:
         history, open_slots = situation.history, {output.slot for output in outputs}
         self._now, self._task_start = len(history.turns), max(history.task_starts, default=0)
-        speeches = [Turn(0, user_texts=[history.task]).derived(Speech), *(t.derived(Speech) for t in history.turns)]
+        vocabularies = [
+            Turn(0, user_texts=[history.task]).analysis(TurnVocabulary),
+            *(t.analysis(TurnVocabulary) for t in history.turns),
+        ]
         # By the turn at which each last came up.
-        self._said = {name: n for n, speech in enumerate(speeches) for name in speech.names}
-        self._parts = {part: n for n, speech in enumerate(speeches) for part in speech.parts}
-        self._named = {file: n for n, speech in enumerate(speeches) for file in speech.files}
-        self._written = {file: n for n, speech in enumerate(speeches) for file in speech.written}
+        self._said = {name: n for n, vocabulary in enumerate(vocabularies) for name in vocabulary.names}
+        self._parts = {part: n for n, vocabulary in enumerate(vocabularies) for part in vocabulary.parts}
+        self._named = {file: n for n, vocabulary in enumerate(vocabularies) for file in vocabulary.files}
+        self._written = {file: n for n, vocabulary in enumerate(vocabularies) for file in vocabulary.written}
         self._reads = Counter(_base(path) for output in history.outputs for path in output.call.purpose.reads)
-        self._writing = sum(bool(speech.written) for speech in speeches[-20:]) / 20
-        self._quoted = frozenset().union(*(speech.rows for speech in speeches))
+        self._writing = sum(bool(vocabulary.written) for vocabulary in vocabularies[-20:]) / 20
+        self._quoted = frozenset().union(*(vocabulary.rows for vocabulary in vocabularies))
         self.names_in_view = {*self._said, *names_in(history.system)}
         self.rows_in_view = set(self._quoted)
-        self._spread = Counter(name for output in outputs for name in output.derived(Lines).names)
+        self._spread = Counter(name for output in outputs for name in output.analysis(Lines).names)
         asked = next((turn.user_texts for turn in reversed(history.turns) if turn.ends_task), [history.task])
-        talk = [*asked, *(turn.said for turn in history.turns[-2:])]
+        talk = [*asked, *(turn.assistant_text for turn in history.turns[-2:])]
         self._in_focus = {name for text in talk for name in names_in(text[:FOCUS_CHARS])}
         self._recent_names: set[str] = set()
         for output in history.outputs:
@@ -65,10 +70,10 @@ class Focus:
             if cut := situation.cuts.get(output.slot):
                 self.see(cut.text)
             else:
-                self.names_in_view |= output.derived(Lines).names
-                self.rows_in_view |= quotable(output.derived(Lines).rows)
+                self.names_in_view |= output.analysis(Lines).names
+                self.rows_in_view |= quotable(output.analysis(Lines).rows)
             if output.turn >= self._now - RECENT_TURNS:
-                self._recent_names |= output.derived(Lines).names
+                self._recent_names |= output.analysis(Lines).names
 
     def see(self, text: str) -> None:
         self.names_in_view.update(names_in(text))

@@ -35,7 +35,7 @@ class OutputSignals:
 def score_by_text(situation: Situation, outputs: Sequence[Output], work: Work, /) -> list[Scored]:
     scored = []
     for output, signals in zip(reversed(outputs), read_signals(situation, outputs), strict=True):
-        lines = output.derived(Lines)
+        lines = output.analysis(Lines)
         units = list(map(lines.span, lines.blocks))
         quoting, naming = (weights["bias"] + _weigh(signals.output, weights) for weights in (QUOTING, NAMING))
         scores = [quoting + _weigh(block, QUOTING) + FOCUS_WEIGHT * block["in_focus"] for block in signals.blocks]
@@ -49,7 +49,7 @@ def read_signals(situation: Situation, outputs: Sequence[Output]) -> Iterator[Ou
     focus, shown_later = Focus(situation, outputs), set[str]()
     for output in reversed(outputs):
         deadline.check()
-        lines = output.derived(Lines)
+        lines = output.analysis(Lines)
         blocks = [focus.of_block(lines, index, shown_later) for index in range(len(lines.blocks))]
         shown_later |= quotable(lines.rows)
         counts: Counter[str] = Counter()

@@ -16,10 +16,10 @@ _CANDIDATES = 4
 
 def repeated(output: Output, earlier: Sequence[Output], cuts: Mapping[Slot, Cut]) -> dict[int, Output]:
     """For each line of such a passage, the output that shows it unbroken."""
-    lines = output.derived(Lines)
+    lines = output.analysis(Lines)
     starts: dict[tuple[str | None, ...], list[tuple[Output, Sequence[str | None], int]]] = {}
     for source in earlier:
-        if 4 * sent_tokens(source, cuts) >= LEAST_CHARS and len(lines.runs & source.derived(Lines).runs) >= LEAST_RUNS:
+        if 4 * sent_tokens(source, cuts) >= LEAST_CHARS and len(lines.runs & source.analysis(Lines).runs) >= LEAST_RUNS:
             shown = _shown_rows(source, cuts.get(source.slot))
             for position, run in enumerate(zip(shown, shown[1:], shown[2:], strict=False)):
                 starts.setdefault(run, []).append((source, shown, position))
@@ -38,10 +38,10 @@ def repeated(output: Output, earlier: Sequence[Output], cuts: Mapping[Slot, Cut]
 
 def _shown_rows(output: Output, cut: Cut | None) -> Sequence[str | None]:
     """None for a line that is cut."""
-    rows = output.derived(_comparable_rows)
+    rows = output.analysis(_comparable_rows)
     if cut is None:
         return rows
-    units = output.derived(Lines).units
+    units = output.analysis(Lines).units
     shown: list[str | None] = [None] * len(rows)
     for start, end in cut.spans:
         kept = slice(bisect_left(units, (start, 0)), bisect_left(units, (end, 0)))
@@ -51,7 +51,7 @@ def _shown_rows(output: Output, cut: Cut | None) -> Sequence[str | None]:
 
 def _comparable_rows(output: Output) -> list[str | None]:
     """A search hit's path and number are news, even where its text is not. None for a line that we have not read."""
-    lines = output.derived(Lines)
+    lines = output.analysis(Lines)
     rows = lines.whole if output.call.purpose.kind == "search" else lines.rows
     return [row if lines.size(n) <= LONG_LINE_CHARS else None for n, row in enumerate(rows)]
 

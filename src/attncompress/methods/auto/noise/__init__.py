@@ -1,21 +1,21 @@
-"""Each shaper knows one kind of noise. What none of them recognises arrives whole."""
+"""Each noise filter knows one kind of noise. What none of them recognises arrives whole."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from attncompress.methods.auto.lines import Lines
-from attncompress.methods.auto.shapers import passing_tests, progress
+from attncompress.methods.auto.noise import passing_tests, progress
 
 
-class Shaper(NamedTuple):
+class NoiseFilter(NamedTuple):
     noise: Callable[[Lines], Iterable[int]]
     """Gives the lines of a command's output that are noise."""
     describe: Callable[[Sequence[str]], str]
     """Gives the words of the marker that stands for these lines: what they were, and what varied among them."""
 
 
-SHAPERS = {
-    "passing tests": Shaper(passing_tests.noise, passing_tests.describe),
-    "progress": Shaper(progress.noise, progress.describe),
+NOISE_FILTERS = {
+    "passing tests": NoiseFilter(passing_tests.noise, passing_tests.describe),
+    "progress": NoiseFilter(progress.noise, progress.describe),
 }
 """By the name of their kind of noise."""
