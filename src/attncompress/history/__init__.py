@@ -1,1 +1,1 @@
-"""The vocabulary: one view of a history, whatever its wire format."""
+"""One view of a conversation, whatever its wire format: its turns, its tool calls and what each call is for."""

@@ -4,9 +4,8 @@ import re
 from dataclasses import replace
 from typing import Any
 
-from attncompress.history.commands import patched_files, script_purpose
+from attncompress.history.commands import Kind, Purpose, patched_files, purpose_of_reading, script_purpose
 from attncompress.history.instructions import is_instruction_tool, is_rule_file, words_of
-from attncompress.history.purpose import Kind, Purpose, reading
 from attncompress.history.recalls import is_recall_call
 from attncompress.history.selection import tool_selects
 
@@ -21,6 +20,7 @@ _NAME_WORDS: dict[Kind, set[str]] = {
 _PATH_KEYS = ("file_path", "filePath", "path", "target_file", "absolute_path", "notebook_path", "filename", "file")
 _COMMAND_KEYS = ("command", "cmd", "commands", "input")
 _NOT_A_START = (*_PATH_KEYS, "command", "limit", "end_line")
+"""Arguments of a reading tool that do not move the line at which it starts."""
 
 # Of a folder, a notebook, a PDF or an image, a tool shows something other than lines.
 _TEXT_FILE = re.compile(r"[^/\\]\.(?!(?:ipynb|pdf|png|jpe?g|gif|webp)$)[a-z]\w*$", re.IGNORECASE)
@@ -28,61 +28,75 @@ _READING_TOOL = re.compile(r"(?:read|view|open)(?:_?file)?", re.IGNORECASE)
 
 
 def classify(name: str, arguments: dict[str, Any]) -> Purpose:
+    """The purpose of a call of the tool `name`."""
     if is_recall_call(name, arguments):
-        return Purpose("recall")
-    if is_instruction_tool(*_forwarded(name, arguments)):
-        return Purpose("instruction")
-    command, path = command_in(arguments), _first(arguments, _PATH_KEYS)
+        return Purpose(kind="recall")
+    real_name, real_arguments = _forwarded(name, arguments)
+    if is_instruction_tool(real_name, real_arguments):
+        return Purpose(kind="instruction")
+    command = command_in(arguments)
+    path = _first_argument(arguments, _PATH_KEYS)
     name = _operation(arguments) or name
     kind = _named_kind(name)
     is_script = command and not path and kind != "edit" and not command.lstrip().startswith("*** Begin Patch")
-    if not is_script and (patched := patched_files(command or _first(arguments, ("patch", "patchText")))):
-        return Purpose("edit", writes=patched)
+    if not is_script:
+        patched = patched_files(command or _first_argument(arguments, ("patch", "patchText")))
+        if patched:
+            return Purpose(kind="edit", writes=patched)
     if kind == "edit" and path:
-        return Purpose(kind, writes=(path,))
+        return Purpose(kind="edit", writes=(path,))
     if path and _READING_TOOL.fullmatch(name):
-        return replace(reading((path,)), only_reads=True, first_line=_first_line(name, path, arguments))
+        return replace(purpose_of_reading((path,)), only_reads=True, first_line=_first_line(name, path, arguments))
     if not path and not command and _reads_rules(name, arguments):
-        return Purpose("instruction")
+        return Purpose(kind="instruction")
     if kind == "read" or (path and not kind):
-        return replace(reading((path,) if path else ()), selects=tool_selects(name, arguments))
+        paths = (path,) if path else ()
+        return replace(purpose_of_reading(paths), selects=tool_selects(name, arguments))
     if command and not path:
         return script_purpose(command)
-    return Purpose(kind if kind in ("search", "listing") else "run", selects=tool_selects(*_forwarded(name, arguments)))
+    if kind not in ("search", "listing"):
+        kind = "run"
+    return Purpose(kind=kind, selects=tool_selects(*_forwarded(name, arguments)))
 
 
 def command_in(arguments: dict[str, Any]) -> str:
-    return "" if _operation(arguments) else _first(arguments, _COMMAND_KEYS)
+    """The shell command or script among a call's arguments, or "" if there is none."""
+    return "" if _operation(arguments) else _first_argument(arguments, _COMMAND_KEYS)
 
 
 def _operation(arguments: dict[str, Any]) -> str:
-    """An editor tool names its operation in `command`."""
-    command = _first(arguments, _COMMAND_KEYS)
-    return command if command.isidentifier() and _first(arguments, _PATH_KEYS) else ""
+    """The operation, such as `view` or `create`, that an editor tool names in its argument `command`, or ""."""
+    command = _first_argument(arguments, _COMMAND_KEYS)
+    return command if command.isidentifier() and _first_argument(arguments, _PATH_KEYS) else ""
 
 
 def same_file(one: str, other: str) -> bool:
-    """Agents name one file by absolute and by relative paths, and on Windows with either slash."""
+    """Whether two paths may name one file. Agents use absolute and relative paths, and on Windows either slash."""
     shorter, longer = sorted((path.replace("\\", "/").removeprefix("./") for path in (one, other)), key=len)
     return longer == shorter or longer.endswith(f"/{shorter}")
 
 
-def _first(arguments: dict[str, Any], keys: tuple[str, ...]) -> str:
+def _first_argument(arguments: dict[str, Any], keys: tuple[str, ...]) -> str:
+    """The value of the first of these keys that holds a text or a list, as one text. "" if none does."""
     for key in keys:
-        if isinstance(value := arguments.get(key), list):
+        value = arguments.get(key)
+        if isinstance(value, list):
             words = [str(word) for word in value]
-            # As in ["bash", "-lc", "cat a.py"].
-            return words[-1] if words[1:2] in (["-c"], ["-lc"]) else ("\n" if key == "commands" else " ").join(words)
+            if words[1:2] in (["-c"], ["-lc"]):  # As in ["bash", "-lc", "cat a.py"].
+                return words[-1]
+            separator = "\n" if key == "commands" else " "
+            return separator.join(words)
         if isinstance(value, str) and value:
             return value
     return ""
 
 
 def _forwarded(name: str, arguments: dict[str, Any]) -> tuple[str, dict[str, Any]]:
-    """Some clients reach every MCP tool through one of their own, which takes the real name and arguments."""
-    inner_name, inner_arguments = _first(arguments, ("tool_name", "toolName")), arguments.get("arguments")
+    """The name and arguments of the tool that is really called. Some clients reach all MCP tools through one tool."""
+    inner_name = _first_argument(arguments, ("tool_name", "toolName"))
     if not inner_name:
         return name, arguments
+    inner_arguments = arguments.get("arguments")
     return inner_name, inner_arguments if isinstance(inner_arguments, dict) else {}
 
 
@@ -93,28 +107,30 @@ def _reads_rules(name: str, arguments: dict[str, Any]) -> bool:
         return False
     for value in arguments.values():
         for item in value if isinstance(value, list) else [value]:
-            path = _first(item, _PATH_KEYS) if isinstance(item, dict) else str(item)
+            path = _first_argument(item, _PATH_KEYS) if isinstance(item, dict) else str(item)
             if is_rule_file(path):
                 return True
     return False
 
 
 def _named_kind(name: str) -> Kind | None:
+    """The kind of call that the words in a tool's name suggest, if any."""
     found = words_of(name)
     words = {*found, "".join(found)}
     return next((kind for kind, known in _NAME_WORDS.items() if words & known), None)
 
 
 def _first_line(name: str, path: str, arguments: dict[str, Any]) -> int | None:
-    window = {key: value for key, value in arguments.items() if value is not None and key not in _NOT_A_START}
-    match window.popitem() if window else None:
-        case _ if window or not _TEXT_FILE.search(path):
-            return None
-        case None:
-            return 1
+    """The number of the first line that a reading tool shows, or None if its arguments leave any doubt."""
+    others = [(key, value) for key, value in arguments.items() if value is not None and key not in _NOT_A_START]
+    if len(others) > 1 or not _TEXT_FILE.search(path):
+        return None
+    if not others:
+        return 1
+    match others[0]:
         case ("view_range", [int(start), _]) | ("start_line", int(start)) if start > 0:
             return start
-        # Tools named read_file disagree on whether an offset counts from 0 or from 1.
+        # Only for `read`: tools named read_file disagree on whether an offset counts from 0 or from 1.
         case ("offset", int(start)) if name.lower() == "read" and start >= 0:
             return max(start, 1)
     return None

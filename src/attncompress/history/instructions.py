@@ -1,10 +1,11 @@
-"""Calls that bring instructions, a subagent's report or a person's answer, told by their words and not by client."""
+"""Recognise calls that bring instructions, a subagent's report or the user's answer, by their words, in any client."""
 
 import re
 from typing import Any
 
 from attncompress.history.shell import Command
 
+# A tool with one of these words in its name always counts.
 _SURE_WORDS = {
     "skill", "skills", "todo", "todos", "todowrite", "todoread", "subagent", "subagents", "microagent", "delegate",
     "delegation", "handoff", "question", "clarify", "toolsearch", "requestuserinput", "slashcommand", "instruction",
@@ -17,7 +18,7 @@ _GENERIC_WORDS = {
     "resume", "send", "fetch", "enter", "exit", "mode", "output", "result", "done", "tracker", "tool", "user", "human",
     "followup", "sub", "to", "for", "mcp", "functions", "load", "respond", "use",
 }  # fmt: skip
-# These hold under any server or namespace. They are matched against the name's words, joined by spaces.
+# Phrases that count under any server or namespace. They are matched against the name's words, joined by spaces.
 _PHRASE = re.compile(
     r"\b(?:spawn|run|call|invoke|wait|await|ask|launch|dispatch|resume|close|consult|message|to|of) (?:\w+ )?agents?$"
     r"|\bagent (?:run|result|report|reply|response)s?$|\bsub agents?\b|\btransfer to\b"
@@ -31,7 +32,7 @@ _OTHER_WORK_WORDS = {"web", "fetch", "search", "image", "browser", "sql", "query
 _BRIEF_WORDS = 4
 """The fewest words of a brief. A build tool's `task` is one word."""
 _PATH_CHARS = 500
-"""Of a longer argument, only the end is taken for a path."""
+"""How many characters at the end of an argument are taken for a path."""
 
 _AGENT_COMMAND = re.compile(
     r"(?:claude|gemini|qwen|cursor-agent|copilot) (?:.* )?(?:-p|--print|--prompt)(?: |=|$)"
@@ -68,7 +69,7 @@ def runs_an_agent(command: Command) -> bool:
 
 
 def is_instruction_tool(name: str, arguments: dict[str, Any]) -> bool:
-    """Whether a tool loads instructions, keeps a plan, asks a person, or hands work to another agent."""
+    """Whether a tool loads instructions, keeps a plan, asks the user, or hands work to another agent."""
     words = words_of(name)
     if not _SURE_WORDS.isdisjoint([*words, "".join(words)]) or _PHRASE.search(" ".join(words)):
         return True
@@ -79,7 +80,7 @@ def is_instruction_tool(name: str, arguments: dict[str, Any]) -> bool:
 
 
 def _hands_over_work(arguments: dict[str, Any]) -> bool:
-    """A subagent may have any name, but its call names an agent or holds a brief in plain words."""
+    """Whether a call's arguments name an agent or hold a brief in plain words. A subagent's tool may have any name."""
     values = {key.lower().replace("_", ""): value for key, value in arguments.items()}
     if not _AGENT_ARGUMENTS.isdisjoint(values):
         return True

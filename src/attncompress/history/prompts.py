@@ -1,4 +1,4 @@
-"""Tell a person's new task from the other things that arrive as user messages.
+"""Tell the user's new task from the other things that arrive as user messages.
 
 A client sends notifications, the output of hooks and questions of its own in the user's role. Taking one of those for
 a new task would cost the agent its thinking. Missing a real task only puts an edit off, so doubt means "no task".
@@ -11,14 +11,15 @@ from typing import Literal
 RequestKind = Literal["main", "side", "subagent"]
 """Whose request this is.
 
-- main: a step of the conversation that a person is having.
+- main: a step of the conversation that the user is having.
 - side: the client asks something about that conversation, such as a suggestion, a recap or a summary.
 - subagent: a step of a conversation that another agent or the client has started.
 """
 
 OPENING_CHARS = 500
-"""A client says at the start of its message what the message is. Further on, the same words may be quoted."""
+"""How much of a message's start is searched for a client's own words. Further on, those words may be quoted."""
 MOST_GO_ON_WORDS = 8
+"""A message with more words than this is a task, whatever the words are."""
 
 _SIDE_REQUEST = re.compile(
     r"\[SUGGESTION MODE\b|\bthis is a side question\b|\bside conversation boundary\b|\bthe user stepped away\b"
@@ -35,7 +36,7 @@ _CLIENT_MESSAGE = re.compile(
     r"|\[(?:SYSTEM|System)\b|(?:A message from )?[Aa]nother Claude session\b|Caveat: The messages below\b"
 )
 _OPENING_TAG = re.compile(r"\s*<([A-Za-z][\w-]{0,60})(?:\s[^<>]{0,1000})?>")
-_PERSONS_TAGS = {"task", "feedback", "user_query", "user_message", "user_input", "user_request", "user_prompt"}
+_USER_TAGS = {"task", "feedback", "user_query", "user_message", "user_input", "user_request", "user_prompt"}
 _BRACKETED_NOTE = re.compile(r"\s*\[[^\[\]]*\](?!\()")
 _WORK_IN_HAND = re.compile(r"\b(?:the|your) (?:task|plan|work)\b|\bfrom where you left off\b")
 _WORD = re.compile(r"\w+")
@@ -57,7 +58,7 @@ def is_side_request(texts: Iterable[str]) -> bool:
 
 
 def gives_new_task(texts: list[str]) -> bool:
-    """Whether a person asks for new work in these user texts, which follow a final reply of the agent's."""
+    """Whether the user asks for new work in these user texts, which follow a final reply of the agent's."""
     if is_side_request(texts):
         return False
     typed = map(_typed_part, texts)
@@ -78,14 +79,14 @@ def _typed_part(text: str) -> str:
         end = text.find(closing_tag, tag.end())
         if end < 0:
             return text[position:]
-        if tag[1] in _PERSONS_TAGS:
+        if tag[1] in _USER_TAGS:
             return text[tag.end() : end]
         position = end + len(closing_tag)
     return ""
 
 
 def _only_says_go_on(text: str) -> bool:
-    """True for no words at all, too. A lone letter or digit picks one of the options that the agent has offered."""
+    """Whether a text is empty or only tells the agent to go on. A lone letter or digit picks one of its options."""
     opening = text.strip()[:OPENING_CHARS].lower()
     words = _WORD.findall(_WORK_IN_HAND.sub("", opening))
     if len(words) > MOST_GO_ON_WORDS:

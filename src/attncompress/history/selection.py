@@ -7,14 +7,14 @@ from typing import Any
 from attncompress.history.shell import Command, Pipeline
 
 _PASSING_ON = {"cat", "tee", "less", "more", "tee-object", "out-string", "out-host"}
-"""After a pipe, any other program is taken for a filter."""
+"""Programs that print their input unchanged. After a pipe, any other program is taken for a filter."""
 _SELECTING_PROGRAMS = {
     "grep", "egrep", "fgrep", "zgrep", "rg", "ag", "ack", "findstr", "select-string", "sls", "head", "tail", "sed",
     "awk", "gawk", "cut", "sort", "uniq", "comm", "join", "jq", "yq", "xq", "mlr", "psql", "mysql", "mariadb", "sqlcmd",
     "sqlite3", "duckdb", "bq", "mongosh", "redis-cli", "clickhouse", "clickhouse-client", "invoke-sqlcmd",
     "hyperfine", "measure-command", "for", "while", "foreach", "unparsed",
 }  # fmt: skip
-"""A loop is a script of the agent's own, and what could not be parsed may hold a filter."""
+"""Programs that filter, query or measure. A loop counts as the agent's own script; unparsed text may hold a filter."""
 _INTERPRETER = re.compile(r"py|python[\d.]*|pypy3?|node|tsx|ts-node|ruby|perl|php|rscript|julia|lua")
 _RUNNERS = {"pytest", "unittest", "tox", "nox", "pip", "build", "setup.py", "test", "--test"}
 """An interpreter with one of these arguments runs tests or a build, and not a script of the agent's."""
@@ -45,7 +45,7 @@ def tool_selects(name: str, arguments: dict[str, Any]) -> bool:
 
 def _command_selects(command: Command) -> bool:
     arguments = command.words[1:]
-    # A program that we do not know may run the rest of its line, as in `wsl grep x` or `nix-shell --run "a | b"`.
+    # An unknown program may run the rest of its line, as in `wsl grep x` or `nix-shell --run "a | b"`.
     words = [command.program, *arguments]
     if any(word in _SELECTING_PROGRAMS or " | " in word or _SELECTING_OPTION.match(word) for word in words):
         return True

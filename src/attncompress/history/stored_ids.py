@@ -4,32 +4,28 @@ An id is the digest of the output with its secrets masked, so it depends on whic
 none in format 1, the common ones in the first release of format 2, and all that `find_secrets` knows since.
 """
 
-import re
 from functools import cached_property
 
 from attncompress.history.secrets import find_common_secrets
 from attncompress.history.text import Span, merge_spans
-from attncompress.history.turns import MASK, RESERVED, Output
-
-_RESERVED = re.compile(f"[{MASK}{RESERVED}]+")
+from attncompress.history.turns import Output, reserved_spans
 
 
 class _WithCommonSecrets(Output):
     @cached_property
     def secrets(self) -> list[Span]:
-        reserved = [run.span() for run in _RESERVED.finditer(self.text)]
-        return merge_spans([*find_common_secrets(self.text), *reserved])
+        return merge_spans([*find_common_secrets(self.text), *reserved_spans(self.text)])
 
 
 def with_common_secrets(output: Output) -> Output:
     """The output as seen by a release that knew only the common secrets."""
-    return output.analysis(_twin) if output.secrets else output
+    return output.analysis(_copy_with_common_secrets) if output.secrets else output
 
 
 def stored_ids(output: Output) -> tuple[str, ...]:
-    """Every id under which a plan may list this output, today's first."""
+    """Every id under which a stored request may list this output, the current one first."""
     return output.id, with_common_secrets(output).id, output.digest
 
 
-def _twin(output: Output) -> Output:
-    return _WithCommonSecrets(output.text, output.slot, output.call, output.path)
+def _copy_with_common_secrets(output: Output) -> Output:
+    return _WithCommonSecrets(text=output.text, slot=output.slot, call=output.call, path=output.path)

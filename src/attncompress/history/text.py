@@ -11,6 +11,7 @@ Span = tuple[int, int]
 """Character offsets into a text: start included, end excluded."""
 
 _ID_LETTERS = b"abcdefghijklmnopqrstuvwxyz234567" * 8
+"""A table for `bytes.translate` that spells a byte's low five bits as one letter."""
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
 
 
@@ -29,6 +30,7 @@ def split_lines(text: str) -> list[str]:
 
 
 def merge_spans(spans: Iterable[Span]) -> list[Span]:
+    """The spans in order, with those that overlap or touch joined, and empty ones left out."""
     merged: list[Span] = []
     for start, end in sorted(spans):
         if merged and start <= merged[-1][1]:
@@ -39,8 +41,10 @@ def merge_spans(spans: Iterable[Span]) -> list[Span]:
 
 
 def estimate_tokens(text: str) -> int:
-    """An estimate: the providers' tokenizers differ, and some are not public."""
-    return -(-len(text if text.isascii() else to_bytes(text)) // BYTES_PER_TOKEN)
+    """A text's size in tokens, estimated from its bytes: the providers' tokenizers differ, and some are not public."""
+    # A string knows whether it is ASCII, so most texts need not be encoded.
+    size = len(text) if text.isascii() else len(to_bytes(text))
+    return (size + BYTES_PER_TOKEN - 1) // BYTES_PER_TOKEN
 
 
 def digest(*parts: str) -> str:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
 from typing import Any, Self, TypeVar
 
@@ -18,17 +18,28 @@ Path = tuple[int | str, ...]
 Slot = tuple[int, int]
 """Names an output: its turn, and its position among that turn's outputs. Both count from 0."""
 
-MASK, RESERVED = "\ufdd0", "\ufdd1"
-"""In the store, one stands for each character of a secret, and one for our own notes. Unicode reserves both."""
+MASK = "\ufdd0"
+"""Stands for each character of a secret in stored text. Unicode reserves this character, so real text lacks it."""
+RESERVED = "\ufdd1"
+"""Opens a note that is stored with a text, such as its line numbers. Unicode reserves this character too."""
 _RESERVED = re.compile(f"[{MASK}{RESERVED}]+")
 
 Value = TypeVar("Value")
 
 
+def reserved_spans(text: str) -> list[Span]:
+    """Where a text holds `MASK` or `RESERVED` itself. They are masked like secrets, lest they be misread."""
+    if text.isascii():
+        return []
+    return [run.span() for run in _RESERVED.finditer(text)]
+
+
 class CachesAnalyses:
-    """A part of a history lives from request to request, and so does what has been worked out about it."""
+    """Base of the parts of a history, which are reused from request to request along with their cached analyses."""
 
     def analysis(self, analyse: Callable[[Self], Value]) -> Value:
+        """The result of `analyse(self)`, worked out once. The function is the cache's key, so pass no fresh lambda."""
+        # Through `vars`, because a subclass may be frozen.
         known: dict[object, Value] = vars(self).setdefault("_analyses", {})
         if analyse not in known:
             known[analyse] = analyse(self)
@@ -37,15 +48,17 @@ class CachesAnalyses:
 
 @dataclass(frozen=True)
 class Call:
+    """One call of a tool by the agent."""
+
     name: str
     arguments: dict[str, Any]
-    """Free-form input, which is not a JSON object, is under the key "input"."""
+    """The call's arguments. Free-form input, which is not a JSON object, is under the key "input"."""
     by_program: bool = False
     """A program at the provider made this call and reads its result. The model sees neither."""
 
     @cached_property
     def command(self) -> str:
-        """The shell command or script that it runs, if any."""
+        """The shell command or script that the call runs, if any."""
         return command_in(self.arguments)
 
     @cached_property
@@ -76,11 +89,13 @@ class Output(CachesAnalyses):
     slot: Slot
     call: Call
     path: Path
+    _: KW_ONLY
     literal: Span | None = None
     """For JSON-wrapped output: where this text's string literal lies in the value at `path`."""
     failed: bool = False
+    """The client marked the result as an error."""
     key: str = ""
-    """For JSON-wrapped output: the key that holds it."""
+    """For JSON-wrapped output: the key whose value this text is."""
 
     @property
     def turn(self) -> int:
@@ -92,13 +107,14 @@ class Output(CachesAnalyses):
 
     @cached_property
     def secrets(self) -> list[Span]:
-        reserved = [] if self.text.isascii() else [run.span() for run in _RESERVED.finditer(self.text)]
-        return merge_spans([*find_secrets(self.text), *reserved])
+        """The spans of the text that must not be stored, sorted and disjoint."""
+        return merge_spans([*find_secrets(self.text), *reserved_spans(self.text)])
 
     @cached_property
     def masked(self) -> str:
         """What may be stored: the text with its secrets blanked out, and every line and character in its place."""
-        pieces, position = [], 0
+        pieces = []
+        position = 0
         for start, end in self.secrets:
             pieces += [self.text[position:start], re.sub(".", MASK, self.text[start:end])]
             position = end
@@ -119,22 +135,22 @@ class Turn(CachesAnalyses):
     """What the agent said and did, and everything that came back before it spoke again."""
 
     start: int
-    """Position of its first message."""
+    """The position of the turn's first message in the request."""
     assistant_text: str = ""
     calls: list[Call] = field(default_factory=list)
     outputs: list[Output] = field(default_factory=list)
     user_texts: list[str] = field(default_factory=list)
-    """User messages after the outputs: a person's, or the client's own."""
+    """User messages after the outputs, whether the user or the client wrote them."""
     instructions: list[str] = field(default_factory=list)
     """System messages after the outputs."""
     has_signed_thinking: bool = False
-    """It holds signed thinking, which a provider may bind to everything before it."""
+    """The turn holds signed thinking, which a provider may bind to everything before it."""
     call_ids: list[str] = field(default_factory=list)
-    """The ids of its calls."""
+    """The id of each call, or "" for a call that has none."""
     wrapper_tokens: int = 0
-    """Size of the JSON around its outputs."""
+    """Estimated tokens of the JSON around the turn's outputs."""
     chain: tuple[str, str, str] = ("", "", "")
-    """For `Lineage`: the hash of what came before it when it was last hashed, and the two that it then got."""
+    """A cache for `Lineage`: the hash of all before this turn when it was last hashed, and the turn's two hashes."""
 
     @property
     def action(self) -> str:
@@ -143,23 +159,22 @@ class Turn(CachesAnalyses):
 
     @cached_property
     def ends_task(self) -> bool:
-        """Whether this is a final reply, which a person has followed with a new task."""
+        """Whether this is a final reply, which the user has followed with a new task."""
         if self.calls or self.outputs:
             return False
         return gives_new_task(self.user_texts)
 
     @cached_property
     def assistant_tokens(self) -> int:
-        return estimate_tokens(
-            "\n".join([self.assistant_text, *(call.text for call in self.calls if not call.by_program)])
-        )
+        """Estimated tokens of the agent's text and of the calls that the model sees."""
+        call_texts = [call.text for call in self.calls if not call.by_program]
+        return estimate_tokens("\n".join([self.assistant_text, *call_texts]))
 
     @cached_property
     def fixed_tokens(self) -> int:
-        """Size of all that is never cut."""
-        return (
-            self.assistant_tokens + sum(map(estimate_tokens, self.user_texts + self.instructions)) + self.wrapper_tokens
-        )
+        """Estimated tokens of all that is never cut, which is everything but the outputs."""
+        message_tokens = sum(map(estimate_tokens, self.user_texts + self.instructions))
+        return self.assistant_tokens + message_tokens + self.wrapper_tokens
 
     @cached_property
     def tokens(self) -> int:
@@ -172,9 +187,11 @@ class Turn(CachesAnalyses):
 
 @dataclass
 class History:
+    """A conversation as one request holds it: the system prompt, the first task, and the turns since."""
+
     system: str = ""
     task: str = ""
-    """People's messages before the agent's first."""
+    """The user's messages before the agent's first turn."""
     turns: list[Turn] = field(default_factory=list)
 
     @cached_property
@@ -187,7 +204,7 @@ class History:
 
     @cached_property
     def task_starts(self) -> list[int]:
-        """The turns that answer a person's new task. The last may be the one that is due."""
+        """The turns that answer a new task of the user's. The last may be the turn that this request asks for."""
         return [n for n, turn in enumerate(self.turns, 1) if turn.ends_task]
 
     def until(self, turns: int) -> "History":
@@ -196,6 +213,7 @@ class History:
 
     @cached_property
     def opening_tokens(self) -> int:
+        """Estimated tokens of the system prompt and the first task."""
         return estimate_tokens(self.system) + estimate_tokens(self.task)
 
     @cached_property

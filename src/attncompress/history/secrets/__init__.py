@@ -28,11 +28,17 @@ def find_secrets(text: str) -> list[Span]:
 
 
 def find_common_secrets(text: str) -> list[Span]:
-    """The part of `find_secrets` that is the same in every release, by which stored ids may have been made."""
+    """The spans of `find_secrets` that every release finds alike. Ids in a store may have been made with only these."""
     data = text.encode("ascii", "replace")
     return merge_spans(common.find(data, long_words(data)))
 
 
 def redacted(text: str) -> str:
-    edges = [0, *(edge for span in find_secrets(text) for edge in span), len(text)]
-    return MASK.join(text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))
+    """The text with each secret replaced by `MASK`, for showing to the user."""
+    between_secrets = []
+    position = 0
+    for start, end in find_secrets(text):
+        between_secrets.append(text[position:start])
+        position = end
+    between_secrets.append(text[position:])
+    return MASK.join(between_secrets)

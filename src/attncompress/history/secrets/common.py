@@ -8,7 +8,6 @@ import re
 import string
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from itertools import pairwise
 
 from attncompress.history.text import Span
 
@@ -28,6 +27,7 @@ _KEY_LINE = re.compile(
     rb"""|(?:Proc-Type|DEK-Info|Version|Comment): [^\n\\]{0,100}){0,80}+((?:[A-Za-z0-9+/=]|\\/)++)"""
 )
 _FULL_KEY_LINE = 16
+"""The fewest characters in a line of a private key, other than its last."""
 
 # The rest is searched in lower case, which is several times faster than IGNORECASE.
 _VALUE = rb"""(?:\\?"((?:[^"\\\n]|\\[^"\n])*+)|'([^'\n]*+)|((?:[^\s"'`\\&;,]|[&;,](?![\w-]{1,40}=|\s|$))++))"""
@@ -74,33 +74,39 @@ _FLAGS = {
         b"curl": rb"""(?:-[a-zA-Z]{0,6}[uU] ?|--(?:proxy-)?user[ =])\\?["']?[^\s:"']{0,128}+:([^\s"'\\]+)""",
     }.items()
 }
+_BEFORE_NETRC_PASSWORD = re.compile(
+    rb"(?:^|\n)[\s\d]*(?:(?:machine|default)\b[^\n]*\s+)?login \S+\s+$|machine \S+ (?:login \S+ )?$"
+)
 _COMMAND = re.compile(rb"(?:\\\r?\n|[^\n&|;]|[&|;](?![ &|]))*+")
 
 
 def find(data: bytes, long_words: Iterable[Span]) -> list[Span]:
+    """The spans of the common secrets in an ASCII text, in any order. Tokens are looked for only in `long_words`."""
     lowered = data.lower()
     found = [token.span() for start, end in long_words for token in _TOKEN.finditer(data, start, end)]
-    found += [*_in_commands(data), *_assigned(data, lowered)]
+    found += _in_commands(data)
+    found += _assigned(data, lowered)
     found += [match.span(1) for pattern in _IN_PLACE for match in pattern.finditer(lowered)]
     real = [(start, end) for start, end in found if start < end and not _PLACEHOLDER.match(lowered, start, end)]
     return [*real, *_private_keys(data)]
 
 
 def _private_keys(data: bytes) -> Iterator[Span]:
-    """From the first line of a body to its last. A key that was cut short lacks its BEGIN or its END."""
-    read = 0
-    for edge, following in pairwise([*_KEY_EDGE.finditer(data), None]):
-        assert edge
+    """The body of each private key, from its first line to its last. A key that was cut short lacks BEGIN or END."""
+    edges = list(_KEY_EDGE.finditer(data))
+    for index, edge in enumerate(edges):
         if edge[1] == b"BEGIN":
-            lines = _key_lines(data, edge.end(), following.start() if following else len(data))
+            next_edge = edges[index + 1].start() if index + 1 < len(edges) else len(data)
+            lines = _key_lines(data, edge.end(), next_edge)
         else:
-            lines = _last_key_lines(data, read, edge.start())
-        read = edge.end()
+            previous_edge = edges[index - 1].end() if index else 0
+            lines = _last_key_lines(data, previous_edge, edge.start())
         if lines:
             yield lines[0][0], lines[-1][1]
 
 
 def _key_lines(data: bytes, start: int, end: int) -> list[Span]:
+    """The lines of a private key, read forwards from its BEGIN line, which ends at `start`."""
     lines: list[Span] = []
     while line := _KEY_LINE.match(data, start, end):
         start = line.end()
@@ -114,6 +120,7 @@ def _key_lines(data: bytes, start: int, end: int) -> list[Span]:
 
 
 def _last_key_lines(data: bytes, start: int, end: int) -> list[Span]:
+    """The lines of a private key, read backwards from its END line, which starts at `end`."""
     lines: list[Span] = []
     end = data.rfind(b"\n", start, end)
     while end > start:
@@ -127,30 +134,40 @@ def _last_key_lines(data: bytes, start: int, end: int) -> list[Span]:
 
 
 def _in_commands(data: bytes) -> Iterator[Span]:
+    """The passwords that command lines give to the programs in `_FLAGS`."""
     for program, flag in _FLAGS.items():
-        end = 0
-        while (start := data.find(program, end)) >= 0 and (command := _COMMAND.match(data, start)):
-            end = command.end()
-            yield from (match.span(match.lastindex or 0) for match in flag.finditer(data, start, end))
+        start = data.find(program)
+        while start >= 0:
+            command = _COMMAND.match(data, start)
+            assert command  # The pattern matches an empty text too.
+            for match in flag.finditer(data, start, command.end()):
+                yield match.span(match.lastindex or 0)
+            start = data.find(program, command.end())
 
 
 def _assigned(data: bytes, lowered: bytes) -> Iterator[Span]:
+    """The secrets that follow a name such as `password` or `API_KEY`."""
     for pattern in _NAMED:
-        read = 0
-        for found in pattern.finditer(lowered):
-            end = found.end()
-            if end <= read:
+        read_until = 0
+        for name_end in pattern.finditer(lowered):
+            end = name_end.end()
+            if end <= read_until:
                 continue
-            before = data[max(end - 80, 0) : end]
-            name = before[len(before.rstrip(_NAME_CHARACTERS)) :][-60:]
-            if _names_secret(name) and (match := _AFTER_NAME.match(lowered, end)):
-                span = match.span(match.lastindex or 0)
-                if _is_secret(before.removesuffix(name), name, match):
-                    yield span
-                    read = span[1]
-                elif span[1] - span[0] > 100:
-                    # A short value may be the next name. A long one must not be read again and again.
-                    read = span[1]
+            up_to_name_end = data[max(end - 80, 0) : end]
+            name_start = len(up_to_name_end.rstrip(_NAME_CHARACTERS))
+            name = up_to_name_end[name_start:][-60:]
+            if not _names_secret(name):
+                continue
+            match = _AFTER_NAME.match(lowered, end)
+            if not match:
+                continue
+            value_start, value_end = match.span(match.lastindex or 0)
+            if _is_secret(up_to_name_end.removesuffix(name), name, match):
+                yield value_start, value_end
+                read_until = value_end
+            elif value_end - value_start > 100:
+                # A short value may be the next name. A long one must not be read again and again.
+                read_until = value_end
 
 
 @lru_cache(maxsize=4096)
@@ -160,26 +177,34 @@ def _names_secret(name: bytes) -> bool:
 
 
 def _is_secret(before: bytes, name: bytes, match: re.Match[bytes]) -> bool:
-    """Tell `token = "f81d4fae7dec"` from code such as `token = next_token`, and from prose."""
-    sign, value, quoted = match[1], match[match.lastindex or 0], match[4] is None
-    password = bool(re.search(rb"pass|pwd", name.lower()))
-    flag, random = name.startswith(b"--"), bool(_RANDOM.match(value))
+    """Tell `token = "f81d4fae7dec"` from code such as `token = next_token`, and from prose.
+
+    `before` is the text before the name, and `match` is that of `_AFTER_NAME`.
+    """
+    sign = match[1]
+    value = match[match.lastindex or 0]
+    is_quoted = match[4] is None
+    is_password = bool(re.search(rb"pass|pwd", name.lower()))
+    is_flag = name.startswith(b"--")
+    is_random = bool(_RANDOM.match(value))
     if not sign.strip():
-        if flag:
-            return not value.startswith(b"-") and (random or name == b"--password") and not sign[1:]
-        netrc = rb"(?:^|\n)[\s\d]*(?:(?:machine|default)\b[^\n]*\s+)?login \S+\s+$|machine \S+ (?:login \S+ )?$"
-        return name == b"password" and bool(re.search(netrc, before))
-    if sign.strip() in (b'"', b"'", b'\\"', b"]") or (not quoted and _CODE.match(value)):
+        if is_flag:
+            return len(sign) == 1 and not value.startswith(b"-") and (is_random or name == b"--password")
+        return name == b"password" and bool(_BEFORE_NETRC_PASSWORD.search(before))
+    if sign.strip() in (b'"', b"'", b'\\"', b"]") or (not is_quoted and _CODE.match(value)):
         return False
-    if sign == b"=" and (flag or name.isupper()):
-        # The name of any other key says little, so its value must look like one.
-        return len(value) >= (3 if password else 8) and (random or bool(_SECRET_NAME.search(name.lower())))
-    if random or not password or len(value) < 4:
-        return random
-    if quoted:
+    if sign == b"=" and (is_flag or name.isupper()):
+        shortest = 3 if is_password else 8
+        # A name that merely ends in _KEY says little, so its value must look like a key.
+        return len(value) >= shortest and (is_random or bool(_SECRET_NAME.search(name.lower())))
+    if is_random:
+        return True
+    if not is_password or len(value) < 4:
+        return False
+    if is_quoted:
         return b" " not in value
     # A bare word is a password in a settings file, and a variable or a type in code.
     ends_line = match.string[match.end() : match.end() + 1] in (b"", b"\n", b"\r")
     starts_line = re.search(rb"(?:^|\n)[\s\d?+-]*$", before)
-    code = re.search(rb"pass|pwd|_|[)}\]:]$|^(?:bytes|text|bool|secretstr|required)$", value)
-    return bool(ends_line and starts_line and sign in (b": ", b"=") and not code)
+    is_code = re.search(rb"pass|pwd|_|[)}\]:]$|^(?:bytes|text|bool|secretstr|required)$", value)
+    return bool(ends_line and starts_line and sign in (b": ", b"=") and not is_code)

@@ -33,7 +33,7 @@ _ARGUMENT = re.compile(QUOTE + rb"[ \t]{0,40},\s{0,80}(?=" + QUOTE + rb")" + VAL
 _TEXT = rb"(?:" + _NEXT_LINE + rb")?\s*+(?:<!\[CDATA\[)?([^<\r\n]{1,4000}?)(?:\]\]>)?(?:" + _NEXT_LINE + rb")?\s{0,8}</"
 _ELEMENT_TEXT = re.compile(QUOTE + rb"?(?: [^<>]{0,200})?>" + _TEXT)
 _VALUE_ELEMENT = re.compile(rb"(?: {0,5}</+\w{1,20}|[^<>]{1,200})>[^<]{0,240}<(?i:value|string)>" + _TEXT)
-# It may not run on into the next item of a list, or the next object or element.
+# A field `value` after the name. The search must not run on into the next list item, object or element.
 _VALUE_FIELD = re.compile(
     rb"""(?:(?![Nn]ame\b|\s- |valueFrom)[^}<>]){1,300}?"""
     rb"(?:\b(?:[Vv]alue|ParameterValue|default)|SecretString)" + QUOTE + rb"?[ \t]{0,40}[:=][ \t]{0,40}" + VALUE
@@ -85,10 +85,11 @@ class Name(NamedTuple):
 
 
 def find(data: bytes) -> Iterator[Span]:
+    """The spans of the secrets that follow, or stand beside, a telling name in an ASCII text."""
     lowered = data.lower()
-    read = 0
+    read_until = 0
     for end in sorted({match.end() for pattern in _NAME_ENDS for match in pattern.finditer(lowered)}):
-        if end <= read:
+        if end <= read_until:
             continue
         earliest = max(end - LONGEST_NAME, 0)
         start = earliest + len(data[earliest:end].rstrip(_NAME_CHARACTERS))
@@ -97,13 +98,14 @@ def find(data: bytes) -> Iterator[Span]:
         if held is Holds.NOTHING or data[start : end + 1] == _PASSED_TEST:
             continue
         before = data[max(start - LOOK_BEHIND, 0) : start].rpartition(b"\n")[2]
-        for (first, last), is_secret in _values(data, Name(text, start, end, held, before)):
-            if is_secret and not is_placeholder(data[first:last]):
-                yield first, last
-                read = max(read, last)
-            elif last - first > LOOK_BEHIND:
+        name = Name(text=text, start=start, end=end, holds=held, before=before)
+        for (value_start, value_end), is_secret in _values(data, name):
+            if is_secret and not is_placeholder(data[value_start:value_end]):
+                yield value_start, value_end
+                read_until = max(read_until, value_end)
+            elif value_end - value_start > LOOK_BEHIND:
                 # A short value may hold the next name. A long one must not be read again and again.
-                read = max(read, last)
+                read_until = max(read_until, value_end)
 
 
 def _values(data: bytes, name: Name) -> Iterator[tuple[Span, bool]]:
@@ -128,8 +130,10 @@ def _values(data: bytes, name: Name) -> Iterator[tuple[Span, bool]]:
 
 
 def _assigned(data: bytes, name: Name, match: re.Match[bytes]) -> Iterator[tuple[Span, bool]]:
+    """The values of an assignment that `_ASSIGNED` has matched, and whether each is a secret."""
     start, end = value_span(match)
-    value, sign = data[start:end], match["sign"]
+    value = data[start:end]
+    sign = match["sign"]
     is_quoted = data[start - 1] in b"\"'"
     if not is_quoted and value.startswith(b"["):
         yield from _judged(data, name, _list_items(data, start + 1), is_setting=name.text.lower() == b"tokens")
@@ -139,9 +143,10 @@ def _assigned(data: bytes, name: Name, match: re.Match[bytes]) -> Iterator[tuple
     elif not is_quoted and _CODE.match(value) and not (sign == b"=" and name.text.isupper() and looks_random(value)):
         yield (start, end), False
     elif sign == b"=" and _is_in_connection_string(name, data[end : end + _LABEL_CHARS]):
-        yield (start, end), len(value) >= 3 and not (b", " in name.before and _VARIABLE.search(value))
+        is_keyword_argument = b", " in name.before and _VARIABLE.search(value)
+        yield (start, end), len(value) >= 3 and not is_keyword_argument
     else:
-        is_setting = _is_setting(name, sign, value, is_quoted, ends_line=data[end : end + 1] in b"\r\n")
+        is_setting = _is_setting(name, sign, value, is_quoted=is_quoted, ends_line=data[end : end + 1] in b"\r\n")
         if is_setting and not is_quoted:
             pattern = _MORE_WORDS if name.text.lower().endswith(b"phrase") else _MORE_TOKENS
             if more := pattern.match(data, end):
@@ -149,7 +154,7 @@ def _assigned(data: bytes, name: Name, match: re.Match[bytes]) -> Iterator[tuple
         yield (start, end), _is_secret(name, data[start:end], is_setting)
 
 
-def _is_setting(name: Name, sign: bytes, value: bytes, is_quoted: bool, *, ends_line: bool) -> bool:
+def _is_setting(name: Name, sign: bytes, value: bytes, *, is_quoted: bool, ends_line: bool) -> bool:
     """Whether an assignment is in an environment or a settings file, where even a plain word is the value itself."""
     if name.text.isupper() and (sign == b"=" or is_quoted):
         return True
@@ -165,6 +170,7 @@ def _is_setting(name: Name, sign: bytes, value: bytes, is_quoted: bool, *, ends_
 
 
 def _is_in_connection_string(name: Name, after_value: bytes) -> bool:
+    """Whether a name is the password's field in a connection string, as in `Server=db;Password=...`."""
     if name.text.lower() not in (b"password", b"pwd", b"pass"):
         return False
     if name.before.endswith(b";") or (after_value.startswith(b";") and _CONNECTION_FIELD.search(after_value)):
@@ -181,11 +187,13 @@ def _is_directive(name: Name) -> bool:
 
 
 def _judged(data: bytes, name: Name, spans: Iterator[Span], *, is_setting: bool) -> Iterator[tuple[Span, bool]]:
+    """Each of the spans, and whether the value there is a secret."""
     for start, end in spans:
         yield (start, end), _is_secret(name, data[start:end], is_setting)
 
 
 def _is_secret(name: Name, value: bytes, is_setting: bool) -> bool:
+    """Whether a name's value is a secret. In a setting, unlike in code, the value need not look random."""
     if value.startswith(b"--") or value.lower() == name.text.lower() or _CALL.fullmatch(value):
         return False
     if is_setting and name.holds is Holds.PASSWORD:
@@ -202,7 +210,7 @@ def _is_secret(name: Name, value: bytes, is_setting: bool) -> bool:
 
 
 def _is_basic_auth(value: bytes) -> bool:
-    """Whether it is `user:password` in base64, as Docker and npm keep it."""
+    """Whether a value is `user:password` in base64, as Docker and npm keep it."""
     try:
         return len(value) >= 8 and bool(_USER_AND_PASSWORD.fullmatch(base64.b64decode(value, validate=True)))
     except binascii.Error:
@@ -214,7 +222,10 @@ def _paired(data: bytes, name: Name) -> Iterator[Span]:
     for pattern in (_VALUE_ELEMENT, _VALUE_FIELD, _ELEMENT_TEXT):
         if match := pattern.match(data, name.end):
             start, end = value_span(match)
-            yield from _block(data, end) if data[start:end] in _BLOCK_SIGNS else [(start, end)]
+            if data[start:end] in _BLOCK_SIGNS:
+                yield from _block(data, end)
+            else:
+                yield start, end
             return
     for match in _VALUE_FIELD_BEFORE.finditer(data, max(name.start - 2 * LOOK_BEHIND, 0), name.start):
         if _BETWEEN_FIELDS.fullmatch(data, match.end(), name.start):
@@ -227,7 +238,7 @@ def _matched(pattern: re.Pattern[bytes], data: bytes, position: int) -> Iterator
 
 
 def _list_items(data: bytes, position: int) -> Iterator[Span]:
-    """Of a list in YAML, or of quoted values after a bracket."""
+    """The items of a YAML list, or the quoted values after a bracket, from this offset on."""
     for _ in range(MOST_BLOCK_LINES):
         item = _LIST_ITEM.match(data, position)
         if not item or item[0].endswith(b":"):
@@ -239,7 +250,8 @@ def _list_items(data: bytes, position: int) -> Iterator[Span]:
 def _block(data: bytes, position: int) -> Iterator[Span]:
     """The lines of a YAML block, as long as each is one word."""
     for _ in range(MOST_BLOCK_LINES):
-        if not (line := _BLOCK_LINE.match(data, position)):
+        line = _BLOCK_LINE.match(data, position)
+        if not line:
             return
         yield line.span(1)
         position = line.end()

@@ -3,6 +3,7 @@
 import re
 from enum import Enum, auto
 from functools import lru_cache
+from itertools import pairwise
 
 CUES = (rb"p(?:ass|w|sk|at(?![a-z])|roject)", rb"cre[dt]", rb"ke[yn]", rb"auth", rb"salt", rb"jwt")
 """Patterns in lower case, of which one matches in every name that `holds` knows. Each costs a pass over the text."""
@@ -39,22 +40,24 @@ _FACTS_ABOUT = {
 
 
 class Holds(Enum):
+    """What a setting holds, to judge by its name."""
+
     NOTHING = auto()
     MAYBE_SECRET = auto()
-    """As `STRIPE_KEY` and `TOKEN_FOR_CI` do. The value has to look like a secret too."""
+    """A secret only if the value looks like one too, as with `STRIPE_KEY` and `TOKEN_FOR_CI`."""
     SECRET = auto()
     """A token or a key. In code, the same names hold many other things."""
     PASSWORD = auto()
-    """It may be any word."""
+    """A password, which may be any word."""
 
 
 @lru_cache(maxsize=4096)
 def holds(name: bytes) -> Holds:
-    """By the words of a name in any style: `DB_PASSWORD`, `client-key-data`, `auth.apiKey`, `/prod/db/password`."""
+    """What a name in any style suggests: `DB_PASSWORD`, `client-key-data`, `auth.apiKey`, `/prod/db/password`."""
     words = _words(name)
     if not words or words[-1] in _FACTS_ABOUT:
         return Holds.NOTHING
-    *earlier, last = (_held_by(word, before) for before, word in zip(["", *words], words, strict=False))
+    *earlier, last = [_held_by(word, word_before) for word_before, word in pairwise(["", *words])]
     if last is not Holds.NOTHING:
         return last
     if Holds.PASSWORD in earlier and name.isupper():
@@ -71,7 +74,7 @@ def is_public(name: bytes) -> bool:
 
 
 def _words(name: bytes) -> list[str]:
-    """In lower case, without those at the end that only say how the value is written."""
+    """A name's words in lower case, without those at the end that only say how the value is encoded."""
     words = [word.lower() for word in _WORD.findall(name.decode())]
     while len(words) > 1 and words[-1] in _ENCODINGS:
         words.pop()
@@ -87,7 +90,7 @@ def _held_by(word: str, word_before: str) -> Holds:
     if word in ("token", "tokens") and word_before == "attncompress":
         return Holds.PASSWORD
     if (word_before, word) == ("openai", "project"):
-        return Holds.SECRET  # Codex carries our token in it.
+        return Holds.SECRET  # Codex carries the proxy's token in it.
     if word == "token" and word_before in _HARMLESS_TOKEN_KINDS:
         return Holds.NOTHING
     if _SECRET.fullmatch(word):

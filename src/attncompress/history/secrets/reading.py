@@ -47,7 +47,8 @@ _WORD = re.compile(rb"[A-Z]?[a-z]{3,}|[A-Z]{2,}(?![A-Za-z\d])|[^A-Za-z\d]")
 
 def long_words(data: bytes) -> Iterator[Span]:
     """The words long enough to be a token. With their characters all turned into "w", one search finds them."""
-    marks, end = data.translate(_WORD_MARKS) + b" ", 0
+    marks = data.translate(_WORD_MARKS) + b" "
+    end = 0
     while (start := marks.find(_LONG_WORD, end)) >= 0:
         end = marks.find(b" ", start)
         yield start, end

@@ -47,8 +47,12 @@ _NOT_PGPASS = re.compile(
 
 
 def find(data: bytes, long_words: Iterable[Span]) -> Iterator[Span]:
-    in_position = (value_span(match) for pattern in _POSITIONS for match in pattern.finditer(data))
-    found = [*_tokens(data, long_words), *_random_variables(data), *in_position, *_before_sockets(data), *_pgpass(data)]
+    """The spans of such secrets in an ASCII text. Tokens are looked for only at the start of `long_words`."""
+    found = list(_tokens(data, long_words))
+    found += _random_variables(data)
+    found += [value_span(match) for pattern in _POSITIONS for match in pattern.finditer(data)]
+    found += _before_sockets(data)
+    found += _pgpass(data)
     for start, end in found:
         if not is_placeholder(data[start:end]):
             yield start, end
@@ -58,10 +62,10 @@ def find(data: bytes, long_words: Iterable[Span]) -> Iterator[Span]:
 
 
 def _tokens(data: bytes, long_words: Iterable[Span]) -> Iterator[Span]:
-    read = 0
+    read_until = 0
     for start, _ in long_words:
-        if start >= read and (token := _TOKEN.match(data, start)):
-            read = token.end()
+        if start >= read_until and (token := _TOKEN.match(data, start)):
+            read_until = token.end()
             if looks_random(token[1]):
                 yield token.span()
 

@@ -17,20 +17,21 @@ _ANY_HOOK = re.compile(rb"(?:^|[./_-])(?:web|incomingweb)?hooks?(?:b2)?[./]", re
 _HOOK_VARIABLE = re.compile(rb"(?i:hook\w{0,8})\W{1,6}https?\Z")
 _LONG_SEGMENT = re.compile(rb"[\w@.~%=+-]{16,}")
 
-_OUR_TOKEN = re.compile(rb"/t/+([\w.~-]{16,256}+)(?P<rest>/+v\d|/+\d)?")
-_OUR_HOST = re.compile(rb"(?::\d{2,5}|localhost|(?:URL|url|BASE|base)\W{1,6}https?:/+[\w./-]{1,100}?)/?\Z")
+_PROXY_TOKEN = re.compile(rb"/t/+([\w.~-]{16,256}+)(?P<rest>/+v\d|/+\d)?")
+_PROXY_HOST = re.compile(rb"(?::\d{2,5}|localhost|(?:URL|url|BASE|base)\W{1,6}https?:/+[\w./-]{1,100}?)/?\Z")
 
 _PARAMETER = rb"(?i:(?:x-amz-|x-goog-|oauth_)?signature|sig|hmac|(?P<unsure>key|code))=(?P<value>[\w%+/=.~-]{12,}+)"
 _PARAMETERS = [re.compile(start + _PARAMETER) for start in (rb"\?", rb"&(?:amp;)?")]
 
 
 def find(data: bytes) -> Iterator[Span]:
-    for start, end in (*_in_addresses(data), *_our_tokens(data), *_in_queries(data)):
+    for start, end in (*_in_addresses(data), *_proxy_tokens(data), *_in_queries(data)):
         if not is_placeholder(data[start:end]):
             yield start, end
 
 
 def _in_addresses(data: bytes) -> Iterator[Span]:
+    """Keys and passwords before a URL's host, and the secret parts of a webhook's path."""
     for url in _URL.finditer(data):
         if url["user"]:
             user, _, password = url["user"].partition(b":")
@@ -52,15 +53,15 @@ def _is_webhook(data: bytes, url: re.Match[bytes]) -> bool:
     return bool(_ANY_HOOK.search(url["host"] + url["path"]) or _HOOK_VARIABLE.search(nearby.removesuffix(url[0])))
 
 
-def _our_tokens(data: bytes) -> Iterator[Span]:
-    """The proxy takes its token as /t/TOKEN. Forums name their topics /t/some-words/123."""
-    for match in _OUR_TOKEN.finditer(data):
+def _proxy_tokens(data: bytes) -> Iterator[Span]:
+    """The proxy's own token, which it takes as /t/TOKEN. Forums name their topics alike: /t/some-words/123."""
+    for match in _PROXY_TOKEN.finditer(data):
         if match["rest"]:
-            is_ours = b"v" in match["rest"]
+            is_token = b"v" in match["rest"]
         else:
             before = data[max(match.start() - 140, 0) : match.start()]
-            is_ours = looks_random(match[1]) or bool(_OUR_HOST.search(before))
-        if is_ours:
+            is_token = looks_random(match[1]) or bool(_PROXY_HOST.search(before))
+        if is_token:
             yield match.span(1)
 
 
