@@ -1,4 +1,7 @@
-"""Anthropic Messages. Results of server tools and MCP connectors are the provider's own, and stay."""
+"""Anthropic Messages, also as Vertex and Bedrock serve it.
+
+Results of server tools and MCP connectors are the provider's own, and are never cut.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -30,7 +33,8 @@ _ERRORS = {401: "authentication_error", 403: "permission_error", 404: "not_found
 
 
 class Messages(Api):
-    name = provider = "anthropic"
+    name = "anthropic"
+    provider = "anthropic"
     # OpenAI's threads have messages too.
     routes: ClassVar[Mapping[str, EndpointKind]] = {
         r"^(?!.*/threads/).*/messages": "reply",
@@ -42,23 +46,26 @@ class Messages(Api):
         return "system" in body or not own.isdisjoint(block_types(messages))
 
     def events(self, message: Message, position: int) -> Iterator[Event]:
-        role, content = message.get("role"), message.get("content")
+        role = message.get("role")
+        content = message.get("content")
         if role == "system":
             yield Instruction(joined_text(content))
         elif role == "assistant":
-            yield Said(joined_text(content))
+            yield Said(text=joined_text(content))
             for _, block in parts(content):
                 if block.get("type") == "tool_use":
-                    call = make_call(block.get("name"), block.get("input"), is_by_program(block))
+                    call = make_call(block.get("name"), block.get("input"), by_program=is_by_program(block))
                     yield Said(call=call, call_id=block.get("id"))
                 elif block.get("type") == "redacted_thinking" or block.get("signature"):
                     yield Said(signed=True)
         elif role == "user":
             for index, block in parts(content):
                 if block.get("type") == "tool_result":
+                    failed = bool(block.get("is_error"))
                     for text, path in texts(block.get("content"), (position, "content", index, "content")):
-                        yield Returned(text, path, block.get("tool_use_id"), failed=bool(block.get("is_error")))
-            yield from (UserText(text, path) for text, path in texts(content, (position, "content")))
+                        yield Returned(text=text, path=path, call_id=block.get("tool_use_id"), failed=failed)
+            for text, path in texts(content, (position, "content")):
+                yield UserText(text, path)
 
     def without_thinking(self, messages: Sequence[Message], body: Body) -> Iterator[Message]:
         return Chat().without_thinking(messages, body)
@@ -66,8 +73,14 @@ class Messages(Api):
     def usage(self, counts: Mapping[str, int]) -> Usage | None:
         if "input_tokens" not in counts:
             return None
-        read, written = counts.get("cache_read_input_tokens"), counts.get("cache_creation_input_tokens", 0)
-        return Usage(counts["input_tokens"] + (read or 0) + written, read, written, counts.get("output_tokens", 0))
+        read = counts.get("cache_read_input_tokens")
+        written = counts.get("cache_creation_input_tokens", 0)
+        return Usage(
+            input=counts["input_tokens"] + (read or 0) + written,
+            read=read,
+            written=written,
+            output=counts.get("output_tokens", 0),
+        )
 
     def error(self, status: int, message: str) -> dict[str, Any]:
         kind = _ERRORS.get(status) or super().error(status, message)["error"]["type"]
@@ -75,26 +88,35 @@ class Messages(Api):
 
     def caching(self, breakpoints: Sequence[dict[str, Any]], body: Body, model: str | None) -> Caching:
         caching = super().caching(breakpoints, body, model)
-        # Without the body, we cannot see how many breakpoints are taken.
-        if not (body and (breakpoints or body.get("cache_control"))):
+        if not body:
+            # There is no telling how many breakpoints the system prompt and the tools have taken.
             return caching
-        others = [{"cache_control": body.get("cache_control")}], body.get("system"), body.get("tools")
-        taken = len(breakpoints) + sum(1 for blocks in others for _ in cache_controls(blocks))
+        if not breakpoints and not body.get("cache_control"):
+            return caching
+        taken = len(breakpoints)
+        for blocks in ([{"cache_control": body.get("cache_control")}], body.get("system"), body.get("tools")):
+            taken += len(list(cache_controls(blocks)))
         return replace(caching, free_breakpoints=max(MOST_BREAKPOINTS - taken, 0))
 
     def add_breakpoint(self, messages: list[Message], position: int, body: Body) -> None:
         while position and _refuses_breakpoint(messages[position]):
             position -= 1
-        message = messages[position]
-        # Lifetimes must not grow along the request, so the new one copies the client's next.
+        # Lifetimes must not grow along the request, so the new breakpoint copies the client's next one.
         control = next(cache_controls([*messages[position:], {"cache_control": body.get("cache_control")}]), None)
+        if not control:
+            return
+        message = messages[position]
         content = message.get("content")
         blocks = [{"type": "text", "text": content}] if isinstance(content, str) else list(content or ())
-        last = blocks[-1] if blocks and isinstance(blocks[-1], dict) else {}
-        calls = (block for message in messages[:position][-1:] for _, block in parts(message.get("content")))
-        takes_one = (last.get("type") == "tool_result" or last.get("text")) and not any(map(is_by_program, calls))
-        if control and takes_one and not last.get("cache_control"):
-            messages[position] = {**message, "content": [*blocks[:-1], {**last, "cache_control": dict(control)}]}
+        if not blocks or not isinstance(blocks[-1], dict):
+            return
+        last = blocks[-1]
+        takes_breakpoint = last.get("type") == "tool_result" or last.get("text")
+        if not takes_breakpoint or last.get("cache_control"):
+            return
+        if position and _has_call_by_program(messages[position - 1]):
+            return
+        messages[position] = {**message, "content": [*blocks[:-1], {**last, "cache_control": dict(control)}]}
 
     def is_held_by_server(self, messages: Sequence[Message], body: Body) -> bool:
         return bool(body.get("thread")) and dig(body, "thread", "type") != "create"
@@ -104,11 +126,46 @@ class Messages(Api):
         thinking = body.get("thinking") or {"type": "adaptive"}
         if dig(thinking, "type") not in ("enabled", "adaptive"):
             return body, {}
-        own = thinking.get("block_binding")
-        binding = {**(own if isinstance(own, dict) else {}), "prefix_mismatch_behavior": "drop_block"}
-        betas = [*filter(None, map(str.strip, headers.get("anthropic-beta", "").split(","))), BINDING_BETA]
-        added = {"anthropic-beta": ",".join(dict.fromkeys(betas))}
-        return {**body, "thinking": {**thinking, "block_binding": binding}}, added
+        given = thinking.get("block_binding")
+        binding = dict(given) if isinstance(given, dict) else {}
+        binding["prefix_mismatch_behavior"] = "drop_block"
+        betas = [beta.strip() for beta in headers.get("anthropic-beta", "").split(",") if beta.strip()]
+        betas.append(BINDING_BETA)
+        added_headers = {"anthropic-beta": ",".join(dict.fromkeys(betas))}
+        return {**body, "thinking": {**thinking, "block_binding": binding}}, added_headers
+
+
+class _HostedClaude(Messages):
+    """Messages as a cloud serves it, with the model in the path."""
+
+    def recognises(self, messages: Sequence[Message], body: Body) -> bool:
+        """Never: only the route tells a cloud's API from Anthropic's own."""
+        return False
+
+    def dropping_voided_thinking(self, body: Body, headers: Mapping[str, str]) -> tuple[Body, dict[str, str]]:
+        """Ask for nothing: a cloud may lack the beta, and an unknown beta is a 400. Voided thinking is left out."""
+        return body, {}
+
+
+class VertexClaude(_HostedClaude):
+    name = "vertex"
+    provider = "google"
+    routes: ClassVar[Mapping[str, EndpointKind]] = {
+        "/publishers/anthropic/models/count-tokens:rawPredict": "count",
+        "/publishers/anthropic/models/(?P<model>[^/:]+):(?:rawPredict|streamRawPredict)": "reply",
+    }
+
+
+class BedrockClaude(_HostedClaude):
+    name = "bedrock"
+    provider = "aws"
+    # Other providers' models take bodies of their own here. An ARN may stand for any.
+    routes: ClassVar[Mapping[str, EndpointKind]] = {
+        "/model/(?P<model>arn:.+|[^/]*claude[^/]*)/invoke(?:-with-response-stream)?": "reply"
+    }
+
+    def error(self, status: int, message: str) -> dict[str, Any]:
+        return {"message": message}
 
 
 def _refuses_breakpoint(message: Message) -> bool:
@@ -116,3 +173,7 @@ def _refuses_breakpoint(message: Message) -> bool:
     if message.get("role") != "system":
         return False
     return message.get("clear_at") not in (None, "never") or not joined_text(message.get("content"))
+
+
+def _has_call_by_program(message: Message) -> bool:
+    return any(is_by_program(block) for _, block in parts(message.get("content")))

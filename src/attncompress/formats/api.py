@@ -1,4 +1,4 @@
-"""What there is to know of one wire API. Each has a module with a subclass, and a place in `APIS`."""
+"""The base class of the wire APIs. Each API has a module with a subclass, and an entry in `APIS`."""
 
 import re
 from abc import ABC, abstractmethod
@@ -20,6 +20,7 @@ MESSAGES: Place = ("messages",)
 EMPTY_REPLY = "(no reply)"
 """Stands for a reply that held nothing but thinking, where leaving it out would put the roles in an invalid order."""
 LIFETIMES = {"5m": 300.0, "30m": 1800.0, "1h": 3600.0, "12h": 43200.0}
+"""The seconds that each `ttl` of a cache entry stands for."""
 
 # Claude Code opens its system prompt with this line, which may differ each time. The provider takes it out.
 _ATTRIBUTION = re.compile(r"\Ax-anthropic-billing-header:.*\n?")
@@ -28,62 +29,79 @@ _FOREIGN_BLOCKS = {"toolUse", "toolResult", "functionCall", "functionResponse", 
 
 @dataclass(frozen=True)
 class Caching:
-    """The defaults stand for a cache that keeps any prefix, for an unknown time."""
+    """How the provider caches one request. By default, the cache keeps any prefix for an unknown time."""
 
     enabled: bool = True
-    """Only replies can show that there is none: a gateway may add the breakpoints that a request lacks."""
+    """There is a cache. Only replies can show otherwise: a gateway may add the breakpoints that a request lacks."""
     breakpoints: bool = False
-    """Entries exist only at breakpoints, so a deep edit misses the whole history unless one precedes it."""
+    """Entries exist only at breakpoints, so a deep edit misses the whole history unless a breakpoint precedes it."""
     lifetime: float | None = None
-    """The least time that this request's new entry lives. It sets the price of a write."""
+    """The fewest seconds for which this request's new entry lives. The price of a write depends on it."""
     expiry: float | None = None
-    """The idle time after which no entry is left."""
+    """The idle seconds after which no entry is left."""
     free_breakpoints: int = 0
-    """Breakpoints that the client left unused, and that we can place."""
+    """How many breakpoints the client has left unused, for a method to place."""
 
 
 class Tool(NamedTuple):
+    """A tool that a request declares."""
+
     name: str
     description: str
     runs_scripts: bool = False
-    """Codex's `exec`: its input is JavaScript, which calls the other tools."""
+    """The tool's input is JavaScript that calls the other tools, as with Codex's `exec`."""
     entry: Mapping[str, Any] | None = None
-    """The whole definition."""
+    """The tool's whole definition in the request."""
 
 
 class Api(ABC):
-    """Methods get an empty body where the caller gave only a list of messages."""
+    """One wire API: how to read its requests and replies, and how its provider caches.
+
+    The methods get an empty body where the caller gave only a list of messages.
+    """
 
     name: ClassVar[str]
     provider: ClassVar[str]
-    """Whose server speaks it by default."""
+    """The provider that requests in this API go to by default."""
     places: ClassVar[tuple[Place, ...]] = (MESSAGES,)
+    """Where in a body the history may be."""
     refuses_in_stream: ClassVar[bool] = False
     """A streamed request that is too long gets a 200, and then an error as an event."""
     routes: ClassVar[Mapping[str, EndpointKind]]
-    """By a pattern for the end of the path: gateways put their own prefix first. A group `model` names the model."""
+    """The endpoints, each by a pattern for the end of its path, since gateways put a prefix first.
+
+    A group named `model` matches the model's name.
+    """
 
     @abstractmethod
     def recognises(self, messages: Sequence[Message], body: Body) -> bool:
-        """Whether these show something that only this API has."""
+        """Whether the messages or the body show something that only this API has."""
 
     @abstractmethod
-    def events(self, message: Message, position: int) -> Iterator[Event]: ...
+    def events(self, message: Message, position: int) -> Iterator[Event]:
+        """What the message at this position of the history holds, in terms common to all APIs."""
 
     @abstractmethod
-    def without_thinking(self, messages: Sequence[Message], body: Body) -> Iterator[Message]: ...
+    def without_thinking(self, messages: Sequence[Message], body: Body) -> Iterator[Message]:
+        """The messages with the model's thinking left out, in a form that the provider accepts."""
 
     @abstractmethod
     def usage(self, counts: Mapping[str, int]) -> Usage | None:
-        """From the numbers that `counts_in` has found in a reply."""
+        """A reply's usage, from the counts that `counts_in` has found in it. None if they lack the input's."""
 
     def foreign(self, message: Message) -> str | None:
-        """What shows that it is in another format. Read as this one, its results would pass for nothing."""
+        """Words for what shows that a message is in another API's format, or None if nothing does.
+
+        Read in the wrong format, a message's tool results would go unnoticed.
+        """
         if "parts" in message and "content" not in message:
             return "`parts`"
         for _, block in parts(message.get("content")):
-            if found := _FOREIGN_BLOCKS.intersection([str(block["type"])] if "type" in block else block):
-                return f"a `{min(found)}` block"
+            # A block of Converse or Gemini has no type: its key says what it is.
+            kinds = [str(block["type"])] if "type" in block else block.keys()
+            foreign_kinds = _FOREIGN_BLOCKS.intersection(kinds)
+            if foreign_kinds:
+                return f"a `{min(foreign_kinds)}` block"
         return None
 
     def user_message(self, text: str) -> Message:
@@ -94,23 +112,26 @@ class Api(ABC):
         for holder in (event, dig(event, "message"), dig(event, "response")):
             usage = dig(holder, "usage")
             for counts in (usage, dig(usage, "prompt_tokens_details"), dig(usage, "input_tokens_details")):
-                yield from counts.items() if isinstance(counts, dict) else ()
+                if isinstance(counts, dict):
+                    yield from counts.items()
 
     def lost_reasoning(self, event: Any) -> int:
-        """Pieces of thinking that the provider says it dropped, because something before them had changed."""
-        holders = (event, dig(event, "message"), dig(event, "response"))
-        return sum(
-            change.get("reason") in ("prefix_mismatch", "prefix_binding_mismatch")
-            and change.get("type") != "thinking_mismatch_allowed"
-            for holder in holders
-            for _, change in parts(dig(holder, "input_transformations"))
-        )
+        """How many pieces of thinking the provider says it dropped, because something before them had changed."""
+        lost = 0
+        for holder in (event, dig(event, "message"), dig(event, "response")):
+            for _, change in parts(dig(holder, "input_transformations")):
+                is_mismatch = change.get("reason") in ("prefix_mismatch", "prefix_binding_mismatch")
+                if is_mismatch and change.get("type") != "thinking_mismatch_allowed":
+                    lost += 1
+        return lost
 
     def error(self, status: int, message: str) -> dict[str, Any]:
+        """The body of an error reply, in the shape that this API's clients expect."""
         kind = "api_error" if status >= 500 else "invalid_request_error"
         return {"error": {"message": message, "type": kind, "param": None, "code": None}}
 
     def system(self, body: Body) -> str:
+        """The system prompt that the body holds outside its messages."""
         text = joined_text(body.get("system") or body.get("instructions"))
         return _ATTRIBUTION.sub("", text)
 
@@ -128,45 +149,45 @@ class Api(ABC):
         return repr([dig(thinking, "type"), dig(thinking, "budget_tokens"), effort, is_fast])
 
     def cached_tools(self, body: Body) -> str:
-        """What the provider reads before the system prompt. Deferred tools come later, where they are found."""
+        """The tool definitions that the provider caches ahead of the system prompt. Deferred tools come later."""
         declared = (entry for _, entry in parts(body.get("tools")) if not entry.get("defer_loading"))
         return repr([{key: value for key, value in entry.items() if key != "cache_control"} for entry in declared])
 
     def tools(self, body: Body) -> Iterator[Tool]:
-        """Those that the client runs."""
+        """The declared tools that the client runs, as opposed to the provider."""
         for _, entry in parts(body.get("tools")) + parts(body.get("functions")):
             yield declared_tool(entry)
 
     def breakpoints_in(self, message: Message) -> list[dict[str, Any]]:
-        """Gateways take Anthropic's in the other formats too."""
+        """The cache breakpoints in a message. Gateways accept Anthropic's `cache_control` in other formats too."""
         return list(cache_controls([message]))
 
     def caching(self, breakpoints: Sequence[dict[str, Any]], body: Body, model: str | None) -> Caching:
-        """`breakpoints` are those in the history."""
+        """How the provider caches a request whose history has these breakpoints."""
         controls = [*breakpoints, *cache_controls([{"cache_control": body.get("cache_control")}])]
-        if not controls:
-            family, lifetime = family_of(model), LIFETIMES.get(str(dig(body, "prompt_cache_options", "ttl")))
-            # A stated lifetime is a minimum.
-            return Caching(
-                True, family.breakpoints and bool(body), lifetime, 2 * lifetime if lifetime else family.expiry
-            )
-        lifetimes = [LIFETIMES.get(str(control.get("ttl", "5m")), float("inf")) for control in controls]
-        return Caching(breakpoints=True, lifetime=lifetimes[-1], expiry=max(lifetimes))
+        if controls:
+            lifetimes = [LIFETIMES.get(str(control.get("ttl", "5m")), float("inf")) for control in controls]
+            return Caching(breakpoints=True, lifetime=lifetimes[-1], expiry=max(lifetimes))
+        family = family_of(model)
+        lifetime = LIFETIMES.get(str(dig(body, "prompt_cache_options", "ttl")))
+        # A stated lifetime is a minimum, so the entry may well outlive it.
+        expiry = 2 * lifetime if lifetime else family.expiry
+        return Caching(breakpoints=family.breakpoints and bool(body), lifetime=lifetime, expiry=expiry)
 
     def add_breakpoint(self, messages: list[Message], position: int, body: Body) -> None:
-        """Put a breakpoint at the end of this message, if it takes one. Needed if `caching` has a spare one."""
+        """Put a breakpoint at the end of a message, if it takes one. An API that has `free_breakpoints` needs this."""
         raise NotImplementedError
 
     def is_held_by_server(self, messages: Sequence[Message], body: Body) -> bool:
-        """The provider has earlier turns that this request only names."""
+        """Whether the provider holds earlier turns that this request only refers to."""
         return False
 
     def is_compacting(self, messages: Sequence[Message]) -> bool:
-        """The reply will replace the history, so a new cut would only spoil the cache hit."""
+        """Whether the reply will replace the history, so that a new cut would only spoil the cache hit."""
         return False
 
     def may_lose_outputs(self, body: Body) -> bool:
-        """The provider may clear or summarise old outputs, without any later request showing it."""
+        """Whether the provider may clear or summarise old outputs, without any later request showing it."""
         management = body.get("context_management")
         edits = parts(dig(management, "edits") or management)
         named = any(str(edit.get("type")).startswith(("clear_tool_uses", "compact")) for _, edit in edits)
@@ -178,13 +199,19 @@ class Api(ABC):
 
 
 def declared_tool(entry: Mapping[str, Any], namespace: str = "") -> Tool:
+    """The tool that an entry in a request's list of tools declares."""
     inner = next((entry[key] for key in ("function", "custom") if isinstance(entry.get(key), dict)), entry)
     name = str(inner.get("name") or entry.get("type"))
-    description = str(inner.get("description") or "")
-    return Tool(namespace + name, description, entry.get("type") == "custom" and name == "exec", entry)
+    return Tool(
+        name=namespace + name,
+        description=str(inner.get("description") or ""),
+        runs_scripts=entry.get("type") == "custom" and name == "exec",
+        entry=entry,
+    )
 
 
 def cache_controls(blocks: Any, depth: int = 4) -> Iterator[dict[str, Any]]:
+    """Each `cache_control` in a list of blocks or messages, in the prompt's order, down to `depth` nested lists."""
     for _, block in parts(blocks):
         source = block.get("source")
         inner = source.get("content") if isinstance(source, dict) else block.get("content")

@@ -19,43 +19,48 @@ from attncompress.formats.events import (
 )
 from attncompress.history.turns import Message
 
-_SEALED = ("redacted_thinking", "reasoning.encrypted")
+_ENCRYPTED_THINKING = ("redacted_thinking", "reasoning.encrypted")
 _THINKING_FIELDS = ("thinking_blocks", "reasoning_details", "reasoning_content", "reasoning")
-_SPOKEN_FIELDS = ("content", "tool_calls", "function_call", "refusal", "audio")
+_REPLY_FIELDS = ("content", "tool_calls", "function_call", "refusal", "audio")
 _THINKING_BLOCKS = ("thinking", "redacted_thinking", "reasoning")
 
 
 class Chat(Api):
-    name, provider = "chat", "openai"
+    name = "chat"
+    provider = "openai"
     routes: ClassVar[Mapping[str, EndpointKind]] = {"/chat/completions": "reply"}
 
     def recognises(self, messages: Sequence[Message], body: Body) -> bool:
         return any(message.get("role") in ("tool", "function") or message.get("tool_calls") for message in messages)
 
     def events(self, message: Message, position: int) -> Iterator[Event]:
-        role, content = message.get("role"), message.get("content")
+        role = message.get("role")
+        content = message.get("content")
         if role in ("system", "developer"):
             yield Instruction(joined_text(content))
         elif role == "assistant":
-            yield Said(joined_text(content), signed=_signed(message))
+            yield Said(text=joined_text(content), signed=_has_signed_thinking(message))
             for _, call in parts(message.get("tool_calls")):
-                if isinstance(inner := call.get("function") or call.get("custom"), dict):
+                inner = call.get("function") or call.get("custom")
+                if isinstance(inner, dict):
                     arguments = inner.get("arguments", inner.get("input"))
                     yield Said(call=make_call(inner.get("name"), arguments), call_id=call.get("id"))
-            if isinstance(legacy := message.get("function_call"), dict):
-                yield Said(call=make_call(legacy.get("name"), legacy.get("arguments")))
+            legacy_call = message.get("function_call")
+            if isinstance(legacy_call, dict):
+                yield Said(call=make_call(legacy_call.get("name"), legacy_call.get("arguments")))
         elif role in ("tool", "function"):
             for text, path in texts(content, (position, "content")):
-                yield Returned(text, path, message.get("tool_call_id"))
+                yield Returned(text=text, path=path, call_id=message.get("tool_call_id"))
         elif role == "user":
-            yield from (UserText(text, path) for text, path in texts(content, (position, "content")))
+            for text, path in texts(content, (position, "content")):
+                yield UserText(text, path)
 
     def without_thinking(self, messages: Sequence[Message], body: Body) -> Iterator[Message]:
         for position, message in enumerate(messages):
             kept = _without_thinking(message) if message.get("role") == "assistant" else message
             if kept == message:
                 yield message
-            elif any(kept.get(field) for field in _SPOKEN_FIELDS):
+            elif any(kept.get(field) for field in _REPLY_FIELDS):
                 yield kept
             elif position and messages[position - 1].get("role") == "system":
                 # Claude refuses a system message that no reply follows.
@@ -69,15 +74,16 @@ class Chat(Api):
         written = counts.get("cache_creation_input_tokens", counts.get("cache_write_tokens", 0))
         # Some providers count reasoning in the total only.
         output = max(counts.get("completion_tokens", 0), counts.get("total_tokens", 0) - counts["prompt_tokens"])
-        return Usage(counts["prompt_tokens"], read, written, output)
+        return Usage(input=counts["prompt_tokens"], read=read, written=written, output=output)
 
 
-def _signed(message: Message) -> bool:
-    """LiteLLM carries signed thinking in thinking_blocks, OpenRouter in reasoning_details."""
-    blocks = (
-        block for name in ("thinking_blocks", "reasoning_details", "content") for _, block in parts(message.get(name))
-    )
-    return any(block.get("signature") or block.get("type") in _SEALED for block in blocks)
+def _has_signed_thinking(message: Message) -> bool:
+    # LiteLLM carries signed thinking in thinking_blocks, and OpenRouter in reasoning_details.
+    for field in ("thinking_blocks", "reasoning_details", "content"):
+        for _, block in parts(message.get(field)):
+            if block.get("signature") or block.get("type") in _ENCRYPTED_THINKING:
+                return True
+    return False
 
 
 def _without_thinking(message: Message) -> Message:

@@ -9,13 +9,14 @@ from attncompress.formats.anthropic import MOST_BREAKPOINTS
 from attncompress.formats.api import EMPTY_REPLY, Api, Body, Caching, EndpointKind, Tool, declared_tool
 from attncompress.formats.events import Event, Instruction, Returned, Said, UserText, dig, make_call, parts
 from attncompress.formats.wrapped import strings_in
-from attncompress.history.turns import Message
+from attncompress.history.turns import Message, Path
 
 _BLOCKS = {"text", "image", "document", "toolUse", "toolResult", "reasoningContent", "guardContent", "cachePoint"}
 
 
 class Converse(Api):
-    name, provider = "converse", "aws"
+    name = "converse"
+    provider = "aws"
     routes: ClassVar[Mapping[str, EndpointKind]] = {"/model/(?P<model>.+)/converse(?:-stream)?": "reply"}
 
     def recognises(self, messages: Sequence[Message], body: Body) -> bool:
@@ -25,34 +26,33 @@ class Converse(Api):
     def foreign(self, message: Message) -> str | None:
         if message.get("role") not in ("user", "assistant", "system") or "parts" in message:
             return "a role or `parts` that Converse lacks"
-        return "a block with a `type`" if any("type" in block for _, block in parts(message.get("content"))) else None
+        if any("type" in block for _, block in parts(message.get("content"))):
+            return "a block with a `type`"
+        return None
 
     def events(self, message: Message, position: int) -> Iterator[Event]:
-        role, content = message.get("role"), message.get("content")
+        role = message.get("role")
+        content = message.get("content")
         if role == "system":
             yield Instruction(_joined(content))
         elif role == "assistant":
-            thoughts = _all(content, "reasoningContent")
-            signed = any(dig(one, "reasoningText", "signature") or "redactedContent" in one for one in thoughts)
-            yield Said(_joined(content), signed=signed)
-            for use in _all(content, "toolUse"):
+            thinking = _blocks_of_kind(content, "reasoningContent")
+            signed = any(dig(block, "reasoningText", "signature") or "redactedContent" in block for block in thinking)
+            yield Said(text=_joined(content), signed=signed)
+            for use in _blocks_of_kind(content, "toolUse"):
                 yield Said(call=make_call(use.get("name"), use.get("input")), call_id=use.get("toolUseId"))
         else:
             for index, block in parts(content):
-                result = block.get("toolResult")
-                for inner, part in parts(dig(result, "content")):
-                    place = (position, "content", index, "toolResult", "content", inner)
-                    key, failed = "text" if "text" in part else "json", dig(result, "status") == "error"
-                    for text, path in strings_in(part.get(key), (*place, key)):
-                        yield Returned(text, path, dig(result, "toolUseId"), failed)
-            yield from (UserText(text, (position, "content", index, "text")) for index, text in _texts(content))
+                yield from _result_events(block.get("toolResult"), (position, "content", index, "toolResult"))
+            for index, text in _texts(content):
+                yield UserText(text, (position, "content", index, "text"))
 
     def user_message(self, text: str) -> Message:
         return {"role": "user", "content": [{"text": text}]}
 
     def without_thinking(self, messages: Sequence[Message], body: Body) -> Iterator[Message]:
         for message in messages:
-            if not _all(message.get("content"), "reasoningContent"):
+            if not _blocks_of_kind(message.get("content"), "reasoningContent"):
                 yield message
                 continue
             kept = [block for block in message["content"] if dig(block, "reasoningContent") is None]
@@ -62,8 +62,14 @@ class Converse(Api):
     def usage(self, counts: Mapping[str, int]) -> Usage | None:
         if "inputTokens" not in counts:
             return None
-        read, written = counts.get("cacheReadInputTokens"), counts.get("cacheWriteInputTokens", 0)
-        return Usage(counts["inputTokens"] + (read or 0) + written, read, written, counts.get("outputTokens", 0))
+        read = counts.get("cacheReadInputTokens")
+        written = counts.get("cacheWriteInputTokens", 0)
+        return Usage(
+            input=counts["inputTokens"] + (read or 0) + written,
+            read=read,
+            written=written,
+            output=counts.get("outputTokens", 0),
+        )
 
     def error(self, status: int, message: str) -> dict[str, Any]:
         return {"message": message}
@@ -72,31 +78,31 @@ class Converse(Api):
         return _joined(body.get("system")) or super().system(body)
 
     def cached_tools(self, body: Body) -> str:
-        return repr(_all(dig(body.get("toolConfig"), "tools"), "toolSpec"))
+        return repr(_among_tools(body, "toolSpec"))
 
     def cached_parameters(self, body: Body) -> str:
         fields = body.get("additionalModelRequestFields")
         return super().cached_parameters(fields if isinstance(fields, dict) else {})
 
     def tools(self, body: Body) -> Iterator[Tool]:
-        return map(declared_tool, _all(dig(body.get("toolConfig"), "tools"), "toolSpec"))
+        return map(declared_tool, _among_tools(body, "toolSpec"))
 
     def breakpoints_in(self, message: Message) -> list[dict[str, Any]]:
-        return _all(message.get("content"), "cachePoint")
+        return _blocks_of_kind(message.get("content"), "cachePoint")
 
     def caching(self, breakpoints: Sequence[dict[str, Any]], body: Body, model: str | None) -> Caching:
         caching = super().caching(breakpoints, body, model)
         if not (body and breakpoints):
             return caching
-        others = _all(body.get("system"), "cachePoint") + _all(dig(body.get("toolConfig"), "tools"), "cachePoint")
+        others = _blocks_of_kind(body.get("system"), "cachePoint") + _among_tools(body, "cachePoint")
         return replace(caching, free_breakpoints=max(MOST_BREAKPOINTS - len(breakpoints) - len(others), 0))
 
     def add_breakpoint(self, messages: list[Message], position: int, body: Body) -> None:
         message = messages[position]
-        # Lifetimes must not grow along the request, so the new one copies the client's next.
+        # Lifetimes must not grow along the request, so the new breakpoint copies the client's next one.
         point = next((point for later in messages[position:] for point in self.breakpoints_in(later)), None)
-        last = [block for _, block in parts(message.get("content"))][-1:]
-        if point and last and (last[0].get("toolResult") or last[0].get("text")):
+        blocks = [block for _, block in parts(message.get("content"))]
+        if point and blocks and (blocks[-1].get("toolResult") or blocks[-1].get("text")):
             messages[position] = {**message, "content": [*message["content"], {"cachePoint": dict(point)}]}
 
     def may_lose_outputs(self, body: Body) -> bool:
@@ -104,8 +110,23 @@ class Converse(Api):
         return isinstance(fields, dict) and super().may_lose_outputs(fields)
 
 
-def _all(blocks: Any, kind: str) -> list[dict[str, Any]]:
+def _result_events(result: Any, result_path: Path) -> Iterator[Returned]:
+    """The texts of a `toolResult`, each of whose parts is a text or a JSON value."""
+    for index, part in parts(dig(result, "content")):
+        key = "text" if "text" in part else "json"
+        for text, path in strings_in(part.get(key), (*result_path, "content", index, key)):
+            yield Returned(
+                text=text, path=path, call_id=result.get("toolUseId"), failed=result.get("status") == "error"
+            )
+
+
+def _blocks_of_kind(blocks: Any, kind: str) -> list[dict[str, Any]]:
+    """What each block with the key `kind` holds under that key."""
     return [block[kind] for _, block in parts(blocks) if isinstance(block.get(kind), dict)]
+
+
+def _among_tools(body: Body, kind: str) -> list[dict[str, Any]]:
+    return _blocks_of_kind(dig(body.get("toolConfig"), "tools"), kind)
 
 
 def _texts(blocks: Any) -> list[tuple[int, str]]:

@@ -12,20 +12,23 @@ _TEXT_PARTS = ("text", "input_text", "output_text")
 
 @dataclass(frozen=True)
 class Instruction:
+    """A system or developer message."""
+
     text: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Said:
-    """Part of an assistant turn."""
+    """One part of an assistant turn: its text, a tool call, or thinking."""
 
     text: str = ""
     call: Call | None = None
     call_id: Any = None
     signed: bool = False
+    """The part holds signed thinking."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Returned:
     """One text of a tool result."""
 
@@ -34,12 +37,12 @@ class Returned:
     call_id: Any = None
     failed: bool = False
     answers: tuple[str, int] | None = None
-    """Where ids are optional: the tool's name, and which of the turn's calls of it, from 0."""
+    """For an API whose call ids are optional: the tool's name, and which of the turn's calls of that tool, from 0."""
 
 
 @dataclass(frozen=True)
 class UserText:
-    """A person's message, or an observation of an agent without tool calls."""
+    """A text in the user's role: the user's own words, or an observation for an agent without tool calls."""
 
     text: str
     path: Path
@@ -49,8 +52,10 @@ Event = Instruction | Said | Returned | UserText
 
 
 def parts(content: Any) -> list[tuple[int, dict[str, Any]]]:
-    """The objects in a list, with their positions. Anything else is not ours to judge, and passes through."""
-    return [pair for pair in enumerate(content) if isinstance(pair[1], dict)] if isinstance(content, list) else []
+    """The objects in a list, with their positions. Anything else is skipped, and left for the provider to judge."""
+    if not isinstance(content, list):
+        return []
+    return [(index, part) for index, part in enumerate(content) if isinstance(part, dict)]
 
 
 def dig(value: Any, *keys: str) -> Any:
@@ -65,7 +70,7 @@ def block_types(messages: Iterable[Message]) -> set[str]:
 
 
 def texts(content: Any, path: Path) -> Iterator[tuple[str, Path]]:
-    """The texts of a content field, which is a string or a list of parts."""
+    """The texts of a content field, which is a string or a list of parts, each with its path. `path` is the field's."""
     if isinstance(content, str):
         yield content, path
     for index, part in parts(content):
@@ -78,15 +83,20 @@ def joined_text(content: Any) -> str:
 
 
 def is_by_program(entry: dict[str, Any]) -> bool:
+    """Whether a call or a result belongs to a program that runs at the provider, and not to the model."""
     caller = entry.get("caller")
     return isinstance(caller, dict) and caller.get("type", "direct") != "direct"
 
 
 def make_call(name: Any, arguments: Any, by_program: bool = False) -> Call:
+    """A call from its wire form. The arguments are an object, an object as JSON text, or free-form input."""
     if isinstance(arguments, str):
         try:
             parsed = json.loads(arguments)
         except (ValueError, RecursionError):
             parsed = None
-        arguments = parsed if isinstance(parsed, dict) else arguments
-    return Call(str(name or ""), arguments if isinstance(arguments, dict) else {"input": arguments or ""}, by_program)
+        if isinstance(parsed, dict):
+            arguments = parsed
+    if not isinstance(arguments, dict):
+        arguments = {"input": arguments or ""}
+    return Call(name=str(name or ""), arguments=arguments, by_program=by_program)

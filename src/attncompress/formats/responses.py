@@ -11,7 +11,8 @@ from attncompress.formats.chat import Chat
 from attncompress.formats.events import Event, Returned, Said, block_types, dig, is_by_program, make_call, parts, texts
 from attncompress.history.turns import Message
 
-_ARGUMENTS = {
+# By an item's type: the field that holds a call's arguments, and the field that holds a result. An MCP call has both.
+_ARGUMENTS_FIELD = {
     "function_call": "arguments",
     "custom_tool_call": "input",
     "shell_call": "action",
@@ -20,7 +21,7 @@ _ARGUMENTS = {
     "mcp_call": "arguments",
     "program": "code",
 }
-_RESULTS = {
+_RESULT_FIELD = {
     "function_call_output": "output",
     "custom_tool_call_output": "output",
     "local_shell_call_output": "output",
@@ -31,7 +32,9 @@ _RESULTS = {
 
 
 class Responses(Api):
-    name, provider, places = "responses", "openai", (("input",),)
+    name = "responses"
+    provider = "openai"
+    places = (("input",),)
     refuses_in_stream = True
     routes: ClassVar[Mapping[str, EndpointKind]] = {
         "/responses": "reply",
@@ -50,19 +53,21 @@ class Responses(Api):
             yield from Chat().events(message, position)
         elif kind == "reasoning":
             yield Said(signed=True)
-        elif is_by_program(message) and kind not in _ARGUMENTS:
+        elif is_by_program(message) and kind not in _ARGUMENTS_FIELD:
             return
         elif kind == "shell_call_output":
             for index, chunk in parts(message.get("output")):
                 for stream in ("stdout", "stderr"):
                     for text, path in texts(chunk.get(stream), (position, "output", index, stream)):
-                        yield Returned(text, path, call_id)
-        if kind in _ARGUMENTS:
+                        yield Returned(text=text, path=path, call_id=call_id)
+        if kind in _ARGUMENTS_FIELD:
             name = message.get("name") or kind.removesuffix("_call")
-            yield Said(call=make_call(name, message.get(_ARGUMENTS[kind]), is_by_program(message)), call_id=call_id)
-        if kind in _RESULTS:
-            for text, path in texts(message.get(_RESULTS[kind]), (position, _RESULTS[kind])):
-                yield Returned(text, path, call_id)
+            call = make_call(name, message.get(_ARGUMENTS_FIELD[kind]), by_program=is_by_program(message))
+            yield Said(call=call, call_id=call_id)
+        if kind in _RESULT_FIELD:
+            field = _RESULT_FIELD[kind]
+            for text, path in texts(message.get(field), (position, field)):
+                yield Returned(text=text, path=path, call_id=call_id)
 
     def without_thinking(self, messages: Sequence[Message], body: Body) -> Iterator[Message]:
         follows_reasoning = False
@@ -70,42 +75,58 @@ class Responses(Api):
             if item.get("type") == "reasoning":
                 follows_reasoning = True
                 continue
-            follows_reasoning &= item.get("role") == "assistant" or item.get("type") in (
-                "function_call",
-                "custom_tool_call",
-            )
-            # OpenAI looks stored items up by their ids, and refuses one that it knows to follow missing reasoning.
-            is_known = follows_reasoning and "id" in item and body.get("store") is not False
-            yield {key: value for key, value in item.items() if key != "id"} if is_known else item
+            is_call = item.get("type") in ("function_call", "custom_tool_call")
+            if not is_call and item.get("role") != "assistant":
+                follows_reasoning = False
+            if follows_reasoning and "id" in item and body.get("store") is not False:
+                # OpenAI looks stored items up by their ids, and refuses one that it knows to follow missing reasoning.
+                yield {key: value for key, value in item.items() if key != "id"}
+            else:
+                yield item
 
     def usage(self, counts: Mapping[str, int]) -> Usage | None:
         if "input_tokens" not in counts:
             return None
-        written, output = counts.get("cache_write_tokens", 0), counts.get("output_tokens", 0)
-        return Usage(counts["input_tokens"], counts.get("cached_tokens"), written, output)
+        return Usage(
+            input=counts["input_tokens"],
+            read=counts.get("cached_tokens"),
+            written=counts.get("cache_write_tokens", 0),
+            output=counts.get("output_tokens", 0),
+        )
 
     def uncached_system(self, body: Body, model: str | None) -> str:
         return self.system(body) if family_of(model).appends_instructions else ""
 
     def tools(self, body: Body) -> Iterator[Tool]:
-        added = (item for _, item in parts(body.get("input")) if item.get("type") == "additional_tools")
-        for declared in (body.get("tools"), *(item.get("tools") for item in added)):
-            for _, entry in parts(declared):
-                if entry.get("type") == "namespace":
-                    yield from (declared_tool(inner, f"{entry.get('name')}.") for _, inner in parts(entry.get("tools")))
-                elif dig(entry, "environment", "type") in (None, "local"):
-                    yield declared_tool(entry)
+        entries = parts(body.get("tools"))
+        for _, item in parts(body.get("input")):
+            if item.get("type") == "additional_tools":
+                entries += parts(item.get("tools"))
+        for _, entry in entries:
+            if entry.get("type") == "namespace":
+                for _, inner in parts(entry.get("tools")):
+                    yield declared_tool(inner, namespace=f"{entry.get('name')}.")
+            elif dig(entry, "environment", "type") in (None, "local"):
+                yield declared_tool(entry)
 
     def caching(self, breakpoints: Sequence[dict[str, Any]], body: Body, model: str | None) -> Caching:
         caching = super().caching(breakpoints, body, model)
-        # Of the four entries that a request may write, the implicit one and the client's own need some.
-        takes_them = body and not breakpoints and "gpt" in family_of(model).names and family_of(model).breakpoints
-        return replace(caching, free_breakpoints=2) if takes_them else caching
+        if not body or breakpoints:
+            return caching
+        family = family_of(model)
+        if "gpt" in family.names and family.breakpoints:
+            # A request may write four entries. Two are left for the implicit one and for the client's own.
+            return replace(caching, free_breakpoints=2)
+        return caching
 
     def add_breakpoint(self, messages: list[Message], position: int, body: Body) -> None:
         item = messages[position]
-        is_result = item.get("type") in ("function_call_output", "custom_tool_call_output") and not is_by_program(item)
-        field = "output" if is_result else "content" if item.get("role") in ("user", "developer", "system") else ""
+        if item.get("type") in ("function_call_output", "custom_tool_call_output") and not is_by_program(item):
+            field = "output"
+        elif item.get("role") in ("user", "developer", "system"):
+            field = "content"
+        else:
+            return
         content = item.get(field)
         blocks = [{"type": "input_text", "text": content}] if isinstance(content, str) else content
         if isinstance(blocks, list) and blocks and dig(blocks[-1], "text"):
@@ -113,9 +134,10 @@ class Responses(Api):
             messages[position] = {**item, field: [*blocks[:-1], marked]}
 
     def is_held_by_server(self, messages: Sequence[Message], body: Body) -> bool:
-        # A reference may leave out its type.
-        refers = (item.get("type") == "item_reference" or item.keys() == {"id"} for item in messages)
-        return bool(body.get("previous_response_id") or body.get("conversation")) or any(refers)
+        if body.get("previous_response_id") or body.get("conversation"):
+            return True
+        # A reference to a stored item may leave out its type.
+        return any(item.get("type") == "item_reference" or item.keys() == {"id"} for item in messages)
 
     def is_compacting(self, messages: Sequence[Message]) -> bool:
-        return any(item.get("type") == "compaction_trigger" for item in messages[-1:])
+        return bool(messages) and messages[-1].get("type") == "compaction_trigger"

@@ -9,6 +9,7 @@ from attncompress.history.text import Span
 from attncompress.history.turns import Path
 
 SHORTEST_LITERAL = 200
+"""The fewest characters of a string in a JSON document that count as an output of their own."""
 
 _LITERAL = re.compile(r'"(?:[^"\\]++|\\.)*+"')
 _KEY = re.compile(r'"(\w+)"\s*:\s*\Z')
@@ -18,7 +19,7 @@ _DOCUMENT_START = re.compile(r'\s*[{\["]')
 
 
 def unwrap(text: str) -> list[tuple[str, Span | None]]:
-    """Split a result into texts that can be cut, each with its literal's place. Plain text is one, with none."""
+    """Split a result into texts that can be cut, each with the span of its string literal. Plain text has no span."""
     if len(text) < SHORTEST_LITERAL:
         return [(text, None)]
     if is_document(text):
@@ -26,30 +27,38 @@ def unwrap(text: str) -> list[tuple[str, Span | None]]:
     # Some agents print a warning first, or one wrapper to a line.
     lines = [match.span() for match in _OBJECT_LINE.finditer(text) if is_document(match[0])]
     found = [literal for line in lines for literal in _literals(text, line)]
-    return found if 2 * sum(len(inner) for inner, _ in found) > len(text) else [(text, None)]
+    chars_in_literals = sum(len(inner) for inner, _ in found)
+    if chars_in_literals > len(text) / 2:
+        return found
+    return [(text, None)]
 
 
 def strings_in(result: Any, path: Path) -> Iterator[tuple[str, Path]]:
     """The texts of a result that is a JSON value: the strings at its top, and the long ones further in."""
     waiting = [(result, path)]
     while waiting:
-        value, place = waiting.pop()
-        if isinstance(value, str) and (len(place) <= len(path) + 1 or len(value) >= SHORTEST_LITERAL):
-            yield value, place
+        value, value_path = waiting.pop()
+        if isinstance(value, str) and (len(value_path) <= len(path) + 1 or len(value) >= SHORTEST_LITERAL):
+            yield value, value_path
         elif isinstance(value, dict | list):
             # Sorted, because a client need not keep the order of keys.
             keys = sorted(value, key=str) if isinstance(value, dict) else range(len(value))
-            waiting += [(value[key], (*place, key)) for key in reversed(keys)]
+            waiting += [(value[key], (*value_path, key)) for key in reversed(keys)]
 
 
 def key_of(text: str, literal: Span | None) -> str:
-    found = _KEY.search(text, max(literal[0] - 80, 0), literal[0]) if literal else None
+    """The JSON key whose value is the literal at this span, or "" if there is none."""
+    if not literal:
+        return ""
+    start, _ = literal
+    found = _KEY.search(text, max(start - 80, 0), start)
     return found[1] if found else ""
 
 
 def rewrap(text: str, replacements: list[tuple[Span, str]]) -> str:
     """Put new texts in place of literals, escaped in the way that the old ones were."""
-    pieces, position = [], 0
+    pieces = []
+    position = 0
     for (start, end), inner in sorted(replacements):
         # A string knows whether it is ASCII, so asking the whole text first spares the copy of a huge literal.
         was_ascii = text.isascii() or text[start:end].isascii()
@@ -59,10 +68,11 @@ def rewrap(text: str, replacements: list[tuple[Span, str]]) -> str:
 
 
 def is_document(text: str) -> bool:
+    """Whether a text is one JSON object, array or string."""
     if not _DOCUMENT_START.match(text):
         return False
     try:
-        # Only whether it parses matters. Its objects would take many times its size.
+        # The hooks throw the values away, which would otherwise take many times the text's size.
         json.loads(text, object_pairs_hook=bool, parse_int=bool, parse_float=bool)
     except (ValueError, RecursionError):
         return False
@@ -70,5 +80,6 @@ def is_document(text: str) -> bool:
 
 
 def _literals(text: str, document: Span) -> list[tuple[str, Span | None]]:
+    """The long strings of a JSON document within a text, decoded, each with the span of its literal."""
     matches = _LITERAL.finditer(text, *document)
     return [(json.loads(match[0]), match.span()) for match in matches if len(match[0]) >= SHORTEST_LITERAL]
