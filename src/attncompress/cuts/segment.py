@@ -7,7 +7,9 @@ from statistics import fmean, pstdev
 from attncompress.history.text import Span, split_lines
 
 LONG_LINE_CHARS = 600
+"""A line longer than this is split into pieces."""
 PIECE_CHARS = 300
+"""The most characters in such a piece, other than the line's last."""
 
 
 def line_units(text: str) -> list[Span]:
@@ -17,17 +19,22 @@ def line_units(text: str) -> list[Span]:
     for line in split_lines(text):
         end = start + len(line)
         while end - start > LONG_LINE_CHARS:
-            earliest, latest = start + PIECE_CHARS // 2, start + PIECE_CHARS
-            cut = max(text.rfind(" ", earliest, latest), text.rfind(",", earliest, latest)) + 1 or latest
-            units.append((start, cut))
-            start = cut
+            earliest = start + PIECE_CHARS // 2
+            latest = start + PIECE_CHARS
+            separator = max(text.rfind(" ", earliest, latest), text.rfind(",", earliest, latest))
+            piece_end = separator + 1 if separator >= 0 else latest
+            units.append((start, piece_end))
+            start = piece_end
         units.append((start, end))
         start = end
     return units
 
 
 def block_starts(perplexities: Sequence[float], threshold: float) -> list[int]:
-    """The lines, counted from 0, at which blocks start. `threshold` is in standard deviations of the jumps."""
+    """The lines, counted from 0, at which the paper's blocks start: those where the perplexity jumps to a peak.
+
+    `threshold` is how far above the mean a jump must be, in standard deviations of the jumps.
+    """
     jumps = [abs(after - before) for before, after in pairwise(perplexities)]
     if not jumps:
         return [0]
