@@ -3,19 +3,20 @@
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import accumulate, takewhile
+from itertools import pairwise
 
 from attncompress.cuts.numbering import PLAIN, numbering_of
-from attncompress.history.text import merge_spans
+from attncompress.history.text import Span, merge_spans
 from attncompress.history.turns import Output
 from attncompress.methods.auto.lines import Lines
 from attncompress.methods.auto.voices import spoken_spans
 
 FAILURE_CHARS = 2400
-"""A log of nothing but failures has to shrink too."""
+"""The most characters kept for failures, and again for statuses. A log of nothing but failures has to shrink too."""
 DETAIL_LINES = 25
+"""How many lines from a failure on are searched for its place and its values."""
 VERDICT_CHARS = 500
-"""For a log's last lines and its vaguer complaints, which tell whether it went well."""
+"""The most characters kept for a log's last lines and its vaguer complaints, which tell whether the run went well."""
 
 TROUBLE = re.compile(
     r"\w(?:Error|Exception)\b|\bERR!|[✗✘✕❌⚠]|(?i:(?<![\w-])(?:errors?|warn(?:ing)?s?|fail(?:s|ed|ure)?|fatal|panic|denied"
@@ -44,53 +45,96 @@ _DIGITS = re.compile(r"\d+")
 
 
 def always_kept(output: Output) -> frozenset[int]:
+    """The lines of an output, counted from 0, that every cut keeps."""
     return frozenset(why_kept(output))
 
 
 def why_kept(output: Output) -> dict[int, str]:
-    """The opening, statuses, handles, failures, secrets, and what a person or a client says inside the output."""
+    """The reason for each line that every cut keeps, in words for the user.
+
+    Those lines are the opening, statuses, handles, failures, secrets, and what the user or the client says.
+    """
     lines = output.analysis(Lines)
-    spans = merge_spans([*output.secrets, *spoken_spans(output)])
+    spoken_or_secret = _lines_touching(lines, merge_spans([*output.secrets, *spoken_spans(output)]))
+    kept = dict.fromkeys(spoken_or_secret, "a secret, or the words of a person or the client")
+    kept |= dict.fromkeys(_opening(output), "the opening")
+    every_line = range(len(lines))
+    may_hold_status: Sequence[int] = every_line
     is_log = output.failed or output.call.purpose.kind == "run"
-    starts = [start for start, _ in lines.units]
-    said = (n for start, end in spans for n in range(bisect_right(starts, start) - 1, bisect_left(starts, end)))
-    kept = dict.fromkeys(said, "a secret, or the words of a person or the client")
-    # Markers can number no line before the file's first. Of a file, the call tells more than the first line.
-    opening = range(max((output.analysis(numbering_of) or PLAIN).header_lines, not output.call.purpose.only_reads))
-    kept |= dict.fromkeys(opening, "the opening")
-    reports: Sequence[int] = range(len(lines))
     if is_log:
-        filled = [n for n in reports if lines.whole[n].strip()]
-        troubled = [n for n in filled if TROUBLE.search(lines.whole[n])]
-        verdict = _within(lines, [*filled[:-3:-1], *troubled[:-3:-1], *troubled[:1]], VERDICT_CHARS)
-        kept = dict.fromkeys(verdict, "the end of a log, or a complaint in it") | kept
-        kept |= dict.fromkeys(_within(lines, _varied_first(lines, _failures(lines)), FAILURE_CHARS), "a failure")
+        # This reason is the vaguest, so any other goes before it.
+        kept = dict.fromkeys(_verdict(lines), "the end of a log, or a complaint in it") | kept
+        failures = _within(lines, _varied_first(lines, _failures(lines)), FAILURE_CHARS)
+        kept |= dict.fromkeys(failures, "a failure")
     else:
-        # In a file or a search hit they are only text, whatever they say. The client's own lines lie around it.
-        reports = [n for n in sorted({*reports[:6], *reports[-3:]}) if lines.rows[n] == lines.whole[n]]
-    statuses = [n for n in reports if _STATUS.search(lines.whole[n]) or _HANDLE.search(lines.whole[n])]
-    statuses = _within(lines, _varied_first(lines, [[n] for n in statuses]), FAILURE_CHARS)
-    return kept | dict.fromkeys(statuses, "a status or a process handle")
+        # In a file or a search hit, a status is only text. The client's own lines lie around that, with no gutter.
+        edges = sorted({*every_line[:6], *every_line[-3:]})
+        may_hold_status = [n for n in edges if lines.rows[n] == lines.whole[n]]
+    statuses = [[n] for n in may_hold_status if _STATUS.search(lines.whole[n]) or _HANDLE.search(lines.whole[n])]
+    kept_statuses = _within(lines, _varied_first(lines, statuses), FAILURE_CHARS)
+    return kept | dict.fromkeys(kept_statuses, "a status or a process handle")
+
+
+def _lines_touching(lines: Lines, spans: list[Span]) -> Iterator[int]:
+    starts = [start for start, _ in lines.units]
+    for start, end in spans:
+        yield from range(bisect_right(starts, start) - 1, bisect_left(starts, end))
+
+
+def _opening(output: Output) -> range:
+    """The lines before a file's text, which markers cannot number, or else the first line."""
+    header_lines = (output.analysis(numbering_of) or PLAIN).header_lines
+    if output.call.purpose.only_reads:
+        # The call says which file this is, so the first line would add nothing.
+        return range(header_lines)
+    return range(max(header_lines, 1))
+
+
+def _verdict(lines: Lines) -> list[int]:
+    """As many as fit of a log's last two lines, its last two complaints and its first complaint."""
+    filled = [n for n, line in enumerate(lines.whole) if line.strip()]
+    complaints = [n for n in filled if TROUBLE.search(lines.whole[n])]
+    wanted = [*reversed(filled[-2:]), *reversed(complaints[-2:]), *complaints[:1]]
+    return _within(lines, wanted, VERDICT_CHARS)
 
 
 def _failures(lines: Lines) -> list[list[int]]:
-    """Each with the lines after it that give its place and its values."""
-    found = [[n] for n, line in enumerate(lines.whole) if _FAILURE.search(line)]
-    for failure, following in zip(found, [*found[1:], [len(lines)]], strict=False):
-        after = range(failure[0] + 1, min(failure[0] + DETAIL_LINES, following[0]))
-        failure += (n for n in after if _DETAIL.search(lines.whole[n]))
-    return found
+    """For each failure in a log: its line, and the lines after it that give its place and its values."""
+    starts = [n for n, line in enumerate(lines.whole) if _FAILURE.search(line)]
+    failures = []
+    for start, next_start in pairwise([*starts, len(lines)]):
+        following = range(start + 1, min(start + DETAIL_LINES, next_start))
+        details = [n for n in following if _DETAIL.search(lines.whole[n])]
+        failures.append([start, *details])
+    return failures
 
 
 def _varied_first(lines: Lines, groups: list[list[int]]) -> Iterator[int]:
-    """From both ends, since the first error is often the cause and the last the verdict; then those that repeat one."""
-    order = dict.fromkeys(n for pair in enumerate(reversed(range(len(groups)))) for n in pair)
-    wordings: dict[str, int] = {}
-    for n in order:
-        wordings.setdefault(_DIGITS.sub("", lines.rows[groups[n][0]]), n)
-    return (line for n in dict.fromkeys([*wordings.values(), *order]) for line in groups[n])
+    """The lines of these groups, the most telling groups first.
+
+    Groups are taken from both ends in turn, since the first error is often the cause and the last the verdict. A group
+    whose first line repeats an earlier one's, but for its digits, comes after all the others.
+    """
+    wordings = set()
+    repeats = []
+    for step in range(len(groups)):
+        from_end = step % 2 == 1
+        group = groups[-1 - step // 2] if from_end else groups[step // 2]
+        wording = _DIGITS.sub("", lines.rows[group[0]])
+        if wording in wordings:
+            repeats += group
+        else:
+            wordings.add(wording)
+            yield from group
+    yield from repeats
 
 
 def _within(lines: Lines, wanted: Iterable[int], chars: int) -> list[int]:
-    wanted = list(wanted)
-    return wanted[: len(list(takewhile(lambda total: total <= chars, accumulate(map(lines.size, wanted)))))]
+    """The wanted lines, up to the first that takes their total size over `chars`."""
+    taken = []
+    for line in wanted:
+        chars -= lines.size(line)
+        if chars < 0:
+            break
+        taken.append(line)
+    return taken

@@ -15,10 +15,12 @@ RARE_LINES = 10
 OUTLIER_FACTOR = 10
 """A number is an outlier if it is over this many times the median of its field."""
 SUMMARY_CHARS = 1500
-"""The longest summary. It has to fit in a gap marker."""
+"""The most characters in a summary, which has to fit in a gap marker."""
 
-_NUMBER, _WORD, _NAME = "\x00", "\x01", "\x02"
-"""In a shape, these stand for the fields. A name has a digit, a dot or a slash in it, as paths and versions do."""
+# A line's shape is the line with one of these characters in place of each field.
+_NUMBER = "\x00"
+_WORD = "\x01"
+_NAME = "\x02"  # A name has a digit, a dot or a slash in it, as paths and versions do.
 _PLACEHOLDER = re.compile("[\x00-\x02]")
 _FIELD = re.compile(
     r"(?P<number>-?\d{1,15}(?:,\d{3}){0,4}(?:\.\d{1,15})?)"
@@ -35,7 +37,7 @@ class LikeLines:
 
     shape: str
     numbers: list[int] = field(default_factory=list)
-    """Their positions among the lines that were grouped."""
+    """The position of each line among all the lines that were grouped."""
     rows: list[list[str]] = field(default_factory=list)
     """The fields of each line."""
 
@@ -52,7 +54,8 @@ class LikeLines:
         rows: set[int] = set()
         for kind, values in self.columns():
             counts = Counter(values)
-            if 2 * max(counts.values()) > len(values):
+            most_lines_agree = 2 * max(counts.values()) > len(values)
+            if most_lines_agree:
                 rows.update(row for row, value in enumerate(values) if counts[value] <= RARE_LINES)
             elif kind == _NUMBER:
                 rows.update(outliers([_as_number(value) for value in values]))
@@ -80,7 +83,8 @@ def grouped(lines: Iterable[str]) -> list[LikeLines]:
 def what_varied(groups: Sequence[LikeLines]) -> str:
     """The summaries of as many groups as fit in a marker, and a count of the lines that they leave out."""
     summaries = []
-    chars_left, lines_left_out = SUMMARY_CHARS, 0
+    chars_left = SUMMARY_CHARS
+    lines_left_out = 0
     for group in groups:
         summary = group.summary()
         if len(summary) < chars_left:
@@ -114,6 +118,7 @@ def _parsed(line: str) -> tuple[str, list[str]]:
 
 
 def _field_summary(kind: str, values: Sequence[str]) -> str:
+    """What one field held: its only value, a count of each of a few values, or the range or number of many."""
     counts = Counter(values)
     if len(counts) == 1:
         return values[0]
@@ -125,7 +130,7 @@ def _field_summary(kind: str, values: Sequence[str]) -> str:
         rest = f"{len(counts)} different"
     # Among values that are mostly unique, one that keeps coming back is a status, such as MISSING in place of a name.
     usual = median(counts.values())
-    frequent = [pair for pair in counts.most_common(MOST_STATUSES) if pair[1] > 4 * usual]
+    frequent = [(value, count) for value, count in counts.most_common(MOST_STATUSES) if count > 4 * usual]
     return f"<{rest}, with {_counted(frequent)}>" if frequent else f"<{rest}>"
 
 

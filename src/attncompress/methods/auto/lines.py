@@ -12,9 +12,21 @@ from attncompress.cuts.segment import LONG_LINE_CHARS, line_units
 from attncompress.history.text import Span, merge_spans
 from attncompress.history.turns import Output
 
-OVERSIZED_CHARS, OVERSIZED_EDGE_CHARS, OVERSIZED_ERRORS = 200_000, 20_000, 200
-"""Of a text beyond the first size, only the two ends and the errors between them are looked at."""
-SHORTEST_BLOCK, LONGEST_BLOCK = 6, 30
+OVERSIZED_CHARS = 200_000
+"""In a text longer than this, only the two ends and the errors between them are looked at."""
+OVERSIZED_EDGE_CHARS = 20_000
+"""How much of each end of an oversized text is looked at."""
+OVERSIZED_ERRORS = 200
+"""How many error lines of an oversized text are looked at."""
+SHORTEST_BLOCK = 6
+"""The fewest lines after which a block may end."""
+LONGEST_BLOCK = 30
+"""The number of lines after which a block ends even without a natural break."""
+
+# A line's depth is its indentation. These are below any indentation, so that a file holds its sections and hunks,
+# and those hold definitions. A Markdown heading adds its level, 1 to 6.
+_FILE_DEPTH = -10
+_SECTION_DEPTH = -8
 
 # What viewers and search tools put before a line of a file: its number, and perhaps the path.
 _GUTTER = re.compile(r"[ \t]{0,8}(?:[^\s:]{1,200}\.\w{1,8}[:-])?\d{1,7}(?:[\t→]|[:|] ?(?!\d\d\b)|-(?!\d)|$)")
@@ -34,7 +46,8 @@ PROSE_FILE = re.compile(r"\.(?:mdx?|rst|txt)$")
 
 
 def names_in(text: str) -> list[str]:
-    """Identifiers, which an agent cannot guess as it can a word. In order, with repeats."""
+    """The identifiers in a text, in order and with repeats. An agent cannot guess an identifier as it can a word."""
+    # Most words are plain lower case, and the string methods rule those out faster than the pattern does.
     return [
         word
         for word in _WORD.findall(text)
@@ -43,24 +56,35 @@ def names_in(text: str) -> list[str]:
 
 
 class Lines:
-    """The lists have one entry for each unit: a line, or a piece of a very long one."""
+    """An output's text, split into units: lines, or pieces of a very long line.
+
+    The methods call a unit a line, and count from 0.
+    """
 
     def __init__(self, output: Output) -> None:
-        self._text = text = output.masked
-        self._is_prose = not output.call.purpose.reads or any(map(PROSE_FILE.search, output.call.purpose.reads))
+        text = output.masked
+        files = output.call.purpose.reads
+        self._text = text
+        self._is_prose = not files or any(map(PROSE_FILE.search, files))
         self.units = line_units(text) if len(text) <= OVERSIZED_CHARS else _oversized_units(text)
+        """The span of each line in the text."""
         self.whole: list[str] = []
-        """Without colour and line ending."""
+        """Each line without its colour codes and its line ending."""
         self.rows: list[str] = []
-        """Without the gutter too: an edit above shifts the numbers."""
+        """Each line of `whole` without its gutter: the line number, which shifts when the file changes above it."""
         self.numbered = 0
+        """How many lines have a gutter."""
         is_coloured = "\x1b" in text
         for start, end in self.units:
+            # Only the skipped stretches of an oversized text are longer.
             row = text[start:end].rstrip("\r\n") if end - start <= LONG_LINE_CHARS else ""
-            row = COLOUR.sub("", row) if is_coloured else row
+            if is_coloured:
+                row = COLOUR.sub("", row)
             self.whole.append(row)
-            if gutter := _GUTTER.match(row):
-                row, self.numbered = row[gutter.end() :], self.numbered + 1
+            gutter = _GUTTER.match(row)
+            if gutter:
+                row = row[gutter.end() :]
+                self.numbered += 1
             self.rows.append(row)
         deadline.check()
 
@@ -68,18 +92,21 @@ class Lines:
         return len(self.units)
 
     def span(self, lines: range) -> Span:
+        """The span in the text of a range of lines."""
         return self.units[lines.start][0], self.units[lines.stop - 1][1]
 
     def size(self, line: int) -> int:
+        """A line's length in characters."""
         return self.units[line][1] - self.units[line][0]
 
     @cached_property
     def runs(self) -> frozenset[int]:
-        """A hash of every three rows in a row."""
+        """A hash of every three consecutive rows, by which to find the same passage in another output."""
         return frozenset(map(hash, zip(self.rows, self.rows[1:], self.rows[2:], strict=False)))
 
     @cached_property
     def definitions(self) -> list[int]:
+        """The lines that open a function, a class, a type or a test."""
         return [n for n, row in enumerate(self.rows) if _DEFINITION.match(row.lstrip())]
 
     @cached_property
@@ -89,46 +116,68 @@ class Lines:
 
     @cached_property
     def headings(self) -> list[int | None]:
-        """For each line, the one that it stands under: a definition, a hunk, a section or a file's name."""
-        definitions, found = set(self.definitions), list[int | None]()
-        stack: list[tuple[int, int]] = []  # depth, line
-        for n, row in enumerate(self.rows):
-            depth, opens = len(row) - len(row.lstrip()), n in definitions
+        """For each line, the line that it stands under, if any: a definition, a hunk, a section or a file's name."""
+        definitions = set(self.definitions)
+        found: list[int | None] = []
+        open_headings: list[tuple[int, int]] = []  # The depth and the line of each, the innermost last.
+        for line, row in enumerate(self.rows):
+            content = row.lstrip()
+            depth = len(row) - len(content)
+            is_heading = line in definitions
             if _SEPARATOR.match(row) or _FILE_NAME.match(row):
-                depth, opens = -10, True
-            elif (section := _SECTION_HEADING.match(row)) and (self._is_prose or not section[1]):
-                depth, opens = len(section[1] or "") - 8, True
-            closes = row.strip() and row.lstrip()[0] not in ")]}"
-            while closes and stack and stack[-1][0] >= depth:
-                stack.pop()
-            found.append(stack[-1][1] if stack else None)
-            if opens:
-                stack.append((depth, n))
+                depth = _FILE_DEPTH
+                is_heading = True
+            elif section := _SECTION_HEADING.match(row):
+                hashes = section[1] or ""
+                if self._is_prose or not hashes:  # In code, a line that starts with # is a comment.
+                    depth = _SECTION_DEPTH + len(hashes)
+                    is_heading = True
+            # A blank line or a closing bracket still belongs to what is open.
+            if content and content[0] not in ")]}":
+                while open_headings and open_headings[-1][0] >= depth:
+                    open_headings.pop()
+            found.append(open_headings[-1][1] if open_headings else None)
+            if is_heading:
+                open_headings.append((depth, line))
         return found
 
     @cached_property
     def blocks(self) -> list[range]:
-        """Stretches that read as one: a function, a hunk, a paragraph. Together they cover the output."""
-        openers, starts = set(self.headings), [0]
-        for n in range(1, len(self)):
-            length, after_blank = n - starts[-1], not self.rows[n - 1].strip()
-            at_top = after_blank and (length >= 2 * SHORTEST_BLOCK or not self.rows[n][:1].isspace())
-            is_unread = self.size(n) > LONG_LINE_CHARS or self.size(n - 1) > LONG_LINE_CHARS
-            is_due = length >= LONGEST_BLOCK or (length >= SHORTEST_BLOCK and (at_top or n in openers))
-            # A long line is split only if it is far longer than a block.
-            if is_unread or (is_due and (self._text[self.units[n][0] - 1] == "\n" or length >= 2 * LONGEST_BLOCK)):
-                starts.append(n)
-        return [range(*pair) for pair in pairwise([*starts, len(self)])]
+        """Stretches of lines that read as one: a function, a hunk, a paragraph. Together they cover the output."""
+        headings = set(self.headings)
+        starts = [0]
+        for line in range(1, len(self)):
+            if self._starts_block(line, length=line - starts[-1], is_heading=line in headings):
+                starts.append(line)
+        return [range(start, end) for start, end in pairwise([*starts, len(self)])]
+
+    def _starts_block(self, line: int, *, length: int, is_heading: bool) -> bool:
+        """Whether a new block starts at this line, when the current one has `length` lines."""
+        if self.size(line) > LONG_LINE_CHARS or self.size(line - 1) > LONG_LINE_CHARS:
+            return True  # A skipped stretch of an oversized text is a block of its own.
+        if length < SHORTEST_BLOCK:
+            return False
+        is_inside_long_line = self._text[self.units[line][0] - 1] != "\n"
+        if is_inside_long_line:
+            return length >= 2 * LONGEST_BLOCK
+        if is_heading or length >= LONGEST_BLOCK:
+            return True
+        follows_blank = not self.rows[line - 1].strip()
+        is_indented = self.rows[line][:1].isspace()
+        return follows_blank and (not is_indented or length >= 2 * SHORTEST_BLOCK)
 
     @cached_property
     def block_names(self) -> list[Counter[str]]:
+        """For each block, how often each identifier occurs in it."""
         return [Counter(names_in("\n".join(self.whole[block.start : block.stop]))) for block in self.blocks]
 
     @cached_property
     def names(self) -> frozenset[str]:
+        """Every identifier in the output."""
         return frozenset().union(*self.block_names)
 
     def with_headings(self, lines: Iterable[int]) -> set[int]:
+        """These lines, and all the headings that they stand under."""
         found: set[int] = set()
         for line in lines:
             above: int | None = line
@@ -139,20 +188,30 @@ class Lines:
 
 
 def is_telling(name: str) -> bool:
-    """A hash says nothing without its line, and a word in Markdown's italics is no name."""
+    """Whether an identifier is worth listing in a marker. A hash is not, and nor is a word in Markdown's italics."""
     return not _MEANINGLESS.fullmatch(name)
 
 
 def _oversized_units(text: str) -> list[Span]:
-    """Each stretch that is not looked at is one unit, which counts as blank."""
-    errors = (match.start() for match in islice(_ERROR.finditer(text), OVERSIZED_ERRORS))
-    rough = [(0, OVERSIZED_EDGE_CHARS), *((at, at + 1) for at in errors), (len(text) - OVERSIZED_EDGE_CHARS, len(text))]
-    reach = LONG_LINE_CHARS
-    whole = (
-        (text.rfind("\n", max(a - reach, 0), a) + 1 or a, text.find("\n", b - 1, b + reach) + 1 or b) for a, b in rough
-    )
+    """The units of an oversized text: the lines at its ends and with errors, and one unit for each stretch between."""
+    wanted = [(0, OVERSIZED_EDGE_CHARS), (len(text) - OVERSIZED_EDGE_CHARS, len(text))]
+    for error in islice(_ERROR.finditer(text), OVERSIZED_ERRORS):
+        wanted.append((error.start(), error.start() + 1))
     units: list[Span] = []
-    for start, end in merge_spans(whole):
-        units += [(units[-1][1], start)] if units else []
-        units += [(start + a, start + b) for a, b in line_units(text[start:end])]
+    for start, end in merge_spans(_widened_to_lines(text, span) for span in wanted):
+        if units:
+            units.append((units[-1][1], start))
+        units += [(start + unit_start, start + unit_end) for unit_start, unit_end in line_units(text[start:end])]
     return units
+
+
+def _widened_to_lines(text: str, span: Span) -> Span:
+    """The span with each end moved out to the nearest line break, if one is near."""
+    start, end = span
+    break_before = text.rfind("\n", max(start - LONG_LINE_CHARS, 0), start)
+    if break_before >= 0:
+        start = break_before + 1
+    break_after = text.find("\n", end - 1, end + LONG_LINE_CHARS)
+    if break_after >= 0:
+        end = break_after + 1
+    return start, end

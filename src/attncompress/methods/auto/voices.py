@@ -1,4 +1,4 @@
-"""Text in a tool's result that speaks to the agent: instructions, a subagent's report, and a person's words."""
+"""Text in a tool's result that speaks to the agent: instructions, a subagent's report, and the user's words."""
 
 import re
 from collections.abc import Iterator
@@ -7,16 +7,19 @@ from attncompress.history.text import Span
 from attncompress.history.turns import Output
 
 LONGEST_INSTRUCTIONS_CHARS = 40_000
-"""A longer result is not left whole on the evidence of its text alone."""
+"""A result longer than this is not left whole on the evidence of its text alone."""
 OPENING_CHARS = 600
 """A result that says what it is does so within this many characters of its start or its end."""
 FEWEST_DIRECTIVES = 5
+"""The fewest lines that must tell the reader what to do for a text to be a set of rules."""
 DIRECTIVE_SHARE = 0.4
 """A text is a set of rules if this share of its lines tell the reader what to do."""
 NAMED_NOTE_CHARS = 20_000
-"""How far from a result's end a note may start if its envelope names a person or the client's context."""
+"""How far from a result's end a note may start if its envelope names the user or the client's context."""
 OTHER_NOTE_CHARS = 3000
-"""The same for any other envelope."""
+"""How far from a result's end a note may start if its envelope names no speaker."""
+PROSE_SHARE = 0.75
+"""A text is prose if this share of its words are plain words."""
 
 _OPENS_AS_INSTRUCTIONS = re.compile(
     r"^(?: *\d+[\t→|:] ?)?---\r?\n(?:.*\n){0,6}?(?: *\d+[\t→|:] ?)?(?:alwaysApply|applyTo|allowed-tools):"
@@ -33,13 +36,13 @@ _DIRECTIVE = re.compile(
     r"|(?:Before|After|When|Whenever|If) you)\b |\b[Yy]ou (?:must|should|may not|are to)\b"
 )
 
-_PERSON = r"(?:user|human|person|operator|owner)"
+_USER = r"(?:user|human|person|operator|owner)"
 _SPEECH = (
     r"(?:messages?|said|says|typed|sent|wrote|writes|added|adds|notes?|feedback|guidance|input|repl(?:y|ied)|comment"
     r"|steer\w*|interrupt\w*|interject\w*|instructions?|correction|update|follow-up|answer(?:ed)?|respon(?:se|ded))"
 )
 _NAMES_A_SPEAKER = re.compile(
-    rf"\b{_PERSON}\b.*\b{_SPEECH}\b|\b{_SPEECH}\b.*\b{_PERSON}\b|^\W*{_PERSON}\W*$"
+    rf"\b{_USER}\b.*\b{_SPEECH}\b|\b{_SPEECH}\b.*\b{_USER}\b|^\W*{_USER}\W*$"
     r"|\b(?:steer(?:ing)?|interjection|out.of.band|mid.(?:turn|task|run)|queued message|while you were)\b"
     r"|\b(?:project|subdirectory) context\b|^<extra info>",
     re.IGNORECASE,
@@ -58,7 +61,7 @@ _ANSWER = re.compile(
     r"(?:[Tt]he u|U)ser(?:'s)? (?:said|says|(?:has )?(?:answered|replied|responded|rejected|denied|sent)|provided the"
     r"|doesn't want|response:|feedback|answer:)|<(?:user_message|feedback|answer)>"
 )
-_PERSONS_KEY = re.compile(r"user|human|feedback|answer|steer")
+_USER_KEY = re.compile(r"user|human|feedback|answer|steer")
 _REMINDER = re.compile(r"<system-reminder>.*?(?:</system-reminder>|\Z)", re.DOTALL)
 # Gemini CLI's warning to the model about the text between these lines.
 _FENCE = re.compile(r"^</?untrusted_context\b.*", re.MULTILINE)
@@ -68,7 +71,8 @@ _PARAGRAPH_END = re.compile(r"\n\s*?\n")
 
 def holds_instructions(output: Output) -> bool:
     """Whether a whole result is instructions or a subagent's report, by its call or else by its text."""
-    kind, text = output.call.purpose.kind, output.text
+    kind = output.call.purpose.kind
+    text = output.text
     if kind == "instruction":
         return True
     if kind not in ("read", "run") or len(text) > LONGEST_INSTRUCTIONS_CHARS:
@@ -81,21 +85,23 @@ def holds_instructions(output: Output) -> bool:
 
 
 def spoken_spans(output: Output) -> Iterator[Span]:
-    """The parts of a result that a person or the client wrote, and not the tool."""
+    """The parts of a result that the user or the client wrote, and not the tool."""
     text = output.text
-    if _PERSONS_KEY.search(output.key):
+    if _USER_KEY.search(output.key):
         yield 0, len(text)
     for pattern in (_REMINDER, _FENCE):
-        yield from (match.span() for match in pattern.finditer(text))
+        for match in pattern.finditer(text):
+            yield match.span()
     # In a file or a search hit, these words are only text.
     is_log = output.failed or output.call.purpose.kind == "run"
-    if is_log and (answer := _ANSWER.search(text)):
+    answer = _ANSWER.search(text) if is_log else None
+    if answer:
         yield answer.start(), len(text)
     yield from _appended_notes(text)
 
 
 def _appended_notes(text: str) -> Iterator[Span]:
-    """Clients add what a person types mid-task to the end of the next result, each in an envelope of its own."""
+    """The notes at a result's end. Clients put there what the user types mid-task, each in an envelope of its own."""
     position = max(len(text) - NAMED_NOTE_CHARS, 0)
     while envelope := _ENVELOPE.search(text, position):
         position = envelope.end()
@@ -113,7 +119,7 @@ def _end_of_note(envelope: re.Match[str]) -> int:
 
 
 def _opens_named_note(envelope: re.Match[str]) -> bool:
-    """An envelope that names who speaks may hold anything after its first words, since people paste code and logs."""
+    """Whether an envelope names who speaks, and opens a note. Only its first words need be prose: users paste code."""
     title = envelope[0]
     if not _NAMES_A_SPEAKER.search(title.replace("_", " ")):
         return False
@@ -126,8 +132,10 @@ def _opens_named_note(envelope: re.Match[str]) -> bool:
 
 
 def _opens_other_note(envelope: re.Match[str]) -> bool:
-    """Any other envelope has to stand apart from the output before it, and hold plain words to the result's end."""
-    text, start, title = envelope.string, envelope.start(), envelope[0]
+    """Whether an envelope that names no speaker opens a note: it stands apart, and prose follows to the end."""
+    text = envelope.string
+    start = envelope.start()
+    title = envelope[0]
     if not start or len(text) - start > OTHER_NOTE_CHARS:
         return False
     body = text[envelope.end() :]
@@ -140,4 +148,5 @@ def _opens_other_note(envelope: re.Match[str]) -> bool:
 def _is_prose(text: str) -> bool:
     """Whether most of a text is plain words, as it is not in code or in a log."""
     words = [word for word in text.split() if word not in ("-", "*", ">", "—")]
-    return bool(words) and sum(1 for word in words if _PLAIN_WORD.fullmatch(word)) >= 0.75 * len(words)
+    plain_words = sum(1 for word in words if _PLAIN_WORD.fullmatch(word))
+    return bool(words) and plain_words >= PROSE_SHARE * len(words)

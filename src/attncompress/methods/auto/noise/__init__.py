@@ -1,4 +1,4 @@
-"""Each noise filter knows one kind of noise. What none of them recognises arrives whole."""
+"""The noise filters. Each knows one kind of noise in a command's output, and what none recognises is sent whole."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
@@ -8,6 +8,8 @@ from attncompress.methods.auto.noise import passing_tests, progress
 
 
 class NoiseFilter(NamedTuple):
+    """How to find one kind of noise, and how to sum it up."""
+
     noise: Callable[[Lines], Iterable[int]]
     """Gives the lines of a command's output that are noise."""
     describe: Callable[[Sequence[str]], str]
@@ -18,4 +20,4 @@ NOISE_FILTERS = {
     "passing tests": NoiseFilter(passing_tests.noise, passing_tests.describe),
     "progress": NoiseFilter(progress.noise, progress.describe),
 }
-"""By the name of their kind of noise."""
+"""The filters, by the name of their kind of noise."""

@@ -7,6 +7,7 @@ from attncompress.methods.auto.like_lines import outliers
 from attncompress.methods.auto.lines import Lines
 
 FEWEST_PASSES = 40
+"""An output with fewer lines of passing tests than this is left alone."""
 SLOW_MILLISECONDS = 1000
 """A test stays in view if it took this long and is an outlier."""
 
@@ -26,6 +27,7 @@ _REMARK = re.compile(
 
 
 def noise(lines: Lines) -> list[int]:
+    """The lines that only say that a test passed. Those with a remark, and those of unusually slow tests, stay."""
     is_test_run = any(map(_TEST_RUNNER.search, lines.whole))
     passed = [n for n, line in enumerate(lines.whole) if _PASSED.match(line) or (is_test_run and _TICKED.match(line))]
     if len(passed) < FEWEST_PASSES:
@@ -33,11 +35,12 @@ def noise(lines: Lines) -> list[int]:
     quiet = {n for n in passed if not _REMARK.search(_DURATION.sub("", lines.whole[n]))}
     times = [_milliseconds(lines.whole[n]) or 0 for n in passed]
     quiet -= {passed[position] for position in outliers(times) if times[position] >= SLOW_MILLISECONDS}
-    # What a test prints follows the line that starts it.
+    # A line that starts a test stays if the test printed something, to show whose output follows.
     return [n for n in sorted(quiet) if n + 1 in quiet or "RUN " not in lines.rows[n]]
 
 
 def describe(rows: Sequence[str]) -> str:
+    """The words of the marker for these lines, with the range of the tests' durations if they give any."""
     times = [time for time in map(_milliseconds, rows) if time is not None]
     if not times:
         return "passing tests"
@@ -48,4 +51,5 @@ def _milliseconds(line: str) -> float | None:
     duration = _DURATION.search(line)
     if not duration:
         return None
-    return float(duration[1]) * (1000 if duration[2] == "s" else 1)
+    amount, unit = duration.groups()
+    return float(amount) * 1000 if unit == "s" else float(amount)

@@ -9,10 +9,11 @@ from attncompress.methods.auto.like_lines import SUMMARY_CHARS, grouped, what_va
 from attncompress.methods.auto.lines import Lines
 
 FEWEST_STEPS = 40
+"""An output with fewer lines of progress than this is left alone."""
 FEWEST_ALIKE = 5
 """A line whose shape fewer lines share has something else to say."""
 SHORTEST_RUN = 20
-"""Lines in a row. The summary of fewer would save little."""
+"""The fewest consecutive lines of progress that are cut. A summary of fewer would save little."""
 ENDS = 2
 """Lines kept at each end of a run, to show what the others were like."""
 
@@ -26,6 +27,7 @@ _OPERAND = re.compile(r"\w[./]\w|\d")
 
 
 def noise(lines: Lines) -> Iterator[int]:
+    """The routine lines of progress in each long run of them, without the run's ends."""
     steps = [n for n, line in enumerate(lines.whole) if _is_step(line)]
     if len(steps) < FEWEST_STEPS:
         return
@@ -41,6 +43,7 @@ def noise(lines: Lines) -> Iterator[int]:
 
 
 def describe(rows: Sequence[str]) -> str:
+    """The words of the marker for these lines: their shapes, and what varied among them."""
     return what_varied(grouped(rows))
 
 

@@ -1,4 +1,8 @@
-"""Written by benchmarks/fit_text_scorer.py."""
+"""The text scorer's weight for each signal. Written by benchmarks/fit_text_scorer.py.
+
+A weighted sum of signals is the logarithm of the expected look-ups: of a block of lines that the agent may quote for
+`QUOTING`, and of an identifier that it may use for `NAMING`.
+"""
 
 QUOTING = {
     "bias": -4.42,
