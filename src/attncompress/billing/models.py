@@ -1,4 +1,4 @@
-"""What each family of models binds and costs. A new model is one more row."""
+"""How each family of models treats thinking, and what its cache costs. A new model is one more row in `FAMILIES`."""
 
 import re
 from typing import NamedTuple
@@ -7,34 +7,45 @@ HOUR = 3600
 
 
 class Family(NamedTuple):
-    """Prices are multiples of the input price, and stand in for any that genai-prices does not list."""
+    """Models that behave alike.
+
+    The prices are multiples of the input price, and stand in for any that genai-prices does not list.
+    """
 
     names: str = ""
+    """The models' names without their versions, separated by `|`."""
     since: tuple[int, int] = (0, 0)
+    """The first version, major and minor, that belongs to the family."""
     binds: bool = False
-    """Its thinking is bound to everything before it: an earlier edit voids it, silently or with a 400."""
+    """Thinking is bound to everything before it: an earlier edit voids it, silently or with a 400."""
     optional_thinking: bool = True
-    """Thinking from before a person's latest message may be left out."""
+    """Thinking from before the user's latest message may be left out."""
+    bills_old_thinking: bool = True
+    """Thinking from earlier tasks is billed as input. Older models leave it out by themselves."""
     appends_instructions: bool = False
-    """It reads a request's `instructions` after the history, so they are outside the cache and the binding."""
+    """The model reads a request's `instructions` after the history, so they are outside the cache and the binding."""
     breakpoints: bool = True
-    """Its cache has entries only at breakpoints, and finds those only a short way back."""
+    """The cache has entries only at breakpoints, and finds those only a short way back."""
     expiry: float | None = None
-    """Idle seconds after which its cache is as good as gone, where a request states no lifetime."""
+    """Idle seconds after which the cache is as good as gone, where a request states no lifetime."""
     read: float = 0.1
+    """The price of reading a token from the cache."""
     write: float = 1.25
+    """The price of writing a token to the cache."""
     long_write: float = 2.0
+    """The price of writing a token to an entry that lives for `long_lifetime` or more."""
     long_lifetime: float = HOUR
-    """An entry that lives this long costs `long_write`."""
+    """The lifetime, in seconds, from which a write costs `long_write`."""
 
 
 UNKNOWN = Family(binds=True, breakpoints=False)
-"""A gateway's alias may stand for anything."""
+"""The family of a model whose name is not recognised. A gateway's alias may stand for anything, so it may bind."""
 
-# OpenAI promises 30 minutes at least.
-_GPT = Family("gpt", (5, 6), expiry=HOUR, long_write=2.5, long_lifetime=12 * HOUR)
+# OpenAI promises to keep an entry for 30 minutes at least.
+_GPT = Family(names="gpt", since=(5, 6), expiry=HOUR, long_write=2.5, long_lifetime=12 * HOUR)
+# Models whose cache needs no breakpoints and charges nothing extra for a write. Their names need no version.
 _PLAIN = Family(
-    "gemini|gpt-oss|deepseek|kimi|glm|qwen|minimax|grok",
+    names="gemini|gpt-oss|deepseek|kimi|glm|qwen|minimax|grok",
     optional_thinking=False,
     breakpoints=False,
     write=1,
@@ -43,43 +54,52 @@ _PLAIN = Family(
 
 # The first row that fits counts.
 FAMILIES = (
-    Family("fable|mythos", (5, 1), binds=True, read=0.025),
-    Family("opus|sonnet", (5, 5), binds=True, read=0.05),
-    Family("haiku", (5, 5), binds=True),
-    Family("fable|mythos|opus|sonnet|haiku"),
+    Family(names="fable|mythos", since=(5, 1), binds=True, read=0.025),
+    Family(names="fable|mythos"),
+    Family(names="opus|sonnet", since=(5, 5), binds=True, read=0.05),
+    Family(names="haiku", since=(5, 5), binds=True),
+    Family(names="opus", since=(4, 5)),
+    Family(names="sonnet", since=(4, 6)),
+    Family(names="opus|sonnet|haiku", bills_old_thinking=False),
     _GPT._replace(since=(6, 2), binds=True, appends_instructions=True, read=0.05),
     _GPT._replace(since=(6, 1), read=0.05),
     _GPT,
-    _PLAIN._replace(names="gpt|o", optional_thinking=True, expiry=HOUR),
+    _PLAIN._replace(names="gpt|o", optional_thinking=True, bills_old_thinking=False, expiry=HOUR),
     _PLAIN._replace(names="gemini", since=(4, 0), read=0.05),
     _PLAIN,
 )
 
+_VERSIONED_NAMES = "|".join(family.names for family in FAMILIES if family.since > (0, 0))
 _VERSION = r"(?P<major>\d{1,2})(?:[-.](?P<minor>[1-9]?\d))?(?!\d)"
 _SPELLINGS = (
-    re.compile(rf"(?<![a-z])(?P<name>fable|mythos|opus|sonnet|haiku|gpt|gemini)-{_VERSION}"),
-    re.compile(rf"claude-{_VERSION}-(?P<name>opus|sonnet|haiku)"),
-    re.compile(rf"(?:^|/)(?P<name>o){_VERSION}"),
-    re.compile(r"(?P<name>gemini|gpt-oss|deepseek|kimi|glm|qwen|minimax|grok)(?P<major>)(?P<minor>)"),
+    re.compile(rf"(?<![a-z])(?P<name>{_VERSIONED_NAMES})-{_VERSION}"),  # claude-opus-4-5, gpt-5.6
+    re.compile(rf"claude-{_VERSION}-(?P<name>opus|sonnet|haiku)"),  # claude-3-7-sonnet
+    re.compile(rf"(?:^|/)(?P<name>o){_VERSION}"),  # o3
+    re.compile(rf"(?P<name>{_PLAIN.names})(?P<major>)(?P<minor>)"),  # deepseek-chat
 )
 
 
-_BILL_OLD_THINKING_FROM = {"opus": (4, 5), "sonnet": (4, 6), "haiku": (5, 5), "gpt": (5, 6), "o": (99, 0)}
-
-
 def family_of(model: str | None) -> Family:
-    if not (found := _name_and_version(model)):
+    """The family of a model, by its name as a provider or a gateway spells it."""
+    found = _name_and_version(model)
+    if not found:
         return UNKNOWN
-    return next(row for row in FAMILIES if found[0] in row.names.split("|") and found[1] >= row.since)
+    name, version = found
+    for family in FAMILIES:
+        if name in family.names.split("|") and version >= family.since:
+            return family
+    return UNKNOWN
 
 
 def bills_old_thinking(model: str | None) -> bool:
-    """Older models leave out earlier tasks' thinking by themselves, so our doing it saves nothing."""
-    found = _name_and_version(model)
-    return found is None or found[1] >= _BILL_OLD_THINKING_FROM.get(found[0], (0, 0))
+    """Whether a model bills the thinking of earlier tasks as input. If it does not, dropping that saves nothing."""
+    return family_of(model).bills_old_thinking
 
 
 def _name_and_version(model: str | None) -> tuple[str, tuple[int, int]] | None:
-    name = (model or "").lower()
-    found = next(filter(None, (spelling.search(name) for spelling in _SPELLINGS)), None)
-    return (found["name"], (int(found["major"] or 0), int(found["minor"] or 0))) if found else None
+    lowered = (model or "").lower()
+    for spelling in _SPELLINGS:
+        found = spelling.search(lowered)
+        if found:
+            return found["name"], (int(found["major"] or 0), int(found["minor"] or 0))
+    return None
