@@ -57,7 +57,7 @@ def test_replace_overrules_it_and_keeps_the_originals(place, conversation):
 
 
 def test_variants_of_a_spine_stand_side_by_side(place):
-    store, both = place.open(), [record("a", "one"), replace(record("a", "two"), variant="other")]
+    store, both = place.open(), [record("a", "one"), replace(record("a", "two"), key="other")]
     assert [store.save("", each, {}) for each in both] == both
     assert set(store.records("", ["spine-a"])) == set(both)
 

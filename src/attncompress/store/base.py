@@ -12,12 +12,13 @@ IDLE_SECONDS = 3600
 """A conversation used more recently than this is never evicted to make room."""
 
 TALLY_DETAIL_SECONDS = 7 * DAY
-"""After this, a day's tallies are summed into one, whose conversation is the empty string.
+"""The age at which a day's tallies are summed into one, whose conversation is the empty string.
 
-A count whose name has a colon carries a name of the user's, and is deleted then.
+A count whose name has a colon carries a name of the user's, and is deleted at that age.
 """
 
 TALLY_SECONDS = 366 * DAY
+"""The age at which a day's summed tally is deleted."""
 
 
 @dataclass(frozen=True)
@@ -25,15 +26,17 @@ class Record:
     """The decision for one request."""
 
     action_hash: str
-    """Shared by the requests in which the agent and its user said the same things."""
+    """A hash of what the agent and its user said. Requests that differ only in their outputs share it."""
     key: str
-    """Tells the records of one spine apart."""
+    """Tells apart the records that have one action hash."""
     conversation: str
     body: bytes
 
 
 @dataclass(frozen=True)
 class Tally:
+    """The counters of one conversation on one day, by name."""
+
     day: str
     conversation: str
     counts: dict[str, float]
@@ -41,19 +44,22 @@ class Tally:
 
 @runtime_checkable
 class Store(Protocol):
-    """Safe for several threads and processes. Any failure is a StoreError. No owner sees another's data."""
+    """Keeps records, blobs and tallies for each owner, who sees no other owner's.
+
+    A store is safe for several threads and processes, and any failure is a `StoreError`.
+    """
 
     location: str
-    """The path or URL, without any password: for showing to people."""
+    """The path or URL, without any password, for showing to the user."""
 
     def records(self, owner: str, action_hashes: Sequence[str]) -> list[Record]:
-        """Every record with one of these action_hashes, in any order."""
+        """Every record with one of these action hashes, in any order."""
         ...
 
     def save(self, owner: str, record: Record, blobs: Mapping[str, bytes], *, replace: bool = False) -> Record:
         """Keep the record and the blobs, all or nothing, for as long as its conversation lives.
 
-        The first record for a spine and variant is final unless `replace` is set: the one that stands
+        The first record for an action hash and key is final unless `replace` is set: the one that stands
         is returned. Either way the conversation counts as used. Whole idle conversations make room.
         """
         ...
@@ -67,7 +73,7 @@ class Store(Protocol):
         ...
 
     def add_to_tally(self, owner: str, tally: Tally) -> None:
-        """Add to the counts of that day and conversation. Tallies outlive its text."""
+        """Add to the counts of that day and conversation. Tallies outlive the conversation's text."""
         ...
 
     def tallies(self, owner: str | None) -> list[Tally]:
@@ -75,11 +81,11 @@ class Store(Protocol):
         ...
 
     def purge(self) -> int:
-        """Delete all that is ours, even if damaged, and return how many conversations could be counted."""
+        """Delete all that attncompress has stored, even if damaged. Returns how many conversations it could count."""
         ...
 
     def size(self) -> int:
-        """Bytes that count against the cap."""
+        """The bytes that count against the setting `store_limit_mb`."""
         ...
 
     def close(self) -> None: ...

@@ -8,15 +8,24 @@
 --   blob:OWNER:KEY      sorted set: IDs, by when they last saved this blob
 --   used, expires       sorted sets: IDs, by time
 --   sizes               hash: ID -> bytes, and their total
+--
+-- A spine is a record's action hash, and a variant is its key. In data:ID, a record's field starts with "r" and a
+-- blob's with "b".
 
-local operation, prefix, format, owner, now = ARGV[1], ARGV[2], ARGV[3], ARGV[4], tonumber(ARGV[5])
+local operation = ARGV[1]
+local prefix = ARGV[2]
+local format = ARGV[3]
+local owner = ARGV[4]
+local now = tonumber(ARGV[5])
 local FIRST = 6 -- the position of the operation's own arguments
 local ENTRY_BYTES = 400 -- what Redis spends on a field and its index entries
 local EXPIRED_PER_SAVE = 20
 local RENEW_SECONDS = 1
 
 local call = redis.call
-local USED, EXPIRES, SIZES = prefix .. "used", prefix .. "expires", prefix .. "sizes"
+local USED = prefix .. "used"
+local EXPIRES = prefix .. "expires"
+local SIZES = prefix .. "sizes"
 
 local function data(id) return prefix .. "data:" .. id end
 local function fields(id) return prefix .. "fields:" .. id end
@@ -32,6 +41,7 @@ local function grow(id, bytes)
   end
 end
 
+-- Delete a conversation and its entries in the indexes.
 local function forget(id)
   local of = id:match("^[^:]*")
   for _, field in ipairs(call("SMEMBERS", fields(id))) do
@@ -49,6 +59,7 @@ local function forget(id)
   call("UNLINK", data(id), fields(id))
 end
 
+-- Clear the indexes of a few conversations whose data Redis has expired.
 local function forget_expired()
   for _, id in ipairs(call("ZRANGEBYSCORE", EXPIRES, "-inf", now, "LIMIT", 0, EXPIRED_PER_SAVE)) do
     if call("EXISTS", data(id)) == 0 then forget(id) end
@@ -74,17 +85,20 @@ local function put(id, field, value)
   grow(id, #value + ENTRY_BYTES)
 end
 
+-- Evict other conversations that have been idle for `idle` seconds until `bytes` more fit. False if they cannot fit.
 local function make_room(id, bytes, limit, idle)
   if bytes + tonumber(call("HGET", SIZES, id) or 0) > limit then return false end
   while total() + bytes > limit do
     local oldest = call("ZRANGEBYSCORE", USED, "-inf", now - idle, "LIMIT", 0, 2)
-    local victim = oldest[1] ~= id and oldest[1] or oldest[2]
+    local victim = oldest[1]
+    if victim == id then victim = oldest[2] end
     if not victim then return false end
     forget(victim)
   end
   return true
 end
 
+-- A record as the caller gets it: spine, variant, conversation and body. False if it is gone.
 local function described(id, spine, variant)
   local body = call("HGET", data(id), record_field(spine, variant))
   return body and { spine, variant, id:sub(#owner + 2), body }
@@ -107,7 +121,9 @@ end
 -- sends no data, and is told which blobs the conversation lacks.
 function operations.save()
   local spine, variant, conversation, body, replace, lifetime, limit, idle = unpack(ARGV, FIRST, FIRST + 7)
-  local id, field, first_blob = owner .. ":" .. conversation, record_field(spine, variant), FIRST + 8
+  local id = owner .. ":" .. conversation
+  local field = record_field(spine, variant)
+  local first_blob = FIRST + 8
   local holder = call("HGET", spine_index(owner, spine), variant)
   local standing = holder and described(holder, spine, variant)
   if standing and replace == "0" and (holder ~= id or standing[4] ~= body) then
@@ -115,7 +131,10 @@ function operations.save()
     return { "standing", standing }
   end
 
-  local missing, new, bytes = {}, {}, standing and #body - #standing[4] or #body + ENTRY_BYTES
+  local missing = {} -- the keys of the blobs that are needed and were not sent
+  local new = {}
+  local bytes = #body + ENTRY_BYTES -- by how much the store will grow
+  if standing then bytes = #body - #standing[4] end
   for i = first_blob, #ARGV, 2 do
     if call("HEXISTS", data(id), "b" .. ARGV[i]) == 0 then
       if ARGV[i + 1] == "-" then missing[#missing + 1] = ARGV[i] end
@@ -141,6 +160,7 @@ function operations.save()
   return { "saved", {} }
 end
 
+-- The conversation that saved this blob last and still has it, and the blob.
 local function latest_holder(key)
   for rank = 0, call("ZCARD", blob_index(owner, key)) - 1 do
     local id = call("ZREVRANGE", blob_index(owner, key), rank, rank)[1]

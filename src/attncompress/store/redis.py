@@ -23,41 +23,50 @@ REST_SECONDS = 2.0
 """After a timeout, calls fail at once for this long, so that one request does not wait several times."""
 
 _LONGEST_LIFETIME = 1e12
+"""The most seconds for which Redis is asked to keep a key. It refuses an expiry that overflows."""
 
 
 class RedisStore:
+    """A `Store` on a Redis server. Records and blobs go through a script, which makes each operation atomic."""
+
     def __init__(self, url: str, limit_bytes: int, lifetime_seconds: float) -> None:
         self.location, self._redis = _client(url)
         self._script = self._redis.register_script(files(__package__).joinpath("redis.lua").read_bytes())
-        self._terms = (min(lifetime_seconds, _LONGEST_LIFETIME), limit_bytes, IDLE_SECONDS)
+        self._lifetime = min(lifetime_seconds, _LONGEST_LIFETIME)
+        self._limit = limit_bytes
         self._resting_until = 0.0
 
     def records(self, owner: str, action_hashes: Sequence[str]) -> list[Record]:
         return [_record(*row) for row in self._run("records", owner, *dict.fromkeys(action_hashes))]
 
     def save(self, owner: str, record: Record, blobs: Mapping[str, bytes], *, replace: bool = False) -> Record:
-        fixed = (record.action_hash, record.key, record.conversation, record.body, int(replace), *self._terms)
-        # Every request names all of its conversation's blobs. Only those that Redis asks for travel.
-        wanted: set[str] = set()
+        # The first try names the blobs but sends no data. The script answers with those that the conversation lacks.
+        missing: set[str] = set()
         while True:
-            offer = (part for key, data in blobs.items() for part in (key, b"+" + data if key in wanted else b"-"))
-            outcome, detail = self._run("save", owner, *fixed, *offer)
+            arguments: list[str | bytes | float] = [record.action_hash, record.key, record.conversation, record.body]
+            arguments += [int(replace), self._lifetime, self._limit, IDLE_SECONDS]
+            for key, data in blobs.items():
+                arguments += [key, b"+" + data if key in missing else b"-"]
+            outcome, detail = self._run("save", owner, *arguments)
             if outcome == b"full":
                 raise StoreError(f"the store {self.location} is full of conversations in use; raise store_limit_mb")
+            if outcome == b"standing":
+                return _record(*detail)
             if outcome != b"missing":
-                return _record(*detail) if outcome == b"standing" else record
-            wanted.update(key.decode() for key in detail)
+                return record
+            missing.update(key.decode() for key in detail)
 
     def blobs(self, owner: str, keys: Sequence[str]) -> dict[str, bytes]:
         return {key.decode(): data for key, data in self._run("blobs", owner, *keys)}
 
     def latest(self, owner: str, conversation: str) -> Record | None:
-        return next((_record(*row) for row in self._run("latest", owner, conversation)), None)
+        rows = self._run("latest", owner, conversation)
+        return _record(*rows[0]) if rows else None
 
     def add_to_tally(self, owner: str, tally: Tally) -> None:
         # Each count is kept twice: by conversation for a week, and in the day's sum for a year.
         kinds = (("detail", tally.conversation, TALLY_DETAIL_SECONDS), ("sum", "", TALLY_SECONDS))
-        with self._explaining(), self._redis.pipeline() as transaction:
+        with self._as_store_errors(), self._redis.pipeline() as transaction:
             for kind, conversation, seconds in kinds:
                 key = f"{PREFIX}tally:{digest(owner)}:{tally.day}:{kind}"
                 for name, value in tally.counts.items():
@@ -68,12 +77,14 @@ class RedisStore:
 
     def tallies(self, owner: str | None) -> list[Tally]:
         found: list[Tally] = []
-        with self._explaining():
+        with self._as_store_errors():
             pattern = f"{PREFIX}tally:{'*' if owner is None else digest(owner)}:*:sum"
             for key in sorted({key.decode() for key in self._redis.scan_iter(pattern, count=10_000)}):
                 stem = key.removesuffix(":sum")
                 counts: dict[str, dict[str, float]] = defaultdict(dict)
-                for field, value in (self._redis.hgetall(f"{stem}:detail") or self._redis.hgetall(key)).items():
+                # The day's sum stands in once the counts by conversation have expired.
+                fields = self._redis.hgetall(f"{stem}:detail") or self._redis.hgetall(key)
+                for field, value in fields.items():
                     conversation, name = json.loads(field)
                     counts[conversation][name] = float(value)
                 day = stem.removeprefix(PREFIX).split(":", 2)[2]
@@ -81,7 +92,7 @@ class RedisStore:
         return found
 
     def purge(self) -> int:
-        with self._explaining():
+        with self._as_store_errors():
             keys = set(self._redis.scan_iter(f"{PREFIX}*", count=10_000))
             if keys:
                 self._redis.unlink(*keys)
@@ -94,11 +105,13 @@ class RedisStore:
         self._redis.close()
 
     def _run(self, operation: str, owner: str, *arguments: str | bytes | float) -> Any:
-        with self._explaining():
+        """Run one of the operations in `redis.lua`."""
+        with self._as_store_errors():
             return self._script(args=(operation, PREFIX, FORMAT_VERSION, digest(owner), time.time(), *arguments))
 
     @contextmanager
-    def _explaining(self) -> Iterator[None]:
+    def _as_store_errors(self) -> Iterator[None]:
+        """Turn the client's errors into `StoreError`s that say what to do and hold no password."""
         store = f"the store {self.location}"
         if time.monotonic() < self._resting_until:
             raise StoreError(f"{store} does not answer")
@@ -114,6 +127,7 @@ class RedisStore:
 
 
 def _problem(error: Exception) -> str:
+    """What is wrong with the store, as the rest of a sentence that starts with its name."""
     text = str(error).partition(" script: ")[0]
     if text.startswith("FORMAT "):
         return f"has format {text.split()[1]}; upgrade attncompress to open it"
@@ -148,5 +162,5 @@ def _client(url: str) -> tuple[str, Any]:
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}", client
 
 
-def _record(spine: bytes, variant: bytes, conversation: bytes, body: bytes) -> Record:
-    return Record(spine.decode(), variant.decode(), conversation.decode(), body)
+def _record(action_hash: bytes, key: bytes, conversation: bytes, body: bytes) -> Record:
+    return Record(action_hash.decode(), key.decode(), conversation.decode(), body)

@@ -14,23 +14,31 @@ from attncompress.store.sqlite_file import UnreadableFileError, file_at, pragma,
 
 SWEEP_SECONDS = 60.0
 
-_CHORE_WAIT_SECONDS = 0.2
+_MAINTENANCE_WAIT_SECONDS = 0.2
 _RENEW_SECONDS = 1.0
+"""Reading a blob renews its conversation at most this often, so that most reads write nothing."""
+# The columns `spine` and `variant` hold a record's action hash and key.
 _RECORDS = """SELECT spine, variant, name, body FROM records JOIN conversations ON conversations.id = conversation
     WHERE expires > ?"""
+# Each blob comes with the live conversation that holds it and was used last.
 _BLOBS = """SELECT key, data, conversations.id, used FROM blobs JOIN conversations ON conversations.id = (
         SELECT conversation FROM holds JOIN conversations AS holder ON holder.id = conversation
         WHERE blob = blobs.id AND holder.expires > ? ORDER BY holder.used DESC LIMIT 1)
     WHERE blobs.owner = ? AND key IN (SELECT value FROM json_each(?))"""
-_ADDING = "ON CONFLICT DO UPDATE SET value = value + excluded.value"
+_OR_ADD_TO_IT = "ON CONFLICT DO UPDATE SET value = value + excluded.value"
 
 
 class SqliteStore:
+    """A `Store` in one SQLite file. A thread of its own erases what has expired."""
+
     def __init__(self, path: str, limit_bytes: int, lifetime_seconds: float) -> None:
         self._file = file_at(path)
-        self.path, self.location = self._file.path, str(self._file.path)
-        self._limit, self._lifetime = limit_bytes, lifetime_seconds
-        self._closed: Event | None = None
+        self.path = self._file.path
+        self.location = str(self.path)
+        self._limit = limit_bytes
+        self._lifetime = lifetime_seconds
+        self._stop_sweeping: Event | None = None
+        """Ends the sweeping thread. None while there is no such thread."""
         self._starting = Lock()
 
     def records(self, owner: str, action_hashes: Sequence[str]) -> list[Record]:
@@ -40,7 +48,8 @@ class SqliteStore:
 
     def save(self, owner: str, record: Record, blobs: Mapping[str, bytes], *, replace: bool = False) -> Record:
         with self._writing() as db:
-            key, now = (owner, record.action_hash, record.key), time.time()
+            key = (owner, record.action_hash, record.key)
+            now = time.time()
             db.execute("DELETE FROM conversations WHERE expires <= ?", (now,))
             row = db.execute(f"{_RECORDS} AND records.owner = ? AND spine = ? AND variant = ?", (now, *key)).fetchone()
             standing = Record(*row) if row and not replace else record
@@ -51,7 +60,7 @@ class SqliteStore:
             )
             if standing == record:
                 db.execute("REPLACE INTO records VALUES (?, ?, ?, ?, ?)", (*key, record.body, conversation))
-                _hold(db, owner, conversation, blobs, now)
+                _save_blobs(db, owner, conversation, blobs, now)
                 if pragma(db, "user_version") < FORMAT_VERSION:
                     # Older records stay as they are, but an older release could not read this one.
                     db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
@@ -65,14 +74,9 @@ class SqliteStore:
             with self._reading() as db:
                 now = time.time()
                 rows = db.execute(_BLOBS, (now, owner, json.dumps(keys))).fetchall()
-            if holders := list({holder for _, _, holder, used in rows if used < now - _RENEW_SECONDS}):
-                # Each keeps the lifetime that it was saved with: whoever recalls may have other settings.
-                with _chore(), self._file.transaction(optional=True) as db:
-                    db.execute(
-                        "UPDATE conversations SET expires = expires - used + :now, used = :now "
-                        "WHERE id IN (SELECT value FROM json_each(:holders))",
-                        {"now": now, "holders": json.dumps(holders)},
-                    )
+            due_for_renewal = {holder for _, _, holder, used in rows if used < now - _RENEW_SECONDS}
+            if due_for_renewal:
+                self._renew(list(due_for_renewal), now)
         return {key: data for key, data, _, _ in rows}
 
     def latest(self, owner: str, conversation: str) -> Record | None:
@@ -83,10 +87,9 @@ class SqliteStore:
 
     def add_to_tally(self, owner: str, tally: Tally) -> None:
         with self._writing() as db:
-            db.executemany(
-                f"INSERT INTO tallies VALUES (?, ?, ?, ?, ?, ?) {_ADDING}",
-                [(owner, tally.day, tally.conversation, *count, time.time()) for count in tally.counts.items()],
-            )
+            now = time.time()
+            rows = [(owner, tally.day, tally.conversation, name, value, now) for name, value in tally.counts.items()]
+            db.executemany(f"INSERT INTO tallies VALUES (?, ?, ?, ?, ?, ?) {_OR_ADD_TO_IT}", rows)
 
     def tallies(self, owner: str | None) -> list[Tally]:
         with self._reading() as db:
@@ -118,23 +121,34 @@ class SqliteStore:
             return _used_bytes(db)
 
     def close(self) -> None:
-        if self._closed:
-            self._closed.set()
-        self._closed = None
+        if self._stop_sweeping:
+            self._stop_sweeping.set()
+        self._stop_sweeping = None
         self._file.close()
 
     def sweep(self) -> None:
         """Erase what has expired. This happens on opening, and every minute while the store is open."""
         now = time.time()
-        with _chore():
+        with _maintenance():
             with self._file.transaction(optional=True) as db:
                 db.execute("DELETE FROM conversations WHERE expires <= ?", (now,))
                 _age_tallies(db, now)
-            # The log has copies of the old pages. Reads would queue behind a wait for it.
+            # The write-ahead log has copies of the erased pages. Do not wait to empty it: reads would queue behind.
             with self._file.connection() as db:
                 db.executescript("PRAGMA busy_timeout = 0; PRAGMA wal_checkpoint(TRUNCATE)")
 
+    def _renew(self, conversations: list[int], now: float) -> None:
+        """Count these conversations as used now, if the file can be written without a long wait."""
+        # Each keeps the lifetime that it was saved with: whoever recalls may have other settings.
+        with _maintenance(), self._file.transaction(optional=True) as db:
+            db.execute(
+                "UPDATE conversations SET expires = expires - used + :now, used = :now "
+                "WHERE id IN (SELECT value FROM json_each(:conversations))",
+                {"now": now, "conversations": json.dumps(conversations)},
+            )
+
     def _make_room(self, db: sqlite3.Connection, now: float) -> None:
+        """Delete idle conversations, the longest idle first, until the store is within its limit."""
         oldest = "SELECT id FROM conversations WHERE used < ? ORDER BY used LIMIT 1"
         while _used_bytes(db) > self._limit:
             if not db.execute(f"DELETE FROM conversations WHERE id = ({oldest})", (now - IDLE_SECONDS,)).rowcount:
@@ -156,30 +170,34 @@ class SqliteStore:
 
     def _start_sweeping(self) -> None:
         with self._starting:
-            if self._closed:
+            if self._stop_sweeping:
                 return
-            self._closed = closed = Event()
-        weakref.finalize(self, closed.set)
-        Thread(target=_keep_sweeping, args=(weakref.ref(self), closed), daemon=True).start()
+            stop = Event()
+            self._stop_sweeping = stop
+        # The thread holds the store only weakly, so that a store that nobody closes can still be collected.
+        weakref.finalize(self, stop.set)
+        Thread(target=_keep_sweeping, args=(weakref.ref(self), stop), daemon=True).start()
         self.sweep()
 
 
 @contextmanager
-def _chore() -> Iterator[None]:
-    """For upkeep, which must not hold up or fail a read when the file is locked or read-only."""
-    with waiting(_CHORE_WAIT_SECONDS), suppress(StoreError):
+def _maintenance() -> Iterator[None]:
+    """Wait only briefly and ignore failures: maintenance must not hold up a read of a locked or read-only file."""
+    with waiting(_MAINTENANCE_WAIT_SECONDS), suppress(StoreError):
         yield
 
 
-def _keep_sweeping(reference: "weakref.ref[SqliteStore]", closed: Event) -> None:
-    while not closed.wait(SWEEP_SECONDS):
+def _keep_sweeping(reference: "weakref.ref[SqliteStore]", stop: Event) -> None:
+    while not stop.wait(SWEEP_SECONDS):
+        store = reference()
         with suppress(StoreError):
-            if (store := reference()) and not store._file.is_absent():
+            if store and not store._file.is_absent():
                 store.sweep()
-        store = None
+        del store  # Or the wait would keep it alive.
 
 
-def _hold(db: sqlite3.Connection, owner: str, conversation: int, blobs: Mapping[str, bytes], now: float) -> None:
+def _save_blobs(db: sqlite3.Connection, owner: str, conversation: int, blobs: Mapping[str, bytes], now: float) -> None:
+    """Store the blobs, note that the conversation holds them, and check that they can be read back."""
     # What is there already is compared, not trusted: SQLite does not notice damage inside a value.
     query = """SELECT key, data FROM blobs CROSS JOIN holds ON blob = blobs.id AND conversation = ?
         WHERE owner = ? AND key IN (SELECT value FROM json_each(?))"""
@@ -197,11 +215,13 @@ def _hold(db: sqlite3.Connection, owner: str, conversation: int, blobs: Mapping[
 
 
 def _age_tallies(db: sqlite3.Connection, now: float) -> None:
-    db.execute("DELETE FROM tallies WHERE instr(name, ':') AND created < ?", (now - TALLY_DETAIL_SECONDS,))
+    """Sum each day's old tallies into one that names no conversation, and delete those past their time."""
+    detail_since = now - TALLY_DETAIL_SECONDS
+    db.execute("DELETE FROM tallies WHERE instr(name, ':') AND created < ?", (detail_since,))
     old = "FROM tallies WHERE conversation != '' AND created < ?"
     sums = f"SELECT owner, day, '', name, sum(value), min(created) {old} GROUP BY owner, day, name"
-    db.execute(f"INSERT INTO tallies {sums} {_ADDING}", (now - TALLY_DETAIL_SECONDS,))
-    db.execute(f"DELETE {old}", (now - TALLY_DETAIL_SECONDS,))
+    db.execute(f"INSERT INTO tallies {sums} {_OR_ADD_TO_IT}", (detail_since,))
+    db.execute(f"DELETE {old}", (detail_since,))
     db.execute("DELETE FROM tallies WHERE created < ?", (now - TALLY_SECONDS,))
 
 
