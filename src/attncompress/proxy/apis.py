@@ -1,4 +1,4 @@
-"""Which API a request calls, and an error in its words."""
+"""Which API and provider a request is for, and how the proxy refuses one in that API's words."""
 
 import json
 import re
@@ -17,7 +17,7 @@ class Endpoint(NamedTuple):
     api: Api
     kind: EndpointKind
     model: str | None = None
-    """Where the path names it."""
+    """The model, if the path names it."""
 
 
 _ENDPOINTS = {
@@ -28,41 +28,45 @@ _GOOGLE_ROUTE = re.compile(r"/v1internal\b|/publishers/[^/]+/models\b")
 
 
 class Refusal(Exception):
-    """The proxy answers this request itself."""
+    """An error that the proxy answers itself, with this HTTP status, in place of a reply from the provider."""
 
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
         self.status = status
 
     def response(self, request: HTTPConnection) -> Response:
+        """The refusal as a page for a browser, or else as an error in the shape that the client expects."""
         if request.scope.get("method") == "GET" and "text/html" in request.headers.get("accept", ""):
             from attncompress.display.render import render  # Only a browser needs jinja2.
 
             page = render("attncompress.proxy", "refusal.html", status=self.status, message=str(self))
             return Response(page.encode(errors="replace"), self.status, media_type="text/html")
-        provider, endpoint = provider_of(request), endpoint_of(request)
-        api = (
-            endpoint.api if endpoint else next((api for api in APIS.values() if api.provider == provider), APIS["chat"])
-        )
-        body = api.error(self.status, f"attncompress: {self}")
+        body = _api_of(request).error(self.status, f"attncompress: {self}")
         return Response(json.dumps(body), self.status, media_type="application/json")
 
 
 def endpoint_of(request: HTTPConnection) -> Endpoint | None:
+    """The endpoint that a request calls, or None if its route holds no history."""
     path = request.scope["path"].rstrip("/")
     for route, endpoint in _ENDPOINTS.items():
-        if found := route.search(path):
+        found = route.search(path)
+        if found:
             return endpoint._replace(model=found.groupdict().get("model"))
     return None
 
 
 def provider_of(request: HTTPConnection) -> str | None:
-    """Whose API this is, if the route or the client shows it. A wrong guess would hand a key to the other provider."""
-    if endpoint := endpoint_of(request):
+    """The provider that a request is for, if its route or its client shows it.
+
+    There is no guess, because a wrong one would hand a key to another provider.
+    """
+    endpoint = endpoint_of(request)
+    if endpoint:
         return endpoint.api.provider
     headers = request.headers
-    agent, authorization = headers.get("user-agent", "").lower(), headers.get("authorization", "")
-    # First, because Anthropic's clients call the clouds too, with the clouds' keys.
+    agent = headers.get("user-agent", "").lower()
+    authorization = headers.get("authorization", "")
+    # The clouds come first, because Anthropic's clients call the clouds too, with the clouds' keys.
     if authorization.startswith("AWS4-") or _BEDROCK_ROUTE.search(request.scope["path"]):
         return "aws"
     if any(name.startswith("x-goog-") for name in headers) or _GOOGLE_ROUTE.search(request.scope["path"]):
@@ -71,4 +75,15 @@ def provider_of(request: HTTPConnection) -> str | None:
         return "anthropic"
     if "claude" in agent or "anthropic" in agent:
         return "anthropic"
-    return "openai" if "openai" in agent or "codex" in agent else None
+    if "openai" in agent or "codex" in agent:
+        return "openai"
+    return None
+
+
+def _api_of(request: HTTPConnection) -> Api:
+    """The API whose errors a request's client most likely understands."""
+    endpoint = endpoint_of(request)
+    if endpoint:
+        return endpoint.api
+    provider = provider_of(request)
+    return next((api for api in APIS.values() if api.provider == provider), APIS["chat"])

@@ -21,7 +21,9 @@ else:
     from backports import zstd
 
 MOST_BYTES = 64 * 2**20
+"""The largest request body that is accepted, both as sent and after decoding."""
 MOST_NESTING = 256
+"""The deepest nesting of JSON objects and arrays that is accepted."""
 
 # A number that Python would round or refuse travels as a string behind this mark, which no valid text holds.
 _EXACT = "\udfff\udfff"
@@ -29,6 +31,7 @@ _MARKED = re.compile(rb'"\\udfff\\udfff(-?\d[-+.\deE]*)"')
 
 
 async def read(request: Request) -> bytes:
+    """A request's whole body, as sent. One that is too large is refused as early as possible."""
     declared = request.headers.get("content-length", "")
     _check_size(int(declared) if declared.isdigit() else 0)
     body = bytearray()
@@ -39,6 +42,7 @@ async def read(request: Request) -> bytes:
 
 
 def decode(data: bytes, content_encoding: str) -> bytes:
+    """A body with its `Content-Encoding` undone."""
     coding = content_encoding.strip().lower()
     if coding in ("", "identity"):
         return data
@@ -53,7 +57,7 @@ def decode(data: bytes, content_encoding: str) -> bytes:
 
 
 def load(data: bytes) -> Any:
-    """The JSON value, or None if it is not JSON."""
+    """A body's JSON value, or None if it is not JSON. `dump` writes each number back with its exact value."""
     too_deep = Refusal(400, f"the request body is nested more than {MOST_NESTING} levels deep")
     try:
         value = json.loads(data, parse_int=_integer, parse_float=_fraction)
@@ -63,27 +67,39 @@ def load(data: bytes) -> Any:
         return None
     level = [value]
     for _ in range(MOST_NESTING + 1):
-        if not (containers := [item for item in level if isinstance(item, dict | list)]):
+        containers = [item for item in level if isinstance(item, dict | list)]
+        if not containers:
             return value
-        level = [child for item in containers for child in (item.values() if isinstance(item, dict) else item)]
+        level = []
+        for container in containers:
+            level.extend(container.values() if isinstance(container, dict) else container)
     raise too_deep
 
 
 def dump(value: Any) -> bytes:
+    """A value from `load` as compact JSON."""
     # Half a surrogate pair has no UTF-8; this handler writes the very escape that JSON uses for it.
     data = json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode("utf-8", "backslashreplace")
     return _MARKED.sub(rb"\1", data)
 
 
 def _integer(text: str) -> int | str:
-    return int(text) if len(text) < sys.int_info.str_digits_check_threshold else _EXACT + text
+    """A JSON integer as an int, or as marked text if it has more digits than Python is sure to convert."""
+    if len(text) < sys.int_info.str_digits_check_threshold:
+        return int(text)
+    return _EXACT + text
 
 
 def _fraction(text: str) -> float | str:
+    """A JSON fraction as a float, or as marked text if a float would change its value."""
     value = float(text)
     if value == 0:
-        return value if not text.lower().partition("e")[0].strip("-.0") else _EXACT + text
-    return value if math.isfinite(value) and Decimal(repr(value)) == Decimal(text) else _EXACT + text
+        # Decimal refuses a huge exponent, so a number too small for a float is told from zero by its digits.
+        mantissa = text.lower().partition("e")[0]
+        is_exact = not mantissa.strip("-.0")
+    else:
+        is_exact = math.isfinite(value) and Decimal(repr(value)) == Decimal(text)
+    return value if is_exact else _EXACT + text
 
 
 def _check_size(size: int) -> None:
@@ -99,6 +115,7 @@ def _inflate(data: bytes) -> bytes:
     return decoded
 
 
+# Each stops one byte past the limit, so that a small body cannot unpack into a huge one.
 _DECODERS: dict[str, Callable[[bytes], bytes]] = {
     "gzip": lambda data: gzip.GzipFile(fileobj=io.BytesIO(data)).read(MOST_BYTES + 1),
     "deflate": _inflate,

@@ -11,10 +11,12 @@ _LOCATION = re.compile(r"/projects/[^/]+/locations/([^/]+)/")
 
 
 def bedrock(region: str) -> str | None:
+    """The base URL of Bedrock in a region, or None if that is not a region's name."""
     return f"https://bedrock-runtime.{region}.amazonaws.com" if _AWS_REGION.fullmatch(region) else None
 
 
 def vertex(location: str) -> str | None:
+    """The base URL of Vertex in a location, or None if that is not a location's name."""
     if location == "global":
         return "https://aiplatform.googleapis.com"
     if location in ("us", "eu"):
@@ -23,7 +25,12 @@ def vertex(location: str) -> str | None:
 
 
 def google(path: str) -> str | None:
-    """The one of Google's servers that has this route."""
-    if located := _LOCATION.search(path):
-        return vertex(located[1])
-    return vertex("global") if "/publishers/" in path else CODE_ASSIST if "/v1internal" in path else GEMINI
+    """The base URL of the Google server that has this route, or None if the route names an invalid location."""
+    location = _LOCATION.search(path)
+    if location:
+        return vertex(location[1])
+    if "/publishers/" in path:
+        return vertex("global")
+    if "/v1internal" in path:
+        return CODE_ASSIST
+    return GEMINI

@@ -21,8 +21,9 @@ from attncompress.proxy.listening import listen, origin_of, refuse_loop
 from attncompress.proxy.relay import Observer
 
 SHUTDOWN_SECONDS = 5
+"""How long open replies may go on once the proxy is told to stop."""
 KEEP_ALIVE_SECONDS = 620
-"""Longer than clients and load balancers keep an idle connection, so that we never close one as they reuse it."""
+"""How long an idle connection is kept: longer than clients and load balancers do, so none closes as they reuse it."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,8 @@ def running(
     """Serve from a thread, on a listening socket or a port (0: a free one). Signals and logging are the caller's."""
     config = config or ProxyConfig()
     app = create_app(compressor, config, observe=observe, transport=transport)
-    with listen(config.host, port) if isinstance(port, int) else port as listener:
+    listener = listen(config.host, port) if isinstance(port, int) else port
+    with listener:
         refuse_loop(config, listener.getsockname()[1])
         with serving(app, listener):
             yield RunningProxy(origin_of(listener), app.state.ledger)
@@ -52,6 +54,7 @@ def running(
 
 @contextmanager
 def serving(app: ASGIApp, listener: socket.socket) -> Iterator[None]:
+    """Serve an app on a listening socket, from a thread, until the block ends."""
     logging.getLogger("uvicorn.error").addFilter(_is_not_cancellation)
     server = _Server(
         uvicorn.Config(
@@ -68,7 +71,7 @@ def serving(app: ASGIApp, listener: socket.socket) -> Iterator[None]:
             timeout_graceful_shutdown=SHUTDOWN_SECONDS,
         )
     )
-    # Its workers are daemons too, so a compression that hangs cannot keep the program from ending.
+    # The thread's workers are daemons too, so a compression that hangs cannot keep the program from ending.
     thread = threading.Thread(target=server.run, args=([listener],), name="proxy", daemon=True)
     thread.start()
     try:
@@ -79,7 +82,7 @@ def serving(app: ASGIApp, listener: socket.socket) -> Iterator[None]:
 
 
 class _Server(uvicorn.Server):
-    """Stops when told. Uvicorn's own polls, and then sleeps even if no connection is open."""
+    """A server that stops at once when told. Uvicorn's own polls, and then sleeps even if no connection is open."""
 
     def __init__(self, config: uvicorn.Config) -> None:
         super().__init__(config)
@@ -98,5 +101,5 @@ class _Server(uvicorn.Server):
 
 
 def _is_not_cancellation(record: logging.LogRecord) -> bool:
-    """Stopping cancels the replies that are still open. That is no fault, and needs no traceback."""
+    """False for the traceback of a reply that was cancelled because the proxy stopped, which is no fault."""
     return not (record.exc_info and isinstance(record.exc_info[1], asyncio.CancelledError))

@@ -21,7 +21,7 @@ KEEP_ALIVE_SECONDS = 30.0
 MOST_KEPT_ALIVE = 64
 
 _READING_METHODS = ("GET", "HEAD", "OPTIONS")
-_DROPPED = (httpx.ReadError, httpx.WriteError, httpx.RemoteProtocolError)
+_CONNECTION_DROPPED = (httpx.ReadError, httpx.WriteError, httpx.RemoteProtocolError)
 _HOP_BY_HOP = {
     b"connection", b"keep-alive", b"proxy-authenticate", b"proxy-authorization", b"proxy-connection", b"te",
     b"trailer", b"transfer-encoding", b"upgrade", b"host", b"expect",
@@ -36,7 +36,8 @@ class Upstream:
     """
 
     def __init__(self, config: ProxyConfig, transport: httpx.AsyncBaseTransport | None = None) -> None:
-        self._config, self._signer = config, Signer()
+        self._config = config
+        self._signer = Signer()
         try:
             tls = httpx.create_ssl_context()
             self._kept_alive = _client(transport, tls, idle_connections=MOST_KEPT_ALIVE)
@@ -48,14 +49,19 @@ class Upstream:
     async def call(
         self, request: Request, headers: httpx.Headers, content: bytes | AsyncIterator[bytes]
     ) -> AsyncIterator[httpx.Response]:
-        """The reply, with its body unread. Leaving before its end closes the connection, which cancels the call."""
+        """Send a request on, and give its reply with the body unread.
+
+        Leaving the block before the reply's end closes the connection, which cancels the call.
+        """
         url = self.url_for(request)
         # Built apart from the client, which would add its own headers and other users' cookies.
         outgoing = httpx.Request(request.method, url, headers=headers, content=content)
-        if scope := self.signing_scope(request):
+        scope = self.signing_scope(request)
+        if scope:
             await run_sync(self._signer.sign, outgoing, scope, abandon_on_cancel=True)
+        is_repeatable = isinstance(content, bytes) and _only_reads(request)
         try:
-            reply = await self._send(outgoing, is_repeatable=isinstance(content, bytes) and _only_reads(request))
+            reply = await self._send(outgoing, is_repeatable=is_repeatable)
         except httpx.TransportError as error:
             raise Refusal(502, f"no answer from {url.netloc.decode()}: {_reason(error)}") from error
         if scope and reply.status_code in (401, 403):
@@ -67,24 +73,31 @@ class Upstream:
                 await reply.aclose()
 
     def signing_scope(self, request: Request) -> Scope | None:
-        """None unless we sign this request again. Its body must then be given whole."""
-        return bedrock_scope(request) if self._config.sign_aws and provider_of(request) == "aws" else None
+        """The scope of a request's AWS signature, if the proxy signs it again. `call` then needs the whole body."""
+        if self._config.sign_aws and provider_of(request) == "aws":
+            return bedrock_scope(request)
+        return None
 
     def url_for(self, request: Request) -> httpx.URL:
+        """The provider's URL for a request: the configured or default base URL, with the request's path and query."""
         path = request.scope["raw_path"]
         if not path.startswith(b"/") or ".." in request.scope["path"].replace("\\", "/").split("/"):
             raise Refusal(400, "the path must start with / and hold no ..")
         provider = provider_of(request) or self._likely_provider(request)
-        base = httpx.URL(
-            upstream_of(self._config, provider) if provider in PROVIDERS else self._cloud(request, provider)
-        )
+        if provider in PROVIDERS:
+            base = httpx.URL(upstream_of(self._config, provider))
+        else:
+            base = httpx.URL(self._cloud_url(request, provider))
         prefix = base.raw_path.partition(b"?")[0].rstrip(b"/")
         # An OpenAI base URL ends with the API's version, however that is spelled. Anthropic's usually does not.
         if path.startswith(b"/v1/") and prefix and (provider == "openai" or prefix.endswith(b"/v1")):
             path = path.removeprefix(b"/v1")
-        query = b"&".join(dict.fromkeys(filter(None, (base.query, request.scope["query_string"]))))
+        target = prefix + path
+        queries = [query for query in (base.query, request.scope["query_string"]) if query]
+        if queries:
+            target += b"?" + b"&".join(dict.fromkeys(queries))
         try:
-            return base.copy_with(raw_path=prefix + path + (b"?" + query if query else b""))
+            return base.copy_with(raw_path=target)
         except (httpx.InvalidURL, UnicodeDecodeError):
             raise Refusal(400, "the URL is not valid") from None
 
@@ -94,20 +107,29 @@ class Upstream:
 
     async def _send(self, outgoing: httpx.Request, *, is_repeatable: bool) -> httpx.Response:
         if is_repeatable:
-            with suppress(*_DROPPED):
+            with suppress(*_CONNECTION_DROPPED):
                 return await self._kept_alive.send(outgoing, stream=True)
         return await self._single_use.send(outgoing, stream=True)
 
-    def _cloud(self, request: Request, provider: str) -> str:
-        path, scope = request.scope["path"], bedrock_scope(request)
-        own = clouds.google(path) if provider == "google" else scope and clouds.bedrock(scope.region)
-        if not (url := self._config.upstream or own):
+    def _cloud_url(self, request: Request, provider: str) -> str:
+        """The base URL for a request to Google or AWS: the configured one, or else that of the request's region."""
+        path = request.scope["path"]
+        url = self._config.upstream
+        if not url and provider == "google":
+            url = clouds.google(path)
+        elif not url:
+            scope = bedrock_scope(request)
+            url = clouds.bedrock(scope.region) if scope else None
+        if not url:
             raise Refusal(404, "cannot tell which region this request is for; name its server with --upstream")
         # Claude Code lists models through the same base URL, but AWS has another server for that.
         is_listing = path.startswith(("/inference-profiles", "/foundation-models"))
-        return url.replace("://bedrock-runtime.", "://bedrock.") if is_listing and ".amazonaws.com" in url else url
+        if is_listing and ".amazonaws.com" in url:
+            return url.replace("://bedrock-runtime.", "://bedrock.")
+        return url
 
     def _likely_provider(self, request: Request) -> str:
+        """The provider for a request that does not show its own, going by the configured upstreams and its key."""
         config = self._config
         if config.anthropic_upstream and not (config.openai_upstream or config.upstream):
             return "anthropic"
@@ -118,12 +140,13 @@ class Upstream:
 
 
 def upstream_of(config: ProxyConfig, provider: str) -> str:
+    """The base URL for "anthropic" or "openai": the provider's own setting, the common one, or the default."""
     own = config.anthropic_upstream if provider == "anthropic" else config.openai_upstream
     return own or config.upstream or PROVIDERS[provider]
 
 
 def end_to_end(headers: Iterable[tuple[bytes, bytes]]) -> list[tuple[bytes, bytes]]:
-    """Without the headers that describe one connection."""
+    """The headers to pass on, with their names in lower case: all but those that describe one connection."""
     pairs = [(name.lower(), value) for name, value in headers]
     named = {word.strip().lower() for name, value in pairs if name == b"connection" for word in value.split(b",")}
     return [(name, value) for name, value in pairs if name not in _HOP_BY_HOP and name not in named]
@@ -149,7 +172,8 @@ def _only_reads(request: Request) -> bool:
 
 
 def _reason(error: httpx.TransportError) -> str:
-    # This one quotes the header that it rejects, which may be a key.
-    return (
-        "a header is not valid" if isinstance(error, httpx.LocalProtocolError) else str(error) or type(error).__name__
-    )
+    """Why a request could not be sent, in words that are safe to show."""
+    if isinstance(error, httpx.LocalProtocolError):
+        # The error's own text quotes the header that it rejects, which may be a key.
+        return "a header is not valid"
+    return str(error) or type(error).__name__
