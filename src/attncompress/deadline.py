@@ -11,7 +11,7 @@ _end: ContextVar[float] = ContextVar("deadline", default=math.inf)
 
 @contextmanager
 def time_limit(seconds: float) -> Iterator[None]:
-    """Inside another limit, the earlier of the two holds."""
+    """Set a deadline for the work inside, this many seconds from now. Inside another limit, the earlier one holds."""
     token = _end.set(min(_end.get(), time.monotonic() + seconds))
     try:
         yield
@@ -20,9 +20,11 @@ def time_limit(seconds: float) -> Iterator[None]:
 
 
 def remaining() -> float:
+    """The seconds until the deadline: 0 once it has passed, and infinity if none is set."""
     return max(_end.get() - time.monotonic(), 0.0)
 
 
 def check() -> None:
+    """Raise `TimeoutError` if the deadline has passed."""
     if not remaining():
         raise TimeoutError("it took too long")

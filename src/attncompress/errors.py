@@ -10,7 +10,7 @@ class SettingsError(AttnCompressError, ValueError):
 
 
 class FormatError(AttnCompressError, ValueError):
-    """The input is not a history in a format that we read, or is past a stated limit."""
+    """The input is not a history in a known format, or is past a stated limit."""
 
 
 class ModelError(AttnCompressError):

@@ -1,6 +1,6 @@
 """The `expand` tool as an MCP server: JSON-RPC, one message a line.
 
-A client's first request waits for this server, and the official SDK takes several times as long to import as we do.
+A client's first request waits for this server, and the official SDK would take several times as long to import.
 """
 
 import json
@@ -22,7 +22,7 @@ _DECLARATION = {
 
 
 def serve(expand: tool.Expand, lines: Iterable[bytes], send: Callable[[str], None]) -> None:
-    """Until the client closes its end."""
+    """Answer the client's messages in `lines` through `send`, until the client closes its end."""
     for line in filter(bytes.strip, lines):
         try:
             message = json.loads(line)
@@ -36,11 +36,17 @@ def serve(expand: tool.Expand, lines: Iterable[bytes], send: Callable[[str], Non
 
 
 def _reply(expand: tool.Expand, method: str, params: Any) -> dict[str, Any]:
-    if not isinstance(params, dict) or not isinstance(arguments := params.get("arguments") or {}, dict):
+    """The `result` or the `error` that answers one request."""
+    if not isinstance(params, dict):
+        return _error(-32602, "Invalid params")
+    arguments = params.get("arguments") or {}
+    if not isinstance(arguments, dict):
         return _error(-32602, "Invalid params")
     match method:
         case "initialize":
-            version = asked if (asked := params.get("protocolVersion")) in _VERSIONS else _VERSIONS[-1]
+            version = params.get("protocolVersion")
+            if version not in _VERSIONS:
+                version = _VERSIONS[-1]
             # No resources: for them, clients would add three more tools to every request.
             about = {"capabilities": {"tools": {}}, "serverInfo": {"name": tool.SERVER, "version": "1"}}
             return {"result": {"protocolVersion": version, **about}}
@@ -49,13 +55,14 @@ def _reply(expand: tool.Expand, method: str, params: Any) -> dict[str, Any]:
         case "tools/list":
             return {"result": {"tools": [_DECLARATION]}}
         case "tools/call":
-            if (name := params.get("name")) == tool.NAME:
-                text, failed = tool.answer(expand, arguments)
+            name = params.get("name")
+            if name == tool.NAME:
+                answer = tool.answer(expand, arguments)
             else:
-                text, failed = f"There is no tool {name!r}; the only one is {tool.NAME}.", True
+                answer = tool.Answer(f"There is no tool {name!r}; the only one is {tool.NAME}.", failed=True)
             # A client that truncates output can leave half a surrogate pair, which strict parsers refuse.
-            content = {"type": "text", "text": text.encode(errors="replace").decode()}
-            return {"result": {"content": [content], "isError": failed}}
+            content = {"type": "text", "text": answer.text.encode(errors="replace").decode()}
+            return {"result": {"content": [content], "isError": answer.failed}}
     # On this answer to `server/discover`, a newer client goes on with `initialize`.
     return _error(-32601, "Method not found")
 

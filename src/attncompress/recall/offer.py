@@ -12,6 +12,7 @@ from attncompress.history.recalls import is_recall_tool, scripted_recall_tool
 from attncompress.settings import RecallKind
 
 OPENING_MESSAGES = 20
+"""How many messages are read to see whether an agent that declares no tools has a shell."""
 
 _SHELL = re.compile(
     r"(?:(?:execute|exec|run|local)_)?(?:bash|shell|powershell|terminal)(?:_(?:command|cmd|tool))?"
@@ -23,32 +24,41 @@ _SHELL = re.compile(
 def offered(body: Mapping[str, Any], format: str, wanted: RecallKind, name: str | None = None) -> Recall:
     """The wanted way to recall if this request body offers it, else none.
 
-    For a command, `name` is its text. For a tool, it is the name by which a script reaches ours: a client that
+    For a command, `name` is its text. For a tool, it is the name by which a script reaches `expand`: a client that
     defers its tools does not list them, so only whoever set the client up can know that it is there.
     """
-    tools = list(APIS[format].tools(body)) if wanted != "none" else []
-    if wanted == "tool" and (found := _expand_name(tools, name)):
-        return Recall("tool", found)
+    if wanted == "none":
+        return Recall()
+    tools = list(APIS[format].tools(body))
+    if wanted == "tool":
+        tool_name = _expand_name(tools, deferred_name=name)
+        if tool_name:
+            return Recall("tool", tool_name)
     if wanted == "command" and _has_shell(tools, body, format):
         return Recall("command", name)
     return Recall()
 
 
-def _expand_name(tools: list[Tool], deferred: str | None) -> str | None:
-    for name, description, *_ in tools:
-        if is_recall_tool(name, description):
-            return name
-    for _, description, runs_scripts, _ in tools:
-        if runs_scripts and deferred:
-            return deferred
-        if runs_scripts and (listed := scripted_recall_tool(description)):
-            return f"tools.{listed}"
+def _expand_name(tools: list[Tool], deferred_name: str | None) -> str | None:
+    """The name by which the agent can call `expand`: as a tool of its own, or else from a tool that runs scripts."""
+    for tool in tools:
+        if is_recall_tool(tool.name, tool.description):
+            return tool.name
+    for tool in tools:
+        if not tool.runs_scripts:
+            continue
+        if deferred_name:
+            return deferred_name
+        listed_name = scripted_recall_tool(tool.description)
+        if listed_name:
+            return f"tools.{listed_name}"
     return None
 
 
 def _has_shell(tools: list[Tool], body: Mapping[str, Any], format: str) -> bool:
     if tools:
-        return any(one.runs_scripts or _SHELL.fullmatch(one.name.rpartition(".")[2]) for one in tools)
+        return any(tool.runs_scripts or _SHELL.fullmatch(tool.name.rpartition(".")[2]) for tool in tools)
     # An agent that writes its actions as text declares nothing, but its history shows what it runs.
-    turns = parse(history_in(body)[1][:OPENING_MESSAGES], format).history.turns
+    _, messages = history_in(body)
+    turns = parse(messages[:OPENING_MESSAGES], format).history.turns
     return any(_SHELL.fullmatch(output.call.name) for turn in turns if not turn.calls for output in turn.outputs)

@@ -14,8 +14,9 @@ TIMEOUT_SECONDS = 30
 def expand_from(
     url: str, id: str, start: Place | None, end: Place | None, /, *, pattern: str | None, paged: bool
 ) -> str:
-    """`url` is the server's, with the token: http://host:8484/t/TOKEN."""
-    if not (id := id.strip()).isalnum():
+    """Ask a server for part of an original. `url` includes the token: http://host:8484/t/TOKEN."""
+    id = id.strip()
+    if not id.isalnum():
         raise RecallError(f"{id!r} is not an id; take it from the first line of the partial output")
     lines = "" if start is None and end is None else f"{spelled(start)}-{spelled(end)}"
     query = {"lines": lines, "pattern": pattern or "", "paged": str(paged).lower()}
@@ -27,4 +28,6 @@ def expand_from(
     except (httpx.HTTPError, httpx.InvalidURL, ValueError, LookupError, TypeError) as error:
         # The error's own text may quote the URL, and so the token.
         raise StoreError(f"no answer from the attncompress server ({type(error).__name__})") from None
-    raise RecallError(message) if reply.status_code in (400, 404) else StoreError(message)
+    if reply.status_code in (400, 404):
+        raise RecallError(message)
+    raise StoreError(message)

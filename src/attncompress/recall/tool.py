@@ -8,7 +8,9 @@ from attncompress.cuts.excerpt import PAGE_CHARS, Place, parse_lines
 from attncompress.errors import RecallError, StoreError, UnknownIdError
 from attncompress.history import recalls
 
-SERVER, NAME = COMMAND = recalls.COMMAND
+SERVER = recalls.SERVER
+NAME = recalls.NAME
+COMMAND = recalls.COMMAND
 DESCRIPTION = (
     "Get back lines that were cut from an earlier tool output, exactly as they were. "
     "Use it when an output starts with [Partial output ...] and you need what is in one of its gaps. "
@@ -35,8 +37,10 @@ class Expand(Protocol):
 
 
 class Answer(NamedTuple):
+    """What the agent gets back from `expand`."""
+
     text: str
-    """Never empty. A failure says what to do instead."""
+    """The recalled text, or for a failure what to do instead. Never empty."""
     failed: bool = False
 
 
@@ -44,10 +48,12 @@ def answer(expand: Expand, call: Mapping[str, Any] | str) -> Answer:
     """Answer a tool call's arguments, or an `attncompress expand` command line."""
     try:
         arguments = _command_arguments(call) if isinstance(call, str) else call
-        output_id, lines, pattern = (_text(arguments, name) for name in SCHEMA["properties"])
+        output_id = _text(arguments, "id")
         if not output_id:
             raise RecallError("give the id from the first line of the partial output")
-        return Answer(expand(output_id, *parse_lines(lines), pattern=pattern, paged=True) or "No line matches.")
+        start, end = parse_lines(_text(arguments, "lines"))
+        text = expand(output_id, start, end, pattern=_text(arguments, "pattern"), paged=True)
+        return Answer(text or "No line matches.")
     except (UnknownIdError, StoreError) as error:
         return Answer(f"Cannot expand: {error}. If the lines were a file's, read that file.", failed=True)
     except RecallError as error:
@@ -61,6 +67,7 @@ def _text(arguments: Mapping[str, Any], name: str) -> str | None:
 
 
 def _command_arguments(command: str) -> dict[str, str]:
+    """The tool's arguments that an `attncompress expand` command line stands for."""
     try:
         words = iter(shlex.split(command)[len(COMMAND) :])
     except ValueError as error:
@@ -68,7 +75,10 @@ def _command_arguments(command: str) -> dict[str, str]:
     arguments: dict[str, str] = {}
     for word in words:
         flag, equals, value = word.partition("=")
-        if flag in ("--lines", "--pattern") and (value := value if equals else next(words, "")):
+        is_option = flag in ("--lines", "--pattern")
+        if is_option and not equals:
+            value = next(words, "")
+        if is_option and value:
             arguments[flag.removeprefix("--")] = value
         elif word.isalnum() and "id" not in arguments:
             arguments["id"] = word
