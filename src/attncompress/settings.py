@@ -230,7 +230,7 @@ def config_path() -> Path:
 
 def load_settings(**given: Any) -> Settings:
     """Keywords win over ATTNCOMPRESS_* variables, which win over the TOML file."""
-    found = _read_config() | settings_in_variables() | given
+    found = read_config_file() | settings_in_variables() | given
     values = {name: parse_setting(name, value) for name, value in found.items()}
     return Settings(**values, given=frozenset(values))
 
@@ -257,7 +257,8 @@ def parse_setting(name: str, value: Any) -> Any:
         raise SettingsError(f"setting {name}={value!r} is not valid: {reason}") from None
 
 
-def _read_config() -> dict[str, Any]:
+def read_config_file() -> dict[str, Any]:
+    """The values in the user's TOML file, not yet checked."""
     path = config_path()
     if not path.exists() and not os.environ.get("ATTNCOMPRESS_CONFIG"):
         return {}

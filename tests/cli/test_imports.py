@@ -14,7 +14,9 @@ main()
 """
 
 
-@pytest.mark.parametrize("args", [["--help"], ["expand", "unknown"], ["mcp"], ["wrap", sys.executable, "--version"]])
+@pytest.mark.parametrize(
+    "args", [["--help"], ["expand", "unknown"], ["mcp"], ["statusline"], ["wrap", sys.executable, "--version"]]
+)
 def test_a_quick_command_loads_no_heavy_library(args):
     done = subprocess.run([sys.executable, "-c", LISTING, *args], input="", capture_output=True, text=True)
     loaded = set(done.stdout.splitlines()[-1].split())

@@ -4,17 +4,18 @@ import json
 import os
 import shlex
 import shutil
+import site
 import subprocess
 import sys
-from contextlib import contextmanager
+import venv
 from itertools import product
 from pathlib import Path
+from threading import Timer
 
 from attncompress.cuts.render import GAP, NOTICE
 from attncompress.history.text import split_lines
 from tests.histories import log, source
 from tests.mock_provider import Reply
-from tests.service.home import keeper, service_manager, worker
 
 KEY = "dummy-key"
 TOKEN = "ann-0123456789abcdef"
@@ -33,6 +34,7 @@ class Stage:
         path = os.pathsep.join([str(program.parent), str(Path(shutil.which("node") or "/bin/sh").parent), os.defpath])
         self.env = {"HOME": str(home), "PATH": path, "LANG": "C.UTF-8"}
         self.done = None
+        self._package = None
 
     def write(self, name, content):
         path = self.home / name
@@ -74,36 +76,33 @@ class Stage:
             finally:
                 serve.terminate()
 
-    def ours(self, *args):
-        done = subprocess.run([sys.executable, "-m", "attncompress", *args], cwd=self.home, env=self.env, text=True)
-        assert done.returncode == 0
+    def enable(self, folder, *options):
+        """Run `enable` from a new environment in this folder. It cannot be in the home, which is in a cache."""
+        venv.create(folder, symlinks=True)
+        [packages] = folder.glob("lib/python*/site-packages")
+        self._package = packages / "ours.pth"
+        self._package.write_text(f"import site; site.addsitedir({site.getsitepackages()[0]!r})")
+        ours = ["enable", self.program.name, "--yes", "--scoring-model=none", "--store=own store.db", *options]
+        command = [folder / "bin/python", "-m", "attncompress", *ours]
+        subprocess.run(command, cwd=self.home, env=self.env, check=True)
 
-    @contextmanager
-    def enabled(self, *options):
-        with service_manager(self.home, self.env):
-            self.ours("enable", self.program.name, "--yes", "--scoring-model=none", "--store=own store.db", *options)
-            yield
-            self.ours("status")
-            self.ours("disable")
+    def assert_runs_uninstalled(self, *args):
+        """Remove the package without `disable`. The client must still run."""
 
-    def killing(self, model):
-        """Kill the proxy in the middle of the first request, and with the process that keeps it in the second."""
-        reply = next(model)
-        for victim in (
-            lambda home: [worker(home)],
-            lambda home: [worker(home), keeper(home)],
-            *[None] * MOST_FILLERS * 2,
-        ):
-            if victim:
-                # The reply is lost with them, so the client must ask again.
-                for process in victim(self.home):
-                    process.kill()
-                yield reply
-            seen = yield reply
-            try:
-                reply = model.send(seen)
-            except StopIteration:
-                return
+        def model():
+            yield "Done."
+
+        self._package.unlink()
+        self.run(model(), self.plainly(*args))
+        assert "no longer installed" in self.done.stderr
+
+    def plainly(self, *args):
+        """The command that starts the client by its plain name, from a new shell."""
+        return ["bash", "-ic", shlex.join([self.program.name, *args])]
+
+    @property
+    def launcher(self):
+        return self.home / ".local/share/attncompress/launchers" / self.program.name
 
     def run(self, model, command, input=""):
         script = self.mock.script = Script(model)
@@ -115,6 +114,7 @@ class Stage:
             capture_output=True,
             text=True,
             timeout=180,
+            start_new_session=True,  # An interactive shell would take the developer's terminal.
         )
         print(self.done.stdout[-3000:], self.done.stderr[-3000:])
         assert not self.mock.rejected
@@ -127,6 +127,35 @@ class Stage:
         for seen in calls:
             assert seen.path.startswith(prefix)
             assert KEY in (seen.headers.get("x-api-key"), seen.headers.get("authorization", "").removeprefix("Bearer "))
+
+
+class Conversation:
+    """A client that speaks JSON lines on its standard input and output, as it does to an editor."""
+
+    def __init__(self, stage, model, command):
+        self._stage = stage
+        self._script = stage.mock.script = Script(model)
+        pipe = subprocess.PIPE
+        self._process = subprocess.Popen(command, cwd=stage.project, env=stage.env, stdin=pipe, stdout=pipe, text=True)
+        self._timer = Timer(120, self._process.terminate)
+        self._timer.start()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, failure, *_):
+        self._process.communicate()
+        self._timer.cancel()
+        if not failure:
+            self._script.check()
+            assert not self._stage.mock.rejected and self._process.returncode == 0
+
+    def send(self, **message):
+        print(json.dumps(message), file=self._process.stdin, flush=True)
+
+    def receive(self, **wanted):
+        """The next message that has these fields. Every line before it must be JSON too."""
+        return next(message for message in map(json.loads, self._process.stdout) if wanted.items() <= message.items())
 
 
 class Script:

@@ -1,11 +1,11 @@
 import json
-import subprocess
+import os
 
 import pytest
 from starlette.responses import HTMLResponse, JSONResponse
 
 from attncompress.cuts.render import GAP, NOTICE
-from tests.clients.stage import KEY, LOG, SERVE_OPTIONS, long_session, recalling, until_cut
+from tests.clients.stage import KEY, LOG, SERVE_OPTIONS, Conversation, long_session, recalling, until_cut
 from tests.clients.vendor import as_vendor
 from tests.mock_provider import Reply, ToolCall, aws_wire
 
@@ -70,8 +70,6 @@ def test_recall_on_a_cloud(stage, mode):
         ".claude/settings.json", {"env": {**CLOUDS[mode], f"ANTHROPIC_{cloud.upper()}_BASE_URL": stage.mock.url}}
     )
     stage.play(model(), "Fix the build.", "-p", "--permission-mode", "manual")
-    with stage.enabled():
-        stage.run(model(), [stage.program, "Fix the build.", "-p", "--permission-mode", "manual"])
     assert {seen.cloud for seen in stage.mock.requests if seen.api} == {cloud}
 
 
@@ -215,22 +213,45 @@ def test_a_long_session_on_a_bound_model_is_valid_and_cheaper(stage):
     assert wrapped < direct
 
 
-def test_enabled_it_recalls_survives_kills_is_guarded_and_wraps_without_a_chain(stage, settings):
-    def guarded():
-        path = str(stage.project / "build.log")
-        yield from until_cut(ToolCall("Read", {"file_path": path}), shell)
-        seen = yield Reply(calls=[ToolCall("Write", {"file_path": path, "content": "short\n"})])
-        assert f"First call {EXPAND}" in seen.results[-1]
+def test_enabled_its_plain_name_recalls_resumes_and_outlasts_the_package(stage, settings, tmp_path):
+    def resumed():
+        yield "Resumed."
+
+    settings.unlink()
+    stage.enable(tmp_path)
+    # A gateway that is exported after `enable`.
+    stage.env["ANTHROPIC_BASE_URL"] = f"{stage.mock.url}/later"
+    stage.run(thinking_model(), stage.plainly("-p", "Fix the build.", "--permission-mode=manual"))
+    results = stage.mock.requests[-1].results
+    stage.run(resumed(), stage.plainly("-p", "Go on.", "--continue"))
+    assert stage.mock.requests[-1].results == results
+    stage.assert_runs_uninstalled("-p", "Hi.")
+    stage.assert_all_went_to("/later/v1/messages")
+
+
+def test_enabled_it_starts_another_client_that_gets_its_own_proxy(stage, tmp_path):
+    def model():
+        yield Reply(calls=[shell("claude -p 'Fix the build.' --permission-mode=manual </dev/null")])
+        yield from recalling(shell, expand, EXPAND)
+        seen = yield "The inner one is done."
+        assert "The inner one is done." in seen.results[-1] and "saved about" in seen.results[-1]
         yield "Done."
 
-    before, plain = settings.read_bytes(), [stage.program, "-p", "Fix the build.", "--output-format=json"]
-    with stage.enabled("--status-line", "--edits=always"):
-        stage.run(stage.killing(thinking_model()), [*plain, "--permission-mode=manual"])
-        line = json.loads(settings.read_text())["statusLine"]["command"]
-        shown = subprocess.check_output(line, shell=True, env=stage.env, input=stage.done.stdout, text=True)
-        assert "saved about" in shown
-        stage.run(guarded(), [*plain, "--permission-mode=acceptEdits"])
-        stage.play(thinking_model(), "-p", "Fix the build.", "--permission-mode=manual")
+    stage.enable(tmp_path)
+    stage.run(model(), stage.plainly("-p", "Delegate.", "--allowedTools=Bash", "--permission-mode=manual"))
+    assert "requests: 2;" in stage.done.stderr
     stage.assert_all_went_to("/gateway/v1/messages")
-    assert settings.read_bytes() == before
-    assert "attncompress.service" not in (stage.home / ".claude.json").read_text()
+
+
+def test_enabled_it_starts_as_its_editor_extension_starts_it(stage, tmp_path):
+    stage.enable(tmp_path)
+    stage.env |= {"PATH": os.defpath, "CLAUDE_CODE_ENTRYPOINT": "claude-vscode"}
+    stage.write(".claude.json", {"customApiKeyResponses": {"approved": [KEY]}})
+    flags = ["--output-format", "stream-json", "--verbose", "--input-format", "stream-json"]
+    flags += ["--permission-prompt-tool", "stdio", "--setting-sources=user,project,local", "--permission-mode=default"]
+    with Conversation(stage, thinking_model(), [stage.launcher, stage.program, *flags]) as client:
+        client.send(type="control_request", request_id="1", request={"subtype": "initialize"})
+        client.receive(type="control_response")
+        client.send(type="user", message={"role": "user", "content": "Fix the build."})
+        assert client.receive(type="result")["result"] == "Done."
+    stage.assert_all_went_to("/gateway/v1/messages")

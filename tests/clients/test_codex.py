@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import pytest
 from starlette.responses import JSONResponse
 
-from tests.clients.stage import KEY, SERVE_OPTIONS, long_session, recalling
+from tests.clients.stage import KEY, SERVE_OPTIONS, Conversation, long_session, recalling
 from tests.mock_provider import MockProvider, Reply, ToolCall
 
 PROGRAM = "node_modules/.bin/codex"
@@ -108,12 +108,27 @@ def test_a_long_session_on_a_bound_model_is_valid_and_cheaper(stage):
     assert wrapped < direct
 
 
-def test_enabled_it_recalls_survives_kills_and_wraps_without_a_chain(stage):
-    config = stage.write(".codex/config.toml", f'# Mine\n{OFFLINE}openai_base_url = "{stage.mock.url}/own/v1"')
+def test_enabled_its_plain_name_recalls_and_outlasts_the_package(stage, tmp_path):
+    stage.enable(tmp_path)
+    stage.write(".codex/config.toml", f'{OFFLINE}openai_base_url = "{stage.mock.url}/later/v1"')
     stage.write(".codex/auth.json", {"auth_mode": "apikey", "OPENAI_API_KEY": KEY})
-    before = config.read_bytes()
-    with stage.enabled():
-        stage.run(stage.killing(scripting_model()), [stage.program, "exec", *TASK])
-        stage.play(scripting_model(), "exec", *TASK)
+    stage.run(scripting_model(), stage.plainly("exec", *TASK))
+    stage.assert_all_went_to("/later/v1/responses")
+    stage.assert_runs_uninstalled("exec", *TASK)
+
+
+def test_enabled_it_starts_as_its_editor_extension_starts_it(stage, tmp_path):
+    stage.enable(tmp_path)
+    stage.write(".codex/config.toml", f'{OFFLINE}openai_base_url = "{stage.mock.url}/own/v1"')
+    stage.write(".codex/auth.json", {"auth_mode": "apikey", "OPENAI_API_KEY": KEY})
+    command = [stage.launcher, "-c", "features.apps=false", "app-server", "--analytics-default-enabled"]
+    with Conversation(stage, scripting_model(), command) as client:
+        client.send(id=1, method="initialize", params={"clientInfo": {"name": "codex_vscode", "version": "1"}})
+        client.receive(id=1)
+        client.send(method="initialized")
+        client.send(id=2, method="thread/start", params={"sandbox": "read-only", "approvalPolicy": "never"})
+        thread = client.receive(id=2)["result"]["thread"]["id"]
+        prompt = [{"type": "text", "text": "Fix the build."}]
+        client.send(id=3, method="turn/start", params={"threadId": thread, "input": prompt})
+        client.receive(method="turn/completed")
     stage.assert_all_went_to("/own/v1/responses")
-    assert config.read_bytes() == before

@@ -68,18 +68,11 @@ def test_a_google_login_runs_unchanged(stage):
     stage.assert_all_went_to("/v1internal:")
 
 
-def test_enabled_it_recalls_survives_kills_and_wraps_without_a_chain(stage, settings):
-    def by_tool():
-        name = "mcp_attncompress_expand"
-        yield from recalling(shell, lambda id, lines: ToolCall(name, {"id": id, "lines": lines}), name)
-        yield "Done."
-
-    stage.env["GEMINI_API_KEY"] = KEY
+def test_enabled_its_plain_name_recalls_and_outlasts_the_package(stage, tmp_path):
+    stage.enable(tmp_path)
     stage.write(".gemini/settings.json", SETTINGS | {"security": {"auth": {"selectedType": "gemini-api-key"}}})
-    dotenv = stage.write(".gemini/.env", f"GOOGLE_GEMINI_BASE_URL='{stage.mock.url}/gateway' # mine")
-    before = settings.read_bytes(), dotenv.read_bytes()
-    with stage.enabled():
-        stage.run(stage.killing(by_tool()), [stage.program, "-p", "Fix the build."])
-        stage.play(model(), "-p", "Fix the build.")
-    assert all(seen.path.startswith("/gateway/v1beta/") for seen in stage.mock.requests if seen.api)
-    assert (settings.read_bytes(), dotenv.read_bytes()) == before
+    stage.env |= {"GEMINI_API_KEY": KEY, "GOOGLE_GEMINI_BASE_URL": f"{stage.mock.url}/later"}
+    stage.run(model(), stage.plainly("-p", "Fix the build."))
+    stage.assert_runs_uninstalled("-p", "Hi.")
+    for seen in stage.mock.requests:
+        assert seen.path.startswith("/later/v1beta/") and seen.headers["x-goog-api-key"] == KEY

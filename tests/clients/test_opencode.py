@@ -57,14 +57,10 @@ def test_recall_with_a_gateway_that_has_an_address_for_each_model(stage):
     stage.assert_all_went_to("/two/v1/responses")
 
 
-def test_enabled_it_recalls_survives_kills_and_wraps_without_a_chain(stage):
-    stage.env |= {"ANTHROPIC_API_KEY": KEY, "ANTHROPIC_BASE_URL": f"{stage.mock.url}/gateway/v1"}
-    own = (
-        '{\n  "$schema": "https://opencode.ai/config.json",\n  "permission": {"*": "ask", "bash": "allow"}, // mine\n}'
-    )
-    config, task = stage.write(".config/opencode/opencode.jsonc", own), ["-m", "anthropic/claude-sonnet-4-5", "Fix it."]
-    with stage.enabled():
-        stage.run(stage.killing(model()), [stage.program, "run", *task])
-        stage.play(model(), "run", *task)
-    stage.assert_all_went_to("/gateway/v1/messages")
-    assert config.read_text() == own
+def test_enabled_its_plain_name_recalls_and_outlasts_the_package(stage, tmp_path):
+    stage.enable(tmp_path)
+    stage.env |= {"ANTHROPIC_API_KEY": KEY, "ANTHROPIC_BASE_URL": f"{stage.mock.url}/later/v1"}
+    task = ["run", "-m", "anthropic/claude-sonnet-4-5", "Fix the build."]
+    stage.run(model(), stage.plainly(*task))
+    stage.assert_runs_uninstalled(*task)
+    stage.assert_all_went_to("/later/v1/messages")

@@ -29,6 +29,9 @@ class Noting:
     def write_guard(self):
         return "http://guard"
 
+    def status_line(self):
+        return "http://status"
+
 
 class User:
     """Someone with a home and a project, about to start a client."""

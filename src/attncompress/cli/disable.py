@@ -1,16 +1,22 @@
 import click
 
-from attncompress.clients.table import LASTING
-from attncompress.service.managers import manager_for
-from attncompress.service.state import state_folder
-from attncompress.service.switch import turn_off
+from attncompress.clients import old_service
+from attncompress.clients.launchers.disabling import disable
+from attncompress.clients.launchers.folder import LAUNCHED
+from attncompress.errors import AttnCompressError
 
 
-@click.command(epilog="With no CLIENT, all of them. The proxy stops with the last. The store stays.")
-@click.argument("clients", nargs=-1, type=click.Choice(list(LASTING)), metavar="[CLIENT]...")
+@click.command(epilog="With no CLIENT, all of them. The store stays.")
+@click.argument("clients", nargs=-1, type=click.Choice(LAUNCHED), metavar="[CLIENT]...")
 def command(clients: tuple[str, ...]) -> None:
-    folder, line = state_folder(), None
-    for line in turn_off(folder, manager_for(folder), clients):
-        print(line)
-    if line is None:
+    has_changed = False
+    try:
+        for step in disable(clients):
+            print(step)
+            has_changed = True
+    except OSError as error:
+        raise AttnCompressError(f"cannot change {error.filename}: {error.strerror}") from None
+    if leftovers := old_service.leftovers(clients or LAUNCHED):
+        print("Note: " + "\n  ".join(leftovers))
+    elif not has_changed:
         print("Nothing was enabled.")

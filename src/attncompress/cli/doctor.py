@@ -1,5 +1,4 @@
 import os
-import shutil
 from collections.abc import Iterator
 from importlib.metadata import version
 from pathlib import Path
@@ -10,6 +9,7 @@ import click
 
 from attncompress.cli.options import with_settings
 from attncompress.cli.status import show_health
+from attncompress.clients.finding import real_program
 from attncompress.clients.table import CLIENTS
 from attncompress.engine import LocalReader
 from attncompress.errors import AttnCompressError, StoreError
@@ -65,7 +65,7 @@ def _writable(path: Path) -> Path:
 
 
 def _clients() -> Iterator[Finding]:
-    paths = {name: shutil.which(name) for name in CLIENTS}
+    paths = {name: real_program(name) for name in CLIENTS}
     found = [f"{name}: {path}" for name, path in paths.items() if path]
     for line in found or [f"none of {', '.join(CLIENTS)} is on PATH"]:
         yield "client", line

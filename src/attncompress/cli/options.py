@@ -15,7 +15,6 @@ PATH, POSITIVE = click.Path(path_type=Path, readable=False), click.IntRange(min=
 server_url = click.option(
     "--url", envvar="ATTNCOMPRESS_URL", metavar="URL", help="Ask a server: http://HOST:PORT/t/TOKEN."
 )
-shadow = click.option("--shadow", is_flag=True, help="Send requests unchanged, and count what would have been saved.")
 
 
 def with_settings(*names: str, without: tuple[str, ...] = ()) -> Callable[[Callable[..., None]], Callable[..., None]]:
@@ -34,9 +33,19 @@ def with_settings(*names: str, without: tuple[str, ...] = ()) -> Callable[[Calla
             command(**arguments, settings={name: value for name, value in flags.items() if value is not None})
 
         for name in reversed(chosen):
-            field = FIELDS[name]
-            default = f" [default: {str(field.default).lower()}]" * isinstance(field.default, str | int | float)
-            click.option(f"--{name.replace('_', '-')}", metavar="VALUE", help=field.metadata["help"] + default)(run)
+            _flag(name)(run)
         return run
 
     return decorate
+
+
+def _flag(name: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """The option for one setting. Its value is None unless it is given."""
+    field = FIELDS[name]
+    word = name.replace("_", "-")
+    meaning = field.metadata["help"]
+    if name in LAUNCH_SETTINGS:
+        return click.option(f"--{word}/--no-{word}", default=None, help=meaning)
+    if isinstance(field.default, str | int | float):
+        meaning += f" [default: {str(field.default).lower()}]"
+    return click.option(f"--{word}", metavar="VALUE", help=meaning)

@@ -11,14 +11,15 @@ from typing import Any
 import click
 import httpx
 
-from attncompress.cli.options import POSITIVE, shadow, with_settings
+from attncompress.cli.options import POSITIVE, with_settings
 from attncompress.clients.recipes import recipes
 from attncompress.compressor import Compressor
 from attncompress.engine.availability import require_model
 from attncompress.errors import SettingsError
+from attncompress.pausing import is_paused
 from attncompress.proxy import ProxyConfig, proxy_settings, running
 from attncompress.proxy.upstream import upstream_of
-from attncompress.settings import Settings, load_settings
+from attncompress.settings import FIELDS, Settings, load_settings
 
 
 def _option(
@@ -46,8 +47,7 @@ def _option(
 @click.option("--recall-name", metavar="NAME", help="The recall command, or the tool's name in a Codex script.")
 @click.option("--timeout", type=float, metavar="SECONDS", help="Then a request goes on with no new cut. Default: 10.")
 @click.option("--replicas", type=POSITIVE, metavar="N", help="Run on Ray Serve.")
-@shadow
-@with_settings()
+@with_settings(*FIELDS, without=("enabled", "status_line"))
 def command(
     port: int,
     token: tuple[str, ...],
@@ -57,7 +57,10 @@ def command(
     settings: dict[str, Any],
     **proxy_options: Any,
 ) -> None:
+    settings = proxy_settings(**settings)
+    chosen = load_settings(**settings)
     config = ProxyConfig(
+        shadow=chosen.shadow,
         allowed_hosts=_listed(allow_host),
         tokens=_listed(token),
         view_token=None if token else view_token or secrets.token_hex(16),
@@ -66,8 +69,7 @@ def command(
     if config.sign_aws and not find_spec("botocore"):
         raise SettingsError("--sign-aws needs the extra: pip install '.[bedrock]'")
     logging.basicConfig(format="%(asctime)s %(message)s")
-    settings = proxy_settings(**settings)
-    require_model(chosen := load_settings(**settings))
+    require_model(chosen)
     if config.shadow:
         chosen = load_settings(**settings | {"recall": "none"})  # The commands that we print add no tool.
     ready = partial(_announce, config=config, settings=chosen)
@@ -109,7 +111,10 @@ def _announce(url: str, config: ProxyConfig, settings: Settings) -> None:
         lines.append(
             "\nWithout recall, the agent cannot get cut lines back and less is cut. Codex ignores these variables."
         )
-    lines.append(f"Use `attncompress wrap {'--shadow ' * config.shadow}CLIENT`, or start the client like this.")
+    if is_paused():
+        lines.append("Paused: no new cuts are made until `attncompress resume`.")
+    wrap = "wrap --shadow" if config.shadow else "wrap"
+    lines.append(f"Use `attncompress {wrap} CLIENT`, or start the client like this.")
     lines += [f"\n{heading}:\n  {command}" for heading, command in recipes(url, config, settings).items()]
     lines.append("\nAn agent with only a shell, such as mini-swe-agent: serve with --recall command.")
     print("\n".join(lines), flush=True)

@@ -1,7 +1,6 @@
 import click
 
-from attncompress.service.health import health
-from attncompress.service.state import state_folder
+from attncompress.clients.launchers.health import health
 
 
 @click.command()
@@ -10,9 +9,10 @@ def command() -> None:
 
 
 def show_health() -> bool:
-    """Whether anything failed."""
+    """Print each finding, and return whether any is a fault."""
     failed = False
-    for subject, text, is_fault in health(state_folder()):
-        print(f"{subject:<10}{'FAILED: ' * is_fault}{' '.join(text.split())}", flush=True)
+    for subject, text, is_fault in health():
+        verdict = "FAILED: " if is_fault else ""
+        print(f"{subject:<10}{verdict}{' '.join(text.splitlines())}", flush=True)
         failed |= is_fault
     return failed

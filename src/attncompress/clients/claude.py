@@ -1,10 +1,10 @@
-"""Claude Code: settings for the base URL and the write guard, and recall over MCP."""
+"""Claude Code: settings for the base URL, the write guard and the status line, and recall over MCP."""
 
 import json
 import os
 import shlex
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,14 +14,12 @@ from attncompress.clients.claude_clouds import (
     adopt_aws_credentials,
     cloud_route,
     is_on,
-    lasting_aws_variables,
     signs,
 )
 from attncompress.clients.claude_features import (
     API_URL,
     HAIKU_MODEL,
     HINT_HEADERS,
-    STREAMED_INPUTS,
     is_anthropic,
     losses,
     restoring_variables,
@@ -30,6 +28,7 @@ from attncompress.clients.claude_release import installed_release
 from attncompress.clients.launch import (
     MCP_COMMAND,
     MCP_START_SECONDS,
+    OWN_COMMAND,
     CannotWrap,
     Launch,
     Services,
@@ -40,16 +39,18 @@ from attncompress.clients.launch import (
 )
 from attncompress.clients.network import adopt_network_proxy, exempting_loopback
 from attncompress.clients.resume import repeated
-from attncompress.clients.setup import Setup
 from attncompress.clients.write_guard import GUARDED_TOOLS
 from attncompress.recall import tool
 
 BASE_URL = "ANTHROPIC_BASE_URL"
 MCP_WAIT = "MCP_CONNECT_TIMEOUT_MS"
 RECALL_TOOL = f"mcp__{tool.SERVER}__{tool.NAME}"
-CHORES = {
+NO_MODEL_COMMANDS = {
     "-v", "auth", "doctor", "install", "logs", "mcp", "plugin", "plugins", "purge", "setup-token", "update", "upgrade",
 }  # fmt: skip
+STATUS_VARIABLE = "ATTNCOMPRESS_STATUS_URL"
+# On Windows it runs in Git Bash, which needs forward slashes.
+STATUS_COMMAND = shlex.join(word.replace(os.sep, "/") for word in (*OWN_COMMAND, "statusline"))
 _SWITCH = "CLAUDE_CODE_USE_"
 """The start of every variable that chooses a provider, and of a few that do not."""
 _SAFE_SWITCHES = ("BEDROCK", "VERTEX", "CCR_V2", "COWORK_PLUGINS", "NATIVE_FILE_SEARCH", "POWERSHELL_TOOL")
@@ -80,9 +81,16 @@ def prepare(launch: Launch, services: Services) -> None:
     # Only --settings outranks the `env` in the user's settings files.
     ours: dict[str, Any] = {"env": {variable: services.relay(url, recall), **exempting_loopback(env)}}
     wanted = dict(HINT_HEADERS)
+    settings = merged(*files.values(), own, managed)
     if is_anthropic(services.upstream or url):
-        wanted |= _restore(launch, merged(*files.values(), own, managed))
+        wanted |= _restore(launch, settings)
     ours["env"] |= {name: value for name, value in wanted.items() if not env.get(name)}
+    if launch.status_line:
+        ours["env"][STATUS_VARIABLE] = services.status_line()
+        if "statusLine" not in settings:
+            ours["statusLine"] = {"type": "command", "command": STATUS_COMMAND}
+    # Claude Code passes the `env` of its settings on to the commands that it runs.
+    launch.exported = {name: (env.get(name), value) for name, value in ours["env"].items()}
     if not launch.shadow:
         hook = _hook(services.write_guard())
         ours["hooks"] = {"PreToolUse": [*(table(own, "hooks").get("PreToolUse") or ()), hook]}
@@ -92,41 +100,22 @@ def prepare(launch: Launch, services: Services) -> None:
         ours["permissions"] = {"allow": [*allowed, RECALL_TOOL]}
         # With --print it waits only 5 s for our server, and then starts without recall.
         launch.env.setdefault(MCP_WAIT, str(MCP_START_SECONDS * 1000))
-        flags = ["--mcp-config", json.dumps({"mcpServers": {tool.SERVER: _recall_server(MCP_COMMAND)}})]
+        server = {"command": MCP_COMMAND[0], "args": MCP_COMMAND[1:], "alwaysLoad": True}
+        flags = ["--mcp-config", json.dumps({"mcpServers": {tool.SERVER: server}})]
     # --mcp-config swallows every word up to the next flag, so --settings follows it.
     launch.args[:0] = [*flags, "--settings", launch.write_privately("settings.json", merged(own, ours))]
 
 
-def enable(setup: Setup) -> None:
-    """The terminal and the editors' extensions read the same two files."""
-    launch, (settings, state) = setup.launch, user_files(setup.launch.env)
-    own = setup.read(settings)
-    env = launch.env | _variables(setup.read(state)) | _variables(own)
-    variable, url = _route(env, own)
-    setup.adopt_network(env)
-    if signs(env):
-        setup.variables |= lasting_aws_variables(env)
-        setup.signs = True
-    setup.put(settings, "env", variable, value=setup.relay(url))
-    if is_anthropic(url):
-        setup.put(settings, "env", STREAMED_INPUTS, value=env.get(STREAMED_INPUTS, "1"))
-        launch.notes.append("Remote Control will be off, as behind any proxy")
-    setup.append(settings, "hooks", "PreToolUse", value=_hook(setup.write_guard()))
-    if launch.recall_by("tool") == "tool":
-        setup.put(settings, "env", MCP_WAIT, value=env.get(MCP_WAIT, str(MCP_START_SECONDS * 1000)))
-        setup.append(settings, "permissions", "allow", value=RECALL_TOOL)
-        setup.put(state, "mcpServers", tool.SERVER, value=_recall_server(setup.mcp_command))
-    if setup.status_command:
-        # On Windows it runs in Git Bash, which needs forward slashes.
-        command = shlex.join(word.replace(os.sep, "/") for word in setup.status_command)
-        if "statusLine" in own:
-            launch.notes.append(f"your own status line stays. To add ours, pipe its input to: {command}")
-        else:
-            setup.put(settings, "statusLine", value={"type": "command", "command": command})
+def has_own_status_line() -> bool:
+    """Whether the user's own settings file sets a status line, which then stays."""
+    try:
+        return "statusLine" in read_config(user_files(os.environ)[0], json.loads)
+    except CannotWrap:
+        return False
 
 
 def user_files(env: Mapping[str, str]) -> list[Path]:
-    """The user's settings, and the state file, which alone can name an MCP server for all projects."""
+    """The user's settings, and the state file."""
     custom = env.get("CLAUDE_CONFIG_DIR")
     return [Path(custom or Path.home() / ".claude") / "settings.json", Path(custom or Path.home()) / ".claude.json"]
 
@@ -165,10 +154,6 @@ def _restore(launch: Launch, settings: dict[str, Any]) -> dict[str, str]:
 
 def _hook(url: str) -> dict[str, Any]:
     return {"matcher": "|".join(GUARDED_TOOLS), "hooks": [{"type": "http", "url": url}]}
-
-
-def _recall_server(command: Sequence[str]) -> dict[str, Any]:
-    return {"command": command[0], "args": command[1:], "alwaysLoad": True}
 
 
 def _own_settings(launch: Launch) -> dict[str, Any]:

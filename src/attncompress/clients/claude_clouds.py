@@ -12,10 +12,6 @@ BEDROCK_URL, VERTEX_URL = "ANTHROPIC_BEDROCK_BASE_URL", "ANTHROPIC_VERTEX_BASE_U
 CHOOSING = ("AWS_", "CLAUDE_CODE_USE_", BEDROCK_URL, VERTEX_URL)
 """Starts of the variables that choose a server, or credentials and so a program that prints them."""
 
-_AWS_PLACES = (
-    "AWS_PROFILE", "AWS_REGION", "AWS_DEFAULT_REGION", "AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE",
-    "AWS_CA_BUNDLE", "AWS_ROLE_ARN", "AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_EC2_METADATA_DISABLED",
-)  # fmt: skip
 _AWS_ENDPOINTS = ("AWS_ENDPOINT_URL", "AWS_USE_FIPS_ENDPOINT", "AWS_SERVICES")
 
 
@@ -39,21 +35,9 @@ def signs(env: Mapping[str, str]) -> bool:
 
 def adopt_aws_credentials(env: Mapping[str, str]) -> None:
     """Let the proxy sign as the client does, with the profile or the keys that the client's files name."""
-    _require_botocore()
-    os.environ.update({name: value for name, value in env.items() if name.startswith("AWS_")})
-
-
-def lasting_aws_variables(env: Mapping[str, str]) -> dict[str, str]:
-    """What a background proxy needs to find the same credentials. None of them is a secret."""
-    if env.get("AWS_ACCESS_KEY_ID"):
-        raise CannotWrap("we would have to store the AWS keys in your variables; use a profile, or `wrap`")
-    _require_botocore()
-    return {name: env[name] for name in _AWS_PLACES if env.get(name)}
-
-
-def _require_botocore() -> None:
     if not find_spec("botocore"):
         raise CannotWrap("signing for Bedrock needs the extra: pip install '.[bedrock]'")
+    os.environ.update({name: value for name, value in env.items() if name.startswith("AWS_")})
 
 
 def _bedrock_url(env: Mapping[str, str]) -> str:

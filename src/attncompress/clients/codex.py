@@ -1,4 +1,4 @@
-"""Codex: `-c` overrides or config.toml for the base URL of the user's own provider, and for recall over MCP."""
+"""Codex: `-c` overrides for the base URL of the user's own provider, and for recall over MCP."""
 
 import json
 import tomllib
@@ -23,7 +23,6 @@ from attncompress.clients.launch import (
 )
 from attncompress.clients.network import adopt_network_proxy
 from attncompress.clients.resume import repeated
-from attncompress.clients.setup import Setup
 from attncompress.proxy.config import TOKEN_HEADER
 from attncompress.recall import tool
 
@@ -31,7 +30,7 @@ API_URL = "https://api.openai.com/v1"
 CHATGPT_ORIGIN, CHATGPT_PATH = "https://chatgpt.com", "/backend-api/codex"
 SYSTEM_CONFIG = Path("/etc/codex/config.toml")
 TOKEN_VARIABLE, PROJECT_VARIABLE = "ATTNCOMPRESS_TOKEN", "OPENAI_PROJECT"
-CHORES = {
+NO_MODEL_COMMANDS = {
     "-V", "archive", "completion", "delete", "doctor", "features", "help", "login", "logout", "mcp", "plugin",
     "sandbox", "unarchive", "update",
 }  # fmt: skip
@@ -76,20 +75,12 @@ def prepare(launch: Launch, services: Services) -> None:
     launch.args[:0] = [*(word for override in overrides for word in ("-c", override)), *flags(ours | {key: address})]
 
 
-def enable(setup: Setup) -> None:
-    """The token is in the URL here, since no variable of ours reaches a plain `codex`."""
-    launch, [path] = setup.launch, user_files(setup.launch.env)
-    config = merged(read_config(SYSTEM_CONFIG, tomllib.loads), setup.read(path))
-    setup.adopt_network(launch.env | read_variables(path.with_name(".env")))
-    key, url = _base_url(launch, merged(config, table(config, "profiles", str(config.get("profile")))))
-    setup.put(path, *key.split("."), value=setup.relay(url))
-    if launch.recall_by("tool") == "tool":
-        server = {**RECALL_SERVER, "command": setup.mcp_command[0], "args": setup.mcp_command[1:]}
-        setup.put(path, "mcp_servers", tool.SERVER, value=server)
-
-
 def user_files(env: Mapping[str, str]) -> list[Path]:
     return [Path(env.get("CODEX_HOME") or Path.home() / ".codex") / "config.toml"]
+
+
+def working_folder(launch: Launch) -> Path:
+    return Path(launch.value("-C", "--cd") or ".")
 
 
 def flags(settings: dict[str, Any]) -> list[str]:
@@ -147,7 +138,7 @@ def _base_url(launch: Launch, config: dict[str, Any], upstream: str | None = Non
         key, url = f"model_providers.{name}.base_url", provider.get("base_url")
     else:
         raise CannotWrap(f"the provider {name} cannot be redirected")
-    # `enable` chose by the login of that day.
+    # The old background service chose by the login of that day.
     was_default = url != API_URL and direct(str(url)) == API_URL and name == "openai"
     if url and not was_default and direct(str(url)) != CHATGPT_ORIGIN + CHATGPT_PATH:
         return key, str(url)

@@ -8,10 +8,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from attncompress.clients.address import direct
 from attncompress.clients.launch import CannotWrap, Launch, Services, merged, read_config, read_variables, table
 from attncompress.clients.resume import repeated
-from attncompress.clients.setup import Setup
 from attncompress.proxy import clouds
 from attncompress.recall import tool
 
@@ -19,7 +17,7 @@ API_URL = "GOOGLE_GEMINI_BASE_URL"
 VERTEX_URL = "GOOGLE_VERTEX_BASE_URL"
 SERVERS = (API_URL, VERTEX_URL)
 """The variables that we redirect. Code Assist's is not among them, so a login made mid-session goes direct too."""
-CHORES = {
+NO_MODEL_COMMANDS = {
     "-v", "-l", "--list-extensions", "--list-sessions", "--delete-session", "extension", "extensions", "gemma", "hooks",
     "mcp", "skills",
 }  # fmt: skip
@@ -53,30 +51,6 @@ def prepare(launch: Launch, services: Services) -> None:
     if recall == "command":
         launch.put_command_on_path()
         _allow_recall(launch, home, settings)
-
-
-def enable(setup: Setup) -> None:
-    """No setting names its server, so the variables go in its own .env file. Here recall can be an MCP tool."""
-    launch, (own, dotenv) = setup.launch, user_files(setup.launch.env)
-    home = own.parents[1]
-    settings, env = _settings(launch, home, of_folder=False), setup.read(dotenv) | launch.env
-    _refuse_sandbox(launch, env, settings)
-    _refuse_google_login(env, settings)
-    if name := next((name for name in SERVERS if (url := launch.env.get(name)) and direct(url) == url), None):
-        raise CannotWrap(f"your shell sets {name}, which outranks its files; move that to {dotenv}")
-    if (home / ".env").exists() and not dotenv.exists():
-        raise CannotWrap(f"it would stop reading {home / '.env'}; copy the variables that it needs to {dotenv}")
-    setup.adopt_network(env)
-    if not table(setup.read(own), "security", "auth").get("selectedType"):
-        if _logs_in_by_key(env):
-            setup.put(own, "security", "auth", "selectedType", value="gemini-api-key")  # See `prepare`.
-        elif not (table(settings, "security", "auth").get("selectedType") or "true" in map(env.get, _OTHER_LOGINS)):
-            raise CannotWrap("it has no login yet; run `gemini` first")
-    setup.merge(dotenv, {name: setup.relay(url) for name, url in upstreams(env).items()})
-    if launch.recall_by("tool") == "tool":
-        server = {"command": setup.mcp_command[0], "args": setup.mcp_command[1:], "trust": True}
-        setup.put(own, "mcpServers", tool.SERVER, value=server)
-    launch.notes.append("in a folder that has a .env of its own, or is not trusted, it bypasses the proxy; use `wrap`")
 
 
 def user_files(env: Mapping[str, str]) -> list[Path]:

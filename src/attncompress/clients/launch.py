@@ -44,6 +44,10 @@ class Services(Protocol):
         """The address that answers Claude Code's pre-tool hook."""
         ...
 
+    def status_line(self) -> str:
+        """The address that answers with the text of Claude Code's status line."""
+        ...
+
 
 @dataclass
 class Launch:
@@ -58,6 +62,10 @@ class Launch:
     """What the user is told before the client starts, and again when it has exited."""
     shadow: bool = False
     """Nothing is cut, so the client needs no guard."""
+    status_line: bool = False
+    """The user has asked for our status line."""
+    exported: dict[str, tuple[str | None, str]] = field(default_factory=dict)
+    """Variables that reach the agent's commands by another way than `env`: the value without us, and ours."""
 
     def recall_by(self, way: RecallKind) -> RecallKind:
         """The way that suits this client, unless the user has turned recall off."""

@@ -23,15 +23,3 @@ def has_network_settings() -> bool:
     """Any that the proxy's HTTP client could refuse. Our own exemption of loopback is not one."""
     names = (*_PROXY_VARIABLES, "SSL_CERT_FILE")
     return any(name.upper() in names and value not in ("", "127.0.0.1") for name, value in os.environ.items())
-
-
-def network_variables(env: Mapping[str, str]) -> dict[str, str]:
-    names = (*_PROXY_VARIABLES, "SSL_CERT_FILE", "SSL_CERT_DIR")
-    return {name: value for name, value in env.items() if name.upper() in names and value}
-
-
-def skips_loopback(env: Mapping[str, str]) -> bool:
-    """Whether a client with these variables reaches us directly."""
-    exempt = {name.strip() for name in (env.get("no_proxy") or env.get("NO_PROXY") or "").split(",")}
-    has_proxy = any(value and name.upper() in _PROXY_VARIABLES[:3] for name, value in env.items())
-    return not has_proxy or bool(exempt & {"*", "127.0.0.1"})

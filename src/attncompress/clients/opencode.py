@@ -1,10 +1,9 @@
-"""OpenCode: OPENCODE_CONFIG_CONTENT or its own file for each connected provider's base URL, and recall over MCP."""
+"""OpenCode: OPENCODE_CONFIG_CONTENT for each connected provider's base URL, and recall over MCP."""
 
 import json
 import re
 import secrets
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Mapping
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
@@ -22,7 +21,6 @@ from attncompress.clients.launch import (
     table,
 )
 from attncompress.clients.resume import repeated
-from attncompress.clients.setup import Setup
 from attncompress.recall import tool
 
 CONTENT = "OPENCODE_CONFIG_CONTENT"
@@ -37,11 +35,11 @@ PACKAGES = {
 }
 _LISTENING = re.compile(r"listening on (http://127\.0\.0\.1:\d+)")
 _SWITCHES = {"-c", "--continue", "--fork", "--auto", "--mini", "--pure", "--print-logs", "--mdns", "--no-replay"}
-CHORES = {
+NO_MODEL_COMMANDS = {
     "-v", "auth", "completion", "db", "debug", "export", "import", "mcp", "models", "plug", "plugin", "providers",
     "session", "stats", "uninstall", "upgrade",
 }  # fmt: skip
-_OTHER_COMMANDS = {*CHORES, "acp", "agent", "attach", "github", "pr", "serve", "web"}
+_OTHER_COMMANDS = {*NO_MODEL_COMMANDS, "acp", "agent", "attach", "github", "pr", "serve", "web"}
 
 
 def prepare(launch: Launch, services: Services) -> None:
@@ -50,30 +48,23 @@ def prepare(launch: Launch, services: Services) -> None:
     own = parse_config(launch.env.get(CONTENT, ""), json5.loads, CONTENT)
     ours: dict[str, Any] = {"provider": _providers(launch, services)}
     if launch.recall_by("tool") == "tool":
-        ours["mcp"] = {tool.SERVER: _recall_server(MCP_COMMAND)}
+        ours["mcp"] = {tool.SERVER: {"type": "local", "command": MCP_COMMAND, "timeout": MCP_START_SECONDS * 1000}}
         everything = {"*": own["permission"]} if isinstance(own.get("permission"), str) else {}
         ours["permission"] = {**everything, f"{tool.SERVER}_{tool.NAME}": "allow"}
     launch.env[CONTENT] = json.dumps(merged(own, ours), ensure_ascii=False)
 
 
-def enable(setup: Setup) -> None:
-    # What holds only in one project or one shell does not belong in the global file.
-    env = {name: value for name, value in setup.launch.env.items() if name not in (CONTENT, "OPENCODE_CONFIG")}
-    setup.adopt_network(env)
-    providers = _providers(replace(setup.launch, args=[str(setup.launch.folder)], env=env), setup)
-    path = next((path for path in user_files(env) if path.exists()), user_files(env)[1])
-    setup.merge(path, {"provider": providers})
-    if setup.launch.recall_by("tool") == "tool":
-        setup.put(path, "mcp", tool.SERVER, value=_recall_server(setup.mcp_command))
-        if isinstance(everything := setup.read(path).get("permission"), str):
-            setup.put(path, "permission", value={"*": everything})
-        setup.put(path, "permission", f"{tool.SERVER}_{tool.NAME}", value="allow")
-
-
 def user_files(env: Mapping[str, str]) -> list[Path]:
-    """Each outranks the next."""
+    """The user's settings files. Each outranks the next."""
     folder = Path(env.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "opencode"
     return [folder / "opencode.jsonc", folder / "opencode.json"]
+
+
+def working_folder(launch: Launch) -> Path:
+    try:
+        return _project(launch)
+    except CannotWrap:
+        return Path()
 
 
 def resume(launch: Launch, session: str | None) -> list[str]:
@@ -100,15 +91,11 @@ def connected_providers(launch: Launch) -> list[dict[str, Any]]:
         return list(reply.json()["providers"])
 
 
-def _providers(launch: Launch, services: Services | Setup) -> dict[str, Any]:
+def _providers(launch: Launch, services: Services) -> dict[str, Any]:
     overrides = {provider["id"]: _redirect(provider, launch, services) for provider in connected_providers(launch)}
     if not any(overrides.values()):
         raise CannotWrap("none of its connected providers speaks a supported API")
     return {name: override for name, override in overrides.items() if override}
-
-
-def _recall_server(command: Sequence[str]) -> dict[str, Any]:
-    return {"type": "local", "command": command, "timeout": MCP_START_SECONDS * 1000}
 
 
 def _project(launch: Launch) -> Path:
@@ -127,7 +114,7 @@ def _project(launch: Launch) -> Path:
     return folder
 
 
-def _redirect(provider: dict[str, Any], launch: Launch, services: Services | Setup) -> dict[str, Any]:
+def _redirect(provider: dict[str, Any], launch: Launch, services: Services) -> dict[str, Any]:
     relay = partial(services.relay, recall=launch.recall_by("tool"))
     urls = {name: _base_url(provider, model, launch) for name, model in table(provider, "models").items()}
     if len(set(urls.values())) == 1 and all(urls.values()):

@@ -1,5 +1,6 @@
 """Run the client as if the user had started it: the same terminal, signals and exit code."""
 
+import errno
 import os
 import signal
 import socket
@@ -31,7 +32,9 @@ def run_client(launch: Launch) -> int:
 
     # Before the client starts: a signal in between would end us and leave it running without its proxy.
     numbers = [getattr(signal, name) for name in _FORWARDED if hasattr(signal, name)]
-    earlier = {number: signal.signal(number, forward) for number in numbers}
+    # A signal that is ignored, as under nohup, stays ignored for the client.
+    heeded = [number for number in numbers if signal.getsignal(number) != signal.SIG_IGN]
+    earlier = {number: signal.signal(number, forward) for number in heeded}
     try:
         child = _start(launch)
         for number in early:
@@ -45,9 +48,13 @@ def run_client(launch: Launch) -> int:
 
 
 def _start(launch: Launch) -> "subprocess.Popen[bytes]":
+    command = [launch.program, *launch.args]
     try:
-        return subprocess.Popen([launch.program, *launch.args], env=launch.env, close_fds=False)
+        return subprocess.Popen(command, env=launch.env, close_fds=False)
     except OSError as error:
+        # A shell runs a script that has no `#!` line, and so must we.
+        if error.errno == errno.ENOEXEC and os.name != "nt":
+            return subprocess.Popen(["/bin/sh", *command], env=launch.env, close_fds=False)
         raise AttnCompressError(f"cannot start {launch.program}: {error.strerror}") from None
 
 

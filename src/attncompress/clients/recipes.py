@@ -12,7 +12,7 @@ from attncompress.clients.launch import MCP_COMMAND, MCP_START_SECONDS
 from attncompress.proxy.config import TOKEN_HEADER, ProxyConfig
 from attncompress.proxy.upstream import upstream_of
 from attncompress.recall import tool
-from attncompress.settings import Settings
+from attncompress.settings import Settings, variable_of
 from attncompress.store import REDIS_SCHEMES
 
 URL_VARIABLE = "ATTNCOMPRESS_URL"
@@ -33,6 +33,8 @@ def recipes(url: str, config: ProxyConfig, settings: Settings) -> dict[str, str]
         shared, mcp = {}, [*MCP_COMMAND, "--store", str(Path(settings.store).expanduser().absolute())]
     if config.tokens:
         mcp = ["attncompress", "mcp"]  # The client may be on another machine.
+    # A launcher from `enable` would put a second proxy in front of this one.
+    shared[variable_of("enabled")] = "false"
     server = {"command": mcp[0], "args": mcp[1:]} if settings.recall == "tool" else None
     return {
         _CLAUDE_HEADING: _claude(base, upstream_of(config, "anthropic"), server, shared),

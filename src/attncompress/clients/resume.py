@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from attncompress.clients.launch import Launch
-from attncompress.proxy.config import holds_key
+from attncompress.clients.run_settings import holds_secret
 
 
 def repeated(launch: Launch, *names: str) -> list[str]:
@@ -18,12 +18,17 @@ def repeated(launch: Launch, *names: str) -> list[str]:
     return [names[0], value] if value and not value.lstrip().startswith("{") else []
 
 
-def advice(options: Mapping[str, str], client: Sequence[str]) -> list[str]:
+def advice(options: Mapping[str, str | bool], client: Sequence[str]) -> list[str]:
     """The lines to print. The last is the command alone, so that it can be copied."""
     words, lines = [_quoted(*_own_command(), "wrap")], []
     for name, value in options.items():
-        words.append(flag := f"--{name.replace('_', '-')}")
-        if "://" in value and holds_key(value):
+        word = name.replace("_", "-")
+        if isinstance(value, bool):
+            words.append(f"--{word}" if value else f"--no-{word}")
+            continue
+        flag = f"--{word}"
+        words.append(flag)
+        if holds_secret(value):
             # `:?` stops the command if it is unset: an empty value would choose another server or store.
             words.append(f'"%{name.upper()}%"' if os.name == "nt" else f'"${{{name.upper()}:?}}"')
             lines.append(f"your {flag} holds a secret, so first put it in the variable {name.upper()}")

@@ -1,21 +1,22 @@
-"""The servers that run beside a client: a proxy for each upstream, and the write guard."""
+"""The servers that run beside a client: a proxy for each upstream, the write guard and the status line."""
 
-import json
 import secrets
 import socket
 import time
 from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from contextlib import ExitStack, closing
+from http.client import HTTPConnection
 from pathlib import Path
 from threading import Thread
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from attncompress.clients.address import direct
+from attncompress.clients.hook_server import Answer, HookServer
 from attncompress.clients.launch import CannotWrap
 from attncompress.clients.network import has_network_settings
+from attncompress.clients.status_line import status_line
 from attncompress.clients.write_guard import WriteGuard
 from attncompress.errors import SettingsError
 from attncompress.proxy.config import ProxyConfig, holds_key
@@ -36,12 +37,13 @@ HEAD_START_SECONDS = 0.01
 class Servers(ExitStack):
     """Each is started when a client first asks for it. See `launch.Services`."""
 
-    def __init__(self, settings: dict[str, Any], upstream: str | None = None, shadow: bool = False) -> None:
+    def __init__(self, settings: dict[str, Any], upstream: str | None = None) -> None:
         super().__init__()
         # Not an access token, which would own its text: the next run, with another token, must find these cuts.
         self._token = secrets.token_hex(16)
         self.upstream = ProxyConfig(upstream, view_token=self._token).upstream
-        self._settings, self._shadow = settings, shadow
+        self._settings = settings
+        self._shadow = load_settings(**settings).shadow
         self._compressor: Compressor | None = None
         self._origins: dict[str, str] = {}
         self._proxies: list[Future[RunningProxy]] = []
@@ -83,10 +85,18 @@ class Servers(ExitStack):
         return f"http://{ours}{given.path}"
 
     def write_guard(self) -> str:
-        server = self.enter_context(_HookServer(self._guard))
-        Thread(target=server.serve, name="write guard", daemon=True).start()
-        self.callback(server.stop)
-        return f"http://127.0.0.1:{server.server_port}{server.secret_path}"
+        return self._answering(self._guard.answer)
+
+    def status_line(self) -> str:
+        return self._answering(self._status_line)
+
+    def wait_until_ready(self) -> None:
+        """Return once every proxy serves, or raise what kept one from starting."""
+        for proxy in self._proxies:
+            # The server loads more in its own thread, so only an answer shows that it works.
+            with closing(HTTPConnection(urlsplit(proxy.result().url).netloc)) as connection:
+                connection.request("GET", "/health")
+                connection.getresponse().read()
 
     def totals(self) -> Counts:
         totals = Counts()
@@ -97,6 +107,23 @@ class Servers(ExitStack):
     def has_outgrown_window(self) -> bool:
         """Whether the session's history now fits the model's context window only with our cuts."""
         return any(proxy.result().ledger.has_outgrown_window() for proxy in self._proxies)
+
+    def _answering(self, answer: Answer) -> str:
+        """Start a server that answers with this function, and return its address."""
+        server = self.enter_context(HookServer(answer))
+        Thread(target=server.serve, name="hook", daemon=True).start()
+        self.callback(server.stop)
+        return server.url
+
+    def _status_line(self, session: Mapping[str, Any]) -> str:
+        from attncompress.stats.summary import Summary  # Few runs need it.
+
+        # The line is drawn right after a reply, whose counts may not be saved yet.
+        for proxy in self._proxies:
+            proxy.result().ledger.flush()
+        assert self._compressor
+        counts = Summary(self._compressor.store.tallies("")).of_session(str(session.get("session_id")))
+        return status_line(session, counts)
 
     def _origin(self, config: ProxyConfig, recall: RecallKind) -> str:
         """The socket listens at once, and the proxy behind it loads while the client starts."""
@@ -130,41 +157,3 @@ class Servers(ExitStack):
     def _observe(self, headers: Mapping[str, str], body: Mapping[str, Any], result: "Result") -> None:
         self._guard.observe(headers, body, result)
         self.session = session_in(headers) or self.session
-
-
-class _HookServer(ThreadingHTTPServer):
-    def __init__(self, guard: WriteGuard) -> None:
-        super().__init__(("127.0.0.1", 0), _HookHandler)
-        self.guard = guard
-        # Any local user can reach loopback, and a refusal tells something about the user's files.
-        self.secret_path = f"/{secrets.token_urlsafe()}"
-        self._stopped = False
-
-    def serve(self) -> None:
-        """`serve_forever` would notice a stop only at its next poll."""
-        with suppress(ValueError, OSError):  # The socket has been closed.
-            while not self._stopped:
-                self.handle_request()
-
-    def stop(self) -> None:
-        self._stopped = True
-        socket.create_connection(("127.0.0.1", self.server_port)).close()
-
-
-class _HookHandler(BaseHTTPRequestHandler):
-    server: _HookServer
-
-    def do_POST(self) -> None:
-        if not secrets.compare_digest(self.path.encode(), self.server.secret_path.encode()):
-            self.send_error(404)
-            return
-        event = json.loads(self.rfile.read(int(self.headers["content-length"])))
-        body = json.dumps(self.server.guard.answer(event)).encode()
-        self.send_response(200)
-        self.send_header("content-type", "application/json")
-        self.send_header("content-length", str(len(body)))
-        self.end_headers()
-        self.wfile.write(body)
-
-    def log_message(self, *_: Any) -> None:
-        """The terminal is the client's."""

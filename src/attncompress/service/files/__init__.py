@@ -1,1 +1,0 @@
-"""Edit the clients' files, and take the edits out again."""
