@@ -8,9 +8,12 @@ from pathlib import Path
 
 from attncompress import Compressor
 from attncompress.engine import LocalReader
+from attncompress.formats import APIS, Request
 from attncompress.lab.bench.corpus import load_runs
 from attncompress.lab.bench.run import Run
+from attncompress.methods.context import Context
 from attncompress.settings import load_settings
+from attncompress.store.sent import SentRequest
 from tests.engine.tiny import save_tiny_model, train_tokenizer
 
 VOCABULARY = 4096
@@ -19,6 +22,14 @@ VOCABULARY = 4096
 def runs_in(paths):
     logs = load_runs([Path(path) for path in paths], None, lambda why: print(why, file=sys.stderr))
     return {Path(log.name).stem: Run.of(log) for log in logs}
+
+
+def context_of(history, settings, decision=None):
+    """What a method is given for this history, after a request that was sent with this decision."""
+    request = Request([], APIS["chat"], history, [])
+    hashes = dict.fromkeys(["conversation", "action_hash", "content_hash", "stem_hash", "settings_hash"], "")
+    previous = decision and SentRequest(**hashes, turns=0, sent_at=0, decision=decision, output_ids=[])
+    return Context(request=request, settings=settings, previous=previous)
 
 
 @contextmanager

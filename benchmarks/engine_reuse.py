@@ -7,17 +7,17 @@ left out: without reuse, each reads the whole history, which takes minutes on a 
 import argparse
 import time
 
+from attncompress.cuts.decision import Decision
 from attncompress.engine import LocalReader
-from attncompress.methods.base import Situation
 from attncompress.methods.paper.schedule import build
 from attncompress.settings import load_settings
-from benchmarks.engine_common import runs_in
+from benchmarks.engine_common import context_of, runs_in
 
 
-def timed(schedule, situation):
+def timed(method, context):
     started = time.process_time()
-    decision = schedule(situation)
-    return decision, time.process_time() - started
+    decision = method(context)
+    return decision.cuts, context.stats, time.process_time() - started
 
 
 def main():
@@ -33,15 +33,15 @@ def main():
         history = run.history.until(options.archive + recent + settings[0].tail)
         # Such a history is read in windows, which hold raw text, so the archive's cuts are not needed. The first
         # request stands in for the refresh: it puts the archive's last stretch in the KV cache.
-        situation = Situation(history, memo={"paper_archive": options.archive - (recent == 0)})
-        fast, fast_seconds = timed(reusing, situation)
-        assert fast.work.windowed or not fast.work.model_tokens, "the run is too short"
+        before = Decision(state={"paper_archive": options.archive if recent else options.archive - 1})
+        fast_cuts, fast, fast_seconds = timed(reusing, context_of(history, settings[0], before))
+        assert fast.windowed or not fast.model_tokens, "the run is too short"
         if recent % 2:
-            slow, slow_seconds = timed(rereading, situation)
+            slow_cuts, slow, slow_seconds = timed(rereading, context_of(history, settings[1], before))
             totals = [totals[0] + fast_seconds, totals[1] + slow_seconds]
             print(
-                f"turn {len(history.turns)}: {fast.work.model_tokens} tokens in {fast_seconds:.1f} CPU s with reuse, "
-                f"{slow.work.model_tokens} in {slow_seconds:.1f} without, same cuts: {fast.cuts == slow.cuts}",
+                f"turn {len(history.turns)}: {fast.model_tokens} tokens in {fast_seconds:.1f} CPU s with reuse, "
+                f"{slow.model_tokens} in {slow_seconds:.1f} without, same cuts: {fast_cuts == slow_cuts}",
                 flush=True,
             )
     print(f"reuse takes {totals[1] / totals[0]:.2f} times less time")

@@ -15,10 +15,9 @@ from transformers import AutoTokenizer
 from attncompress.cuts.decision import Decision
 from attncompress.engine import LocalReader
 from attncompress.engine.hardware import CPU_MODEL
-from attncompress.methods.base import Situation
 from attncompress.methods.paper.schedule import build
 from attncompress.settings import load_settings
-from benchmarks.engine_common import runs_in
+from benchmarks.engine_common import context_of, runs_in
 from tests.engine.tiny import FASTEST, save_tiny_model
 
 CONTEXT = 262_144
@@ -34,10 +33,11 @@ class WithoutLogits(LocalReader):
 
 def count(history, settings):
     reader = WithoutLogits(settings)
-    schedule, decision = build(settings, reader), Decision()
+    method, decision = build(settings, reader), Decision()
     for turns in range(len(history.turns)):
-        decision = schedule(Situation(history.until(turns), cuts=decision.cuts, memo=decision.memo))
-        assert not decision.work.windowed
+        context = context_of(history.until(turns), settings, decision)
+        decision = method(context)
+        assert not context.stats.windowed
     counters = reader.counters()
     return counters.model_tokens, counters.model_tokens + counters.reused_tokens
 

@@ -16,14 +16,18 @@ from pathlib import Path
 import numpy as np
 
 from attncompress import formats
+from attncompress.cuts.decision import View
+from attncompress.formats import APIS, Request
 from attncompress.lab.bench.evidence import items_in
 from attncompress.methods.auto.lines import Lines
-from attncompress.methods.auto.memo import Memo
+from attncompress.methods.auto.policy import EditPolicy
 from attncompress.methods.auto.protection import in_use, may_cut
 from attncompress.methods.auto.scorers import weights
 from attncompress.methods.auto.scorers.text import read_signals
-from attncompress.methods.auto.timing import Timing
-from attncompress.methods.base import Situation
+from attncompress.methods.auto.state import State
+from attncompress.methods.auto.timing import Costs
+from attncompress.methods.context import Context
+from attncompress.settings import Settings
 
 EVERY_TURNS, LEAST_APART, HORIZON, LOOK_BACK = 25, 10, 60, 80
 RIDGE = 3.0
@@ -68,12 +72,14 @@ def look_ups(history, turns, outputs):
 def examples(history):
     """For blocks and for names: signals, tokens, and the share of look-ups."""
     for turns in moments(history):
-        situation = Situation(history.until(turns))
-        spared = in_use(situation.history, situation.terms.recall)
-        old = history.outputs_in(turns - LOOK_BACK, Timing(situation, Memo()).working_set_start(2))
+        view = View(history.until(turns), {})
+        context = Context(request=Request([], APIS["chat"], view.history, []), settings=Settings())
+        costs = Costs(context=context, view=view, state=State(), policy=EditPolicy())
+        spared = in_use(view.history, context.recall)
+        old = history.outputs_in(turns - LOOK_BACK, costs.working_set_start)
         outputs = [output for output in old if may_cut(output, ()) and output.slot not in spared]
         shares, listed = look_ups(history, turns, outputs), set()
-        for output, signals in zip(reversed(outputs), read_signals(situation, outputs), strict=True):
+        for output, signals in zip(reversed(outputs), read_signals(view, outputs), strict=True):
             lines = output.analysis(Lines)
             for index, block in enumerate(signals.blocks):
                 size = sum(map(lines.size, lines.blocks[index])) / 4

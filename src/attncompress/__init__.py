@@ -15,10 +15,10 @@ from attncompress.errors import (
 
 if TYPE_CHECKING:
     from attncompress.compressor import Compressor
-    from attncompress.cuts.render import Cut
+    from attncompress.cuts.decision import Cut
     from attncompress.result import Result, Stats
 else:
-    _HOMES = {"Compressor": "compressor", "Cut": "cuts.render", "Result": "result", "Stats": "result"}
+    _HOMES = {"Compressor": "compressor", "Cut": "cuts.decision", "Result": "result", "Stats": "result"}
 
     def __getattr__(name: str) -> object:
         """Import on first use, so that a command loads only what it needs."""

@@ -1,11 +1,13 @@
 from attncompress import Compressor
+from attncompress.methods.auto import build
+from attncompress.settings import load_settings
 from tests.histories import Step, Use, requests, source
 
 MODEL, BOUND = "claude-sonnet-4-5", "claude-opus-5-5"
 
 
-def auto(**settings):
-    return Compressor(scoring_model="none", **settings)
+def auto(policy=None, **settings):
+    return Compressor(method=build(load_settings(**settings), policy=policy), scoring_model="none", **settings)
 
 
 def replay(steps, format="chat", model=MODEL, **settings):

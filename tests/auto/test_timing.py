@@ -2,10 +2,13 @@ from itertools import pairwise
 
 import pytest
 
-from attncompress.methods.auto.timing import RESTING_TURNS, WORKING_TURNS
+from attncompress.methods.auto.policy import EditPolicy
+from attncompress.methods.auto.timing import Offer, expected_gain
 from tests.auto.helpers import BOUND, MODEL, auto, cut_turns, edited_at, reading, replay
 from tests.histories import FORMATS, build, log, new_task, requests, small_steps
 
+BOUNDARY_TURNS = EditPolicy().boundary_turns
+WORKING_TURNS = EditPolicy().working_turns
 CACHED = {"type": "ephemeral"}
 WORDY = reading(16, said=log(500, "plan"))
 """Rewriting what the agent said would cost more than its outputs do."""
@@ -39,11 +42,46 @@ def test_no_edit_where_rewriting_costs_more_than_it_saves():
     assert edited_at(replay(WORDY)) == []
 
 
-def test_an_edit_that_would_pay_waits_while_an_early_end_would_make_it_too_dear(monkeypatch, tmp_path):
+def test_an_edit_that_would_pay_waits_while_an_early_end_would_make_it_too_dear(tmp_path):
     steps = [*reading(40, thinking=True), new_task(thinking=True)]
     assert edited_at(replay(steps, model=BOUND)) == []
-    monkeypatch.setattr("attncompress.methods.auto.timing.OVERDRAFT", 1)
-    assert edited_at(replay(steps, model=BOUND, store=tmp_path / "bold.db")) == [41]
+    bold = EditPolicy(max_overspend=1)
+    assert edited_at(replay(steps, model=BOUND, policy=bold, store=tmp_path / "bold.db")) == [41]
+
+
+@pytest.mark.parametrize(
+    ("steps", "rule_off"),
+    [
+        (reading(70), {"min_waste_share": 0}),
+        ([*reading(3, functions=100), *small_steps(12), *reading(30, "next")], {"mid_task_payback": 0.1}),
+        (reading(70), {"min_requests_left_mid_task": 100}),
+    ],
+    ids=["waiting must have cost enough", "it must repay its cost twice", "the session may end soon"],
+)
+def test_each_rule_within_a_task_puts_an_edit_off(steps, rule_off, tmp_path):
+    usual = edited_at(replay(steps))
+    eager = edited_at(replay(steps, policy=EditPolicy(**rule_off), store=tmp_path / "eager.db"))
+    assert eager != usual and eager < [*usual, len(steps)]
+
+
+def test_within_a_task_an_edit_must_repay_its_cost_twice():
+    offer, policy = Offer(cost=1000, saving=100), EditPolicy()
+    assert expected_gain(offer, policy, turns=20, is_mid_task=False) == 16 * 100 - 1000
+    assert expected_gain(offer, policy, turns=20, is_mid_task=True) == 16 * 100 - 2 * 1000
+    assert expected_gain(offer, policy, turns=500, is_mid_task=False) == 60 * 100 - 1000
+
+
+def test_a_retry_keeps_the_cache_alive(tmp_path):
+    def is_cut(retries):
+        compressor = auto(cache_lifetime=300, store=tmp_path / f"{len(retries)}.db")
+        *early, last = requests(WORDY, "chat")
+        for request in early:
+            compressor.compress(request, model=MODEL, at=0)
+        for at in retries:
+            compressor.compress(early[-1], model=MODEL, at=at)
+        return bool(compressor.compress(last, model=MODEL, at=500).cuts)
+
+    assert is_cut([]) and not is_cut([250])
 
 
 def test_a_persons_message_is_a_better_moment():
@@ -69,7 +107,7 @@ def test_an_expired_cache_makes_an_edit_free(ttl, settings, is_cut):
     *early, last = (body(m, control={**CACHED, "ttl": ttl}) if ttl else m for m in requests(WORDY, "anthropic"))
     assert not any(compressor.compress(request, at=1000).cuts for request in early)
     turns = cut_turns(compressor.compress(last, at=1600))
-    assert bool(turns) == is_cut and all(turn < 16 - RESTING_TURNS for turn in turns)
+    assert bool(turns) == is_cut and all(turn < 16 - BOUNDARY_TURNS for turn in turns)
 
 
 @pytest.mark.parametrize(("found", "is_cut"), [(1, False), (0, True)], ids=["history", "shared prefix"])
@@ -141,7 +179,7 @@ def test_earlier_thinking_goes_with_an_edit_if_replies_show_that_there_is_much(f
     steps = [*THOUGHTFUL, *small_steps(3, "later", thinking=True)]
     results = observed(steps, thought=2000, format=format, model=model)
     # An edit voids all bound thinking. Other models keep that of the working set.
-    kept = RESTING_TURNS if model == MODEL else 0
+    kept = BOUNDARY_TURNS if model == MODEL else 0
     assert edited_at(results) == [64]
     assert [thinking_turns(result) for result in results[62:]] == [63, kept, kept + 1, kept + 2, kept + 3]
     assert not any(result.stats.voids_reasoning for result in results)

@@ -8,8 +8,8 @@ import pytest
 
 from attncompress.billing.prices import Prices, Usage
 from attncompress.compressor import Compressor
-from attncompress.cuts.decision import Decision
-from attncompress.cuts.render import Cut
+from attncompress.cuts.decision import Cut, Decision, DropThinking, ReplaceTurns
+from attncompress.cuts.reasons import Reason
 from attncompress.lab.bench.corpus import load_runs
 from attncompress.lab.bench.measure import measure
 from attncompress.lab.bench.run import Run
@@ -49,7 +49,7 @@ def counts(usages):
     return [(usage.input, usage.read) for usage in usages]
 
 
-EMPTIED = Decision({(1, 0): Cut("", (1, 0), "")})
+EMPTIED = Decision([Cut(id="", slot=(1, 0), text="")])
 
 
 def test_with_no_cut_the_bill_is_the_recorded_one():
@@ -75,12 +75,12 @@ def test_an_expired_cache_stays_expired():
 def test_dropped_thinking_is_an_edit_and_saves_what_the_model_would_have_carried(model, saved):
     log = session()
     log = replace(log, replies=tuple(replace(reply, model=model) for reply in log.replies))
-    usages, _ = metered(log, Decision(thinking_from=2))
+    usages, _ = metered(log, Decision([DropThinking(until_turn=2, reason=Reason.EDIT_PAYS)]))
     assert counts(usages)[0] == near(PREFIX + 4 * TURN - saved, PREFIX)
 
 
 def test_dropped_turns_give_way_to_their_summary():
-    usages, _ = metered(session(), Decision(dropped_turns=3, summary="x" * 400))
+    usages, _ = metered(session(), Decision([ReplaceTurns(until_turn=3, note="x" * 400)]))
     assert counts(usages)[0] == near(PREFIX + TURN + 200, PREFIX)
 
 
@@ -93,10 +93,10 @@ def test_quoting_what_was_cut_costs_one_more_request():
 
 def test_the_method_is_told_the_recorded_times_and_usage(monkeypatch):
     told = []
-    monkeypatch.setattr(Compressor, "observe", lambda _, result, **usage: told.append((result.plan.sent_at, usage)))
+    monkeypatch.setattr(Compressor, "record_reply", lambda _, result, usage: told.append((result.context.now, usage)))
     measure(Run.of(session()), MODEL, load_settings(method="original"), None, details=False)
     assert told[5][0] - told[0][0] == pytest.approx(35)
-    assert (told[1][1]["input_tokens"], told[1][1]["cache_read_tokens"]) == (PREFIX + TURN, PREFIX)
+    assert (told[1][1].input, told[1][1].read) == (PREFIX + TURN, PREFIX)
 
 
 @pytest.mark.parametrize("model", [None, "claude-opus-5-5"])

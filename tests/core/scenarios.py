@@ -1,11 +1,12 @@
 """Random conversations, and checks on what was sent that rely on nothing but the wire."""
 
 import json
+import random
 import re
 
 from hypothesis import strategies as st
 
-from tests.histories import ALL_FORMATS, Step, Use, log, new_task, source
+from tests.histories import ALL_FORMATS, Step, Use, log, new_task, run, source
 
 MARKER = re.compile(r"\[\.\.\. lines? (\d+)(?::(\d+))?(?:-(\d+)(?::(\d+))?)? cut(?:: .*?)? \.\.\.\]")
 NOTICE = re.compile(r"\[Partial output[^.]*\. For cut lines call expand with id (\w+)\]\n")
@@ -39,6 +40,24 @@ _steps = st.builds(
 _tasks = st.builds(new_task, thinking=st.booleans())
 conversations = st.lists(st.one_of(_steps, _steps, _steps, _tasks), min_size=5, max_size=8)
 formats = st.sampled_from(ALL_FORMATS)
+
+
+def long_conversation(seed, turns):
+    """Long enough for `auto` to edit under the policy that ships."""
+    pick, steps = random.Random(seed), []
+    for n in range(turns):
+        thinking = pick.random() < 0.8
+        name = f"part{pick.randrange(25)}"
+        choices = [
+            Step([Use(source(pick.choice([8, 25, 60]), name), {"path": f"{name}.py"}, "read")], thinking=thinking),
+            run(f"make {n}", log(pick.choice([20, 300]), f"job{n}"), thinking=thinking),
+            run(f"echo {n}", f"{n}", said=f"Next I look at {name}_stage_3.", thinking=thinking),
+            Step([Use("Done.", {"path": f"{name}.py", "old": "a", "new": "b"}, "edit")], thinking=thinking),
+            new_task(f"Now fix {name}_stage_2.", thinking=thinking),
+            new_task("go on", thinking=thinking),
+        ]
+        steps += pick.choices(choices, weights=[40, 10, 30, 10, 8, 2])
+    return steps
 
 
 def differences(raw, sent, path=()):

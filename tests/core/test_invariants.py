@@ -10,7 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from attncompress import Compressor, UnknownIdError
-from attncompress.methods.auto import planner, timing
+from attncompress.methods import auto
+from attncompress.methods.auto.policy import EditPolicy
+from attncompress.settings import load_settings
 from tests.core.scenarios import (
     MARKER,
     NOTICE,
@@ -18,12 +20,14 @@ from tests.core.scenarios import (
     cut_texts,
     differences,
     formats,
+    long_conversation,
     rebuild,
     thinking_prefixes,
     without_thinking,
 )
 from tests.engine.tiny import FASTEST, reader_for, tiny_model
 from tests.histories import (
+    ALL_FORMATS,
     Use,
     build,
     is_result_text,
@@ -42,16 +46,10 @@ BOUND = "claude-opus-5-5"
 few = settings(max_examples=8)
 
 
-@pytest.fixture(scope="module", autouse=True)
-def eager_edits():
-    """With a working set of one turn, a short conversation goes through all that a long one does."""
-    with pytest.MonkeyPatch.context() as patch:
-        for name in ("WORKING_TOKENS", "WORKING_TURNS", "RESTING_TOKENS", "RESTING_TURNS"):
-            patch.setattr(timing, name, 1)
-        patch.setattr(planner, "RESTING_TOKENS", 1)
-        patch.setattr(timing, "OVERDRAFT", 1)
-        patch.setattr(timing, "HORIZON", 50)
-        yield
+EAGER = EditPolicy(
+    working_turns=1, working_tokens=1, boundary_turns=1, boundary_tokens=1, max_overspend=1, base_requests_left=50
+)
+"""With a working set of one turn, a short conversation goes through all that a long one does."""
 
 
 @pytest.fixture(scope="module", params=["auto", "paper"])
@@ -59,7 +57,9 @@ def start(request, tmp_path_factory):
     """Starts a compressor: on a new store, or as a replica or restart of the one given."""
     folder = tmp_path_factory.mktemp("stores")
     base = {"method": request.param, "recall": "tool", "scoring_model": "none"}
-    if request.param == "paper":
+    if request.param == "auto":
+        base["method"] = auto.build(load_settings(), policy=EAGER)
+    else:
         base |= {"scoring_model": tiny_model(**FASTEST), "scoring_context": 1024, "window": 2}
         base["reader"] = reader_for(base["scoring_model"], scoring_context=1024)
 
@@ -248,3 +248,23 @@ def test_8_no_request_holds_thinking_that_an_edit_has_voided(start, steps, forma
         answered.add(json.dumps(without_thinking(result.messages)))
         edited += bool(result.cuts)
     assert edited
+
+
+@pytest.mark.parametrize("model", [MODEL, BOUND])
+@pytest.mark.parametrize(("seed", "format"), enumerate(ALL_FORMATS))
+def test_they_hold_in_a_long_conversation_under_the_policy_that_ships(seed, format, model):
+    compressor, answered, edits = Compressor(recall="tool"), {json.dumps(build([], format))}, 0
+    before = []
+    for raw in requests(long_conversation(seed, 70), format):
+        result = compressor.compress(raw, model=model)
+        assert (result.messages[: len(before)] == before) != result.stats.edited
+        before = result.messages
+        edits += result.stats.edited
+        if model == BOUND:
+            assert set(thinking_prefixes(before)[-2:]) <= answered
+            answered.add(json.dumps(without_thinking(before)))
+    assert edits
+    raw, sent = without_thinking(raw), without_thinking(before)
+    assert all(is_result_text(raw, path) for path, _, _ in differences(raw, sent))
+    for original, shown in cut_texts(raw, sent):
+        assert len(shown) < len(original) and rebuild(shown, compressor.expand) == original

@@ -5,8 +5,8 @@ from itertools import pairwise
 import pytest
 
 from attncompress import Compressor
-from attncompress.billing.binding import is_bound
 from attncompress.billing.prices import prices_for
+from attncompress.billing.thinking import ThinkingRules
 from attncompress.formats import parse
 from tests.histories import FORMATS, Step, Use, build, log, requests, run, small_steps, source
 
@@ -52,7 +52,8 @@ def read(path, text, **rest):
 )
 @pytest.mark.parametrize("format", FORMATS)
 def test_which_models_bind(model, bound, format):
-    assert is_bound(parse(build(small_steps(1, thinking=True), format)).history, model) == bound
+    history = parse(build(small_steps(1, thinking=True), format)).history
+    assert ThinkingRules(history=history, model=model).is_bound == bound
 
 
 @pytest.mark.parametrize("format", ["anthropic", "responses"])
@@ -91,10 +92,10 @@ def test_prices_follow_the_size_and_the_lifetime():
     assert large.input_per_token == pytest.approx(5 * small.input_per_token)
     assert prices_for("kimi-k2").read < 1
     body = {"model": "gpt-6.2-astra", "input": "Hello", "prompt_cache_options": {"ttl": "12h"}}
-    assert auto().compress(body).terms.prices.write == 2.5
+    assert auto().compress(body).context.prices.write == 2.5
     mixed = build(small_steps(2), "anthropic")
     mixed[2]["content"][0]["cache_control"], mixed[4]["content"][0]["cache_control"] = {**CACHED, "ttl": "1h"}, CACHED
-    assert auto().compress({"model": MODEL, "messages": mixed}).terms.prices.write == 1.25
+    assert auto().compress({"model": MODEL, "messages": mixed}).context.prices.write == 1.25
 
 
 @pytest.mark.parametrize("restarts", [False, True])

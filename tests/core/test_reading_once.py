@@ -7,7 +7,7 @@ import pytest
 
 from attncompress import Compressor
 from attncompress.formats import Parser, parser
-from attncompress.store import encoding
+from attncompress.store import codec
 from tests.histories import build, log, run, small_steps
 
 BIG = log(4000)
@@ -57,7 +57,7 @@ def test_side_requests_leave_the_main_conversation_remembered(left_out):
 
 
 def test_a_huge_original_is_written_once(monkeypatch):
-    monkeypatch.setattr(encoding, "LONGEST_MENDED", len(BIG) - 1)
+    monkeypatch.setattr(codec, "LONGEST_MENDED", len(BIG) - 1)
     compressor = Compressor(method="obsmask", recall="tool")
     written, save = [], compressor.store.save
 

@@ -10,27 +10,11 @@ import random
 import pytest
 
 from attncompress import Compressor
+from tests.core.scenarios import long_conversation
 from tests.engine.tiny import FASTEST, reader_for, tiny_model
-from tests.histories import Step, Use, build, log, new_task, run, source
+from tests.histories import Step, build, run, source
 
 CACHED = {"type": "ephemeral"}
-
-
-def conversation(seed, turns):
-    pick, steps = random.Random(seed), []
-    for n in range(turns):
-        thinking = pick.random() < 0.8
-        name = f"part{pick.randrange(25)}"
-        choices = [
-            Step([Use(source(pick.choice([8, 25, 60]), name), {"path": f"{name}.py"}, "read")], thinking=thinking),
-            run(f"make {n}", log(pick.choice([20, 300]), f"job{n}"), thinking=thinking),
-            run(f"echo {n}", f"{n}", said=f"Next I look at {name}_stage_3.", thinking=thinking),
-            Step([Use("Done.", {"path": f"{name}.py", "old": "a", "new": "b"}, "edit")], thinking=thinking),
-            new_task(f"Now fix {name}_stage_2.", thinking=thinking),
-            new_task("go on", thinking=thinking),
-        ]
-        steps += pick.choices(choices, weights=[40, 10, 30, 10, 8, 2])
-    return steps
 
 
 def request(steps, format, model):
@@ -82,7 +66,7 @@ AUTO = [
 @pytest.mark.parametrize("case", range(len(AUTO)))
 def test_auto(case):
     format, model, settings, expected = AUTO[case]
-    steps = conversation(case, 40 if "edits" in settings else 130)
+    steps = long_conversation(case, 40 if "edits" in settings else 130)
     assert fingerprint(lambda: Compressor(**{"recall": "tool", **settings}), steps, format, model) == expected
 
 
@@ -90,4 +74,7 @@ def test_paper():
     settings = {"method": "paper", "scoring_model": tiny_model(**FASTEST), "scoring_context": 1024, "window": 3}
     reader = reader_for(settings["scoring_model"], scoring_context=1024)
     steps = [run(f"cat part{n}.py", source(4, f"part{n}"), thinking=True) for n in range(10)]
-    assert fingerprint(lambda: Compressor(reader=reader, **settings), steps, "anthropic", "claude-opus-5-5") == "9a9c370de14c"
+    assert (
+        fingerprint(lambda: Compressor(reader=reader, **settings), steps, "anthropic", "claude-opus-5-5")
+        == "9a9c370de14c"
+    )

@@ -23,8 +23,8 @@ from attncompress.cuts.render import NOTICE
 from attncompress.history.text import digest
 from attncompress.integrations import hidden_turns
 from attncompress.integrations.litellm import MOST_HIDDEN_TURNS, CompressionCallback
-from attncompress.store.encoding import Outline
-from attncompress.store.lineage import Lineage
+from attncompress.store.codec import decode_record
+from attncompress.store.keys import ConversationKeys
 from tests.histories import FORMATS, Step, Use, build, log, run, small_steps
 from tests.integrations.model import expand, loop_stays_free
 from tests.mock_provider import MockProvider, Reply, ToolCall
@@ -151,8 +151,9 @@ def test_a_streaming_client_with_our_mcp_tool_gets_its_recalls_answered(gateway,
 def test_each_replys_usage_reaches_the_store(gateway, upstream, format, model, stream):
     def usages():
         with Compressor(store=gateway.store, scoring_model="none") as compressor:
-            records = compressor.store.records(owner, Lineage(history, owner, "").spines[-1:])
-            return [usage.input for record in records if (usage := Outline.of(record).usage)]
+            keys = ConversationKeys(history=history, owner=owner, settings_hash="")
+            records = compressor.store.records(owner, keys.action_hashes[-1:])
+            return [usage[0] for record in records if (usage := decode_record(record).body["usage"])]
 
     upstream.script, steps = (lambda seen: "Done."), [*STEPS, run(f"echo {format} {stream}", "ok")]
     owner = digest("litellm", "litellm_proxy_master_key")

@@ -113,17 +113,17 @@ def test_08_conversations_that_open_alike_share_nothing(start, mock, tmp_path):
 @pytest.mark.parametrize("trouble", ["sleeps", "raises"])
 def test_09_when_selection_fails_the_new_output_goes_whole_and_earlier_cuts_stay(start, mock, monkeypatch, trouble):
     proxy, entered, release = start(timeout=2), threading.Event(), threading.Event()
-    steps, schedule = [*ONE_LOG, run("make again", log(400, "again"))], proxy.compressor._schedule
+    steps, method = [*ONE_LOG, run("make again", log(400, "again"))], proxy.compressor._method
 
-    def troubled(situation):
-        if len(situation.history.turns) == 2:
+    def troubled(context):
+        if len(context.history.turns) == 2:
             entered.set()
             if trouble == "raises":
                 raise ZeroDivisionError
             release.wait(60)
-        return schedule(situation)
+        return method(context)
 
-    monkeypatch.setattr(proxy.compressor, "_schedule", troubled)
+    monkeypatch.setattr(proxy.compressor, "_method", troubled)
     proxy.ask()
     with ThreadPoolExecutor() as pool:
         slow = pool.submit(proxy.ask, steps)

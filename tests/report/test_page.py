@@ -18,13 +18,13 @@ TEXT = f"{HOSTILE}\n{log(99)}"
 STEPS = [run(HOSTILE, TEXT, said=HOSTILE), run("env", f"TOKEN={SECRET}"), *small_steps(3)]
 
 
-def keep_the_start(situation):
+def keep_the_start(context):
     """From turn 3 on: the first two lines and five characters of the third, with falling scores."""
-    if len(situation.history.turns) < 3:
+    if len(context.history.turns) < 3:
         return Decision()
-    output = situation.history.outputs[0]
+    output = context.history.outputs[0]
     end = TEXT.index("job step 2:") + 5
-    return Decision({output.slot: render(output, [(0, end)], situation.terms.recall, scores=range(100, 0, -1))})
+    return Decision([render(output, [(0, end)], context.recall, scores=range(100, 0, -1))])
 
 
 @pytest.fixture(scope="module")
@@ -132,8 +132,8 @@ def test_no_text_on_the_page_has_a_secret_and_the_rest_stays(monkeypatch):
     word = "correct" + "horse"
     text = f"DB_PASSWORD={word}\n{log(99)}"
 
-    def keep_the_value_without_its_name(situation):
-        return Decision({o.slot: render(o, [(12, 60)], situation.terms.recall) for o in situation.history.outputs[:1]})
+    def keep_the_value_without_its_name(context):
+        return Decision([render(output, [(12, 60)], context.recall) for output in context.history.outputs[:1]])
 
     monkeypatch.setattr(original, "build", lambda *_: keep_the_value_without_its_name)
     steps = [run(f"mysql -u root -p{word} shop", text, said=f"I use --password {word} here"), *small_steps(2)]

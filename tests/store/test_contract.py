@@ -87,15 +87,15 @@ def test_replicas_that_race_on_one_request_send_the_same_bytes(place):
     replicas, both_decided = [compressor(place.address) for _ in range(2)], Barrier(2)
 
     def race(n):
-        schedule = replicas[n]._schedule
+        method = replicas[n]._method
 
-        def disagreeing(situation):
-            decision = schedule(situation)
-            decision.cuts = {slot: replace(cut, text=f"{cut.text}{n}") for slot, cut in decision.cuts.items()}
+        def disagreeing(context):
+            decision = method(context)
+            cuts = {slot: replace(cut, text=f"{cut.text}{n}") for slot, cut in decision.cuts.items()}
             both_decided.wait(30)
-            return decision
+            return decision.with_cuts(cuts)
 
-        replicas[n]._schedule = disagreeing
+        replicas[n]._method = disagreeing
         with replicas[n]:
             return replicas[n].compress(request(LOG))
 

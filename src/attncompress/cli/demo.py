@@ -13,7 +13,8 @@ from rich.text import Text
 from attncompress import formats
 from attncompress.cli.options import with_settings
 from attncompress.compressor import Compressor
-from attncompress.cuts.render import GAP, NOTICE, Cut, sent_tokens
+from attncompress.cuts.decision import Cut
+from attncompress.cuts.render import GAP, NOTICE
 from attncompress.engine.availability import require_model
 from attncompress.history.text import split_lines
 from attncompress.history.turns import History, Output
@@ -83,7 +84,7 @@ def _table(history: History, stages: dict[str, Result]) -> Table:
     for heading in ("Tokens", *stages):
         table.add_column(heading, justify="right")
     for output in history.outputs:
-        sizes = (f"{sent_tokens(output, made):,}" if output.slot in made else "whole" for made in cuts)
+        sizes = (f"{made[output.slot].tokens:,}" if output.slot in made else "whole" for made in cuts)
         table.add_row(Text(output.call.text), f"{output.tokens:,}", *sizes)
     return table
 

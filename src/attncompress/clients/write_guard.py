@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Any
 from cachetools import LRUCache
 
 from attncompress.clients.launch import table
-from attncompress.cuts.render import GAP, NOTICE, Cut
+from attncompress.cuts.decision import View
+from attncompress.cuts.render import GAP, NOTICE
 from attncompress.history.calls import command_in, same_file
 from attncompress.history.commands import writes_in_powershell
-from attncompress.history.turns import Call, Output
+from attncompress.history.turns import Call, History, Output
 from attncompress.recall import tool
 
 if TYPE_CHECKING:
@@ -28,53 +29,59 @@ _NUMBERING = re.compile(r"^(?:\d+:)?(?:\s*\d+[\t→])?")
 
 
 @dataclass(frozen=True)
-class _View:
-    """An agent's latest request, as the client wrote it, and what we cut from it."""
+class _Agent:
+    """What an agent had in its latest request."""
 
-    body: Mapping[str, Any]
-    cuts: list[Cut]
+    tools: set[Any]
+    """The names of its tools."""
+    sent: View
 
 
 class WriteGuard:
     """Answers the pre-tool hook from what the proxy has seen, so it starts no process and reads no store."""
 
     def __init__(self) -> None:
-        self._views: LRUCache[tuple[str | None, str | None], _View] = LRUCache(RECENT_AGENTS)
+        self._agents: LRUCache[tuple[str | None, str | None], _Agent] = LRUCache(RECENT_AGENTS)
         self._lock = Lock()
 
     def observe(self, headers: Mapping[str, str], body: Mapping[str, Any], result: "Result") -> None:
         # Requests for a title or a safety check share the agent's session, but have none of its tools.
-        if _tool_names(body) & set(GUARDED_TOOLS):
-            agent = headers.get("x-claude-code-session-id"), headers.get("x-claude-code-agent-id")
+        tools = _tool_names(body)
+        if tools & set(GUARDED_TOOLS):
+            key = headers.get("x-claude-code-session-id"), headers.get("x-claude-code-agent-id")
             with self._lock:
-                self._views[agent] = _View(body, result.cuts)
+                self._agents[key] = _Agent(tools, result.view)
 
     def answer(self, event: Mapping[str, Any]) -> dict[str, Any]:
         """An empty answer leaves the call to the user's own permission rules."""
         with self._lock:
-            view = self._views.get((event.get("session_id"), event.get("agent_id")), _View({}, []))
+            agent = self._agents.get(
+                (event.get("session_id"), event.get("agent_id")), _Agent(set(), View(History(), {}))
+            )
         call = Call(str(event.get("tool_name")), table(dict(event), "tool_input"))
-        if not (reason := _refusal(call, Path(str(event.get("cwd", "."))), view)):
+        if not (reason := _refusal(call, Path(str(event.get("cwd", "."))), agent)):
             return {}
         decision = {"hookEventName": "PreToolUse", "permissionDecision": "deny", "permissionDecisionReason": reason}
         return {"hookSpecificOutput": decision}
 
 
-def _refusal(call: Call, folder: Path, view: _View) -> str | None:
+def _refusal(call: Call, folder: Path, agent: _Agent) -> str | None:
     if call.name in SHELLS:
         # A command may well search for markers. Only one that copies ours into a file is stopped.
-        copied = (marker for marker in _markers(call.text) if any(marker in cut.text for cut in view.cuts))
+        copied = (
+            marker for marker in _markers(call.text) if any(marker in cut.text for cut in agent.sent.cuts.values())
+        )
         marker = next(copied, None) if _writes(call) else None
-        return marker and _about_marker(marker, view)
+        return marker and _about_marker(marker, agent)
     path = folder / str(call.arguments.get("file_path") or call.arguments.get("notebook_path"))
-    markers, replaces = _markers(call.text), call.name == "Write" and view.cuts
+    markers, replaces = _markers(call.text), call.name == "Write" and agent.sent.cuts
     on_disk = path.read_text("utf-8-sig", "replace") if (markers or replaces) and path.is_file() else ""
     if marker := next((marker for marker in markers if marker not in on_disk), None):
-        return _about_marker(marker, view)
-    if replaces and on_disk and (output := _partial_view(path, folder, on_disk, view)):
+        return _about_marker(marker, agent)
+    if replaces and on_disk and (output := _partial_read(path, folder, on_disk, agent.sent)):
         return (
             f"You have seen only part of {path}: lines were cut from output {output.id}, and replacing the file "
-            f"would lose them. {_advice(view, f'id {output.id}')} Or change only what you need to with Edit."
+            f"would lose them. {_advice(agent, f'id {output.id}')} Or change only what you need to with Edit."
         )
     return None
 
@@ -88,30 +95,26 @@ def _markers(text: str) -> list[str]:
     return [match[0] for pattern in (GAP, NOTICE) for match in pattern.finditer(text)]
 
 
-def _about_marker(marker: str, view: _View) -> str:
+def _about_marker(marker: str, agent: _Agent) -> str:
     return (
         f"{marker} is not part of any file: it stands for lines that were cut from a tool output. "
-        f"{_advice(view, 'the id at the top of that output')} Then write the real lines."
+        f"{_advice(agent, 'the id at the top of that output')} Then write the real lines."
     )
 
 
-def _advice(view: _View, which: str) -> str:
-    if (name := f"mcp__{tool.SERVER}__{tool.NAME}") in _tool_names(view.body):
+def _advice(agent: _Agent, which: str) -> str:
+    if (name := f"mcp__{tool.SERVER}__{tool.NAME}") in agent.tools:
         return f"First call {name} with {which}."
     return "First read the missing lines again, with an offset and a limit."
 
 
-def _partial_view(path: Path, folder: Path, on_disk: str, view: _View) -> Output | None:
+def _partial_read(path: Path, folder: Path, on_disk: str, sent: View) -> Output | None:
     """A cut read that hides lines of this file. They count as seen if the request shows them anywhere else."""
-    from attncompress import formats  # The client starts before this is loaded.
-
-    history = formats.parse(view.body, "anthropic").history
-    cuts = {cut.slot: cut.text for cut in view.cuts}
-    reads = [output for output in history.outputs if output.slot in cuts and _reads(output.call, path, folder)]
+    outputs = sent.history.outputs
+    reads = [output for output in outputs if output.slot in sent.cuts and _reads(output.call, path, folder)]
     if not reads:
         return None
-    shown = [*(cuts.get(o.slot, o.text) for o in history.outputs), *(turn.action for turn in history.turns)]
-    unseen = {line.strip() for line in on_disk.splitlines()} - _lines(shown) - {""}
+    unseen = {line.strip() for line in on_disk.splitlines()} - _lines(sent.texts()) - {""}
     return next((output for output in reversed(reads) if unseen & _lines([output.text])), None)
 
 

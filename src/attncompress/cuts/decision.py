@@ -1,56 +1,215 @@
-"""What a method answers for one request."""
+"""The changes that are made to a request, and the view of the history that they leave to the agent."""
 
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import islice
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple, Self, TypeVar
 
-from attncompress.cuts.render import REFERENCE, Cut, changed_slots
-from attncompress.history.turns import History, Slot
+from attncompress.cuts.reasons import Reason
+from attncompress.history.text import Span, estimate_tokens
+from attncompress.history.turns import History, Output, Slot
 
-
-@dataclass
-class Work:
-    """What deciding cost."""
-
-    model_tokens: int = 0
-    """Tokens that went through the scoring model."""
-    windowed: bool = False
-    """The history was read in several windows, so the result is approximate."""
-    scored_tokens: int = 0
-    """Tokens of old output that were scored."""
-    unread_tokens: int = 0
-    """Those of them that the model had not read in time, and text signals scored alone."""
-    over_context: bool = False
-    """The history does not fit `max_context`, even with every cut that is allowed."""
-    llm_input_tokens: int = 0
-    llm_output_tokens: int = 0
+REFERENCE = "same as above in"
+"""The words with which a gap's marker points to an earlier output that shows the same lines."""
 
 
-@dataclass
+class Source(NamedTuple):
+    """The earlier output that a reference points to."""
+
+    turns_back: int
+    id: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cut:
+    """A change that replaces the text of one tool output with a shorter one."""
+
+    id: str
+    """What `expand` takes to give the original back."""
+    slot: Slot
+    text: str = field(repr=False)
+    """What the agent sees."""
+    kept: tuple[tuple[int, int], ...] = ()
+    """Ranges of the lines that are shown whole: first and last, counted from 1."""
+    spans: tuple[Span, ...] = field(default=(), repr=False)
+    """All that is shown, as character offsets into the original. Unlike `kept`, this covers parts of long lines."""
+    sources: tuple[Source, ...] = field(default=(), repr=False)
+    stored_text: str | None = field(default=None, repr=False)
+    """What the store keeps if `text` holds secrets or quotes a call: the text with placeholders for those."""
+    reason: Reason = field(default=Reason.METHOD_RULE, compare=False)
+    scores: Sequence[float] = field(default=(), repr=False, compare=False)
+    """A score for each line of the original. Only the request that made the cut has these."""
+    line_reasons: Sequence[tuple[int, str]] = field(default=(), repr=False, compare=False)
+    """Why lines were kept or dropped, each from a character offset on. Only the request that made the cut has these."""
+
+    @cached_property
+    def tokens(self) -> int:
+        return estimate_tokens(self.text)
+
+    @property
+    def has_reference(self) -> bool:
+        """Whether a gap points to an earlier output. The text is searched, as store format 1 kept no `sources`."""
+        return f" cut: {REFERENCE} " in self.text
+
+
+@dataclass(frozen=True, kw_only=True)
+class DropThinking:
+    """A change that leaves out the model's thinking in every turn before `until_turn`. It is never undone."""
+
+    until_turn: int
+    reason: Reason
+    tokens: float = 0.0
+    """The size of all the thinking that edits have dropped so far, as the provider counts it."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class AskProviderToDrop:
+    """A change that asks the provider to discard invalidated thinking, in place of refusing the request."""
+
+    reason: Reason = Reason.INVALIDATED
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReplaceTurns:
+    """A change that leaves out every turn before `until_turn`, with the note, if any, as a user message."""
+
+    until_turn: int
+    note: str = ""
+    reason: Reason = Reason.METHOD_RULE
+
+
+@dataclass(frozen=True, kw_only=True)
+class Breakpoint:
+    """A change that asks the provider to cache the request up to the start of a turn."""
+
+    turn: int
+    reason: Reason = Reason.NEXT_EDIT
+
+
+Change = Cut | DropThinking | AskProviderToDrop | ReplaceTurns | Breakpoint
+OneChange = TypeVar("OneChange", bound=Change)
+
+
+@dataclass(frozen=True)
 class Decision:
-    cuts: dict[Slot, Cut] = field(default_factory=dict)
-    """Every cut of this request, the earlier ones that stay included."""
-    memo: dict[str, Any] = field(default_factory=dict)
-    """JSON values, handed back on the next request."""
-    work: Work = field(default_factory=Work)
-    anchors: tuple[int, ...] = ()
-    """Turns before which a spare cache breakpoint should stand, the most useful first."""
-    dropped_turns: int = 0
-    """Baselines only: leave out this many of the oldest turns."""
-    summary: str = ""
-    """Baselines only: a user message in their place."""
-    thinking_from: int = 0
-    """The thinking of earlier turns is left out. It never comes back."""
+    """What a method answers for one request."""
 
-    def without_references(self) -> "Decision":
-        """This decision, but with every output whole that pointed to an earlier one."""
-        standalone = {slot: cut for slot, cut in self.cuts.items() if f" cut: {REFERENCE} " not in cut.text}
-        return replace(self, cuts=standalone)
+    changes: Sequence[Change] = ()
+    """Every change to this request, the earlier ones that stay included. Breakpoints come most useful first."""
+    obstacles: Sequence[Reason] = field(default=(), kw_only=True)
+    """Why this request got no more cuts."""
+    state: Mapping[str, Any] = field(default_factory=dict, kw_only=True)
+    """JSON values that the method is handed again on the next request."""
+    token_ratio: float = field(default=1.0, kw_only=True)
+    """The provider's tokens for each token that we estimate, where the method has measured that."""
 
-    def first_change(self, before: "Decision", history: History, turns: int) -> int | None:
-        """The first turn that goes otherwise than in the previous request, which had this many."""
-        if (self.dropped_turns, self.summary) != (before.dropped_turns, before.summary):
+    @cached_property
+    def cuts(self) -> Mapping[Slot, Cut]:
+        return {change.slot: change for change in self.changes if isinstance(change, Cut)}
+
+    @cached_property
+    def other_changes(self) -> Sequence[Change]:
+        """The few changes that are not cuts."""
+        return [change for change in self.changes if not isinstance(change, Cut)]
+
+    def find(self, kind: type[OneChange]) -> OneChange | None:
+        """The change of a kind that a decision has at most once."""
+        return next((change for change in self.other_changes if isinstance(change, kind)), None)
+
+    @property
+    def breakpoints(self) -> list[int]:
+        """The turns before which a cache breakpoint should stand."""
+        return [change.turn for change in self.other_changes if isinstance(change, Breakpoint)]
+
+    @property
+    def thinking_from(self) -> int:
+        """The first turn whose thinking is sent."""
+        dropped = self.find(DropThinking)
+        return dropped.until_turn if dropped else 0
+
+    @property
+    def dropped_thinking_tokens(self) -> float:
+        dropped = self.find(DropThinking)
+        return dropped.tokens if dropped else 0.0
+
+    def with_cuts(self, cuts: Mapping[Slot, Cut]) -> Self:
+        """This decision, with these cuts in place of its own."""
+        return replace(self, changes=[*cuts.values(), *self.other_changes])
+
+    def with_change(self, change: DropThinking | AskProviderToDrop | ReplaceTurns) -> Self:
+        """This decision, with this change in place of any other of its kind."""
+        others = [old for old in self.changes if not isinstance(old, type(change))]
+        return replace(self, changes=[*others, change])
+
+    def view(self, history: History) -> "View":
+        """What the agent sees of a history to which these changes are made."""
+        return View(history, self.cuts, thinking_from=self.thinking_from, replaced=self.find(ReplaceTurns))
+
+
+@dataclass(frozen=True)
+class View:
+    """A history as the agent sees it. Whatever needs to know what is in view, or how large it is, asks this."""
+
+    history: History
+    cuts: Mapping[Slot, Cut]
+    thinking_from: int = field(default=0, kw_only=True)
+    replaced: ReplaceTurns | None = field(default=None, kw_only=True)
+
+    @property
+    def first_turn(self) -> int:
+        """The first turn that is sent."""
+        return self.replaced.until_turn if self.replaced else 0
+
+    @property
+    def note(self) -> str:
+        """The user message that stands for the turns which are not sent."""
+        return self.replaced.note if self.replaced else ""
+
+    def text_of(self, output: Output) -> str:
+        return self.cuts.get(output.slot, output).text
+
+    def tokens_of(self, output: Output) -> int:
+        return self.cuts.get(output.slot, output).tokens
+
+    @cached_property
+    def turn_tokens(self) -> list[int]:
+        """The estimated size of each turn as it is sent, without its thinking."""
+        turns = self.history.turns
+        sizes = [turn.tokens for turn in turns]
+        for (turn, index), cut in self.cuts.items():
+            sizes[turn] += cut.tokens - turns[turn].outputs[index].tokens
+        sizes[: self.first_turn] = [0] * self.first_turn
+        return sizes
+
+    @property
+    def tokens(self) -> int:
+        """The estimated size of the whole history as it is sent, without thinking and tool definitions."""
+        return self.history.opening_tokens + estimate_tokens(self.note) + sum(self.turn_tokens)
+
+    def texts(self, turns: int | None = None) -> Iterator[str]:
+        """Every text that the agent can read in the first `turns` turns, or in all of them. The newest comes first."""
+        for turn in reversed(self.history.turns[self.first_turn : turns]):
+            yield from map(self.text_of, turn.outputs)
+            yield turn.assistant_text
+            yield from (call.text for call in turn.calls)
+            yield from turn.user_texts
+            yield from turn.instructions
+        yield from (self.note, self.history.task, self.history.system)
+
+    def first_change(self, before: "View", turns: int) -> int | None:
+        """The first turn that an earlier request, of `turns` turns, sent differently. The cache is lost from there."""
+        if (self.first_turn, self.note) != (before.first_turn, before.note):
             return 0
-        unthought = (n for n in range(before.thinking_from, self.thinking_from) if history.turns[n].has_signed_thinking)
-        changed = [*islice(unthought, 1), *(turn for turn, _ in changed_slots(before.cuts, self.cuts))]
+        changed = [turn for turn, _ in changed_slots(before.cuts, self.cuts)]
+        for turn in range(before.thinking_from, self.thinking_from):
+            if self.history.turns[turn].has_signed_thinking:
+                changed.append(turn)
+                break
         return min((turn for turn in changed if turn < turns), default=None)
+
+
+def changed_slots(before: Mapping[Slot, Cut], now: Mapping[Slot, Cut]) -> list[Slot]:
+    """The outputs whose cut is new, different or gone."""
+    # Most cuts are the very same objects, and comparing identities is far quicker than comparing texts.
+    changed = [slot for slot, cut in now.items() if before.get(slot) is not cut and before.get(slot) != cut]
+    return [*changed, *(before.keys() - now.keys())]

@@ -2,14 +2,13 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
+from attncompress.cuts.decision import REFERENCE, Cut, Source
 from attncompress.cuts.numbering import PLAIN, Numbering, numbering_of
 from attncompress.history.stored_ids import stored_ids, with_common_secrets
 from attncompress.history.text import ID_LENGTH, Span, digest, estimate_tokens, merge_spans
-from attncompress.history.turns import MASK, RESERVED, Call, History, Output, Slot
+from attncompress.history.turns import MASK, RESERVED, Call, History, Output
 from attncompress.settings import RecallKind
 
 GAP = re.compile(r"\[\.\.\. lines? \d+(?::\d+)?(?:-\d+(?::\d+)?)? cut(?:: [^\n]{1,2000}?)? \.\.\.\]")
@@ -18,7 +17,6 @@ GAP = re.compile(r"\[\.\.\. lines? \d+(?::\d+)?(?:-\d+(?::\d+)?)? cut(?:: [^\n]{
 NOTICE = re.compile(rf"\[Partial output\b[^\n]{{0,400}}?\b(?P<id>[a-z2-7]{{{ID_LENGTH}}})(?: --lines A-B)?\]")
 """Matches the line that opens a cut output."""
 
-REFERENCE = "same as above in"
 LABEL_CHARS = 120
 SECRET_LINE_CHARS = 600
 
@@ -39,6 +37,7 @@ class Recall:
         return self.kind != "none"
 
     def notice(self, output: Output, id: str, remark: str = "") -> str:
+        """The line that opens a cut output, and tells the agent how to get the rest."""
         if self.kind == "tool":
             advice = f"For cut lines call {self.name or 'expand'} with id {id}"
         elif self.kind == "command":
@@ -48,53 +47,6 @@ class Recall:
         else:
             advice = f"The cut lines are not available. Ref {id}"
         return f"[Partial output{remark}. {advice}]\n"
-
-
-class Source(NamedTuple):
-    """The earlier output that a reference points to."""
-
-    turns_back: int
-    id: str
-
-
-@dataclass(frozen=True)
-class Cut:
-    """One output as it is sent."""
-
-    id: str
-    slot: Slot
-    text: str = field(repr=False)
-    """What the agent sees."""
-    kept: tuple[tuple[int, int], ...] = ()
-    """Ranges of the lines that are shown whole: first and last, counted from 1."""
-    spans: tuple[Span, ...] = field(default=(), repr=False)
-    """All that is shown, as character offsets, so parts of very long lines too."""
-    scores: Sequence[float] = field(default=(), repr=False, compare=False)
-    """A score for each line of the original, on the request that made the cut. Not stored."""
-    sources: tuple[Source, ...] = field(default=(), repr=False)
-    template: str | None = field(default=None, repr=False)
-    """If the text holds secrets or quotes a call, what is stored in its place: each request fills in the blanks."""
-
-    @cached_property
-    def tokens(self) -> int:
-        return estimate_tokens(self.text)
-
-
-def sent_tokens(output: Output, cuts: Mapping[Slot, Cut]) -> int:
-    return cut.tokens if (cut := cuts.get(output.slot)) else output.tokens
-
-
-def turn_sizes(history: History, cuts: Mapping[Slot, Cut]) -> list[int]:
-    """The tokens that each turn is sent with."""
-    sizes = [turn.tokens for turn in history.turns]
-    for (turn, index), cut in cuts.items():
-        sizes[turn] += cut.tokens - history.turns[turn].outputs[index].tokens
-    return sizes
-
-
-def changed_slots(before: Mapping[Slot, Cut], now: Mapping[Slot, Cut]) -> list[Slot]:
-    changed = [slot for slot, cut in now.items() if before.get(slot) is not cut and before.get(slot) != cut]
-    return [*changed, *(before.keys() - now.keys())]
 
 
 def render(
@@ -107,62 +59,79 @@ def render(
     describe: Callable[[Span], str] = lambda gap: "",
     numbering: Numbering | None = PLAIN,
     colourless: bool = False,
-    mark: str | None = None,
+    fixed_marker: str | None = None,
 ) -> Cut | None:
-    """Show the kept spans and mark each gap. None means that the output goes whole: a cut would be no shorter.
+    """Show the kept spans of an output and mark each gap. None means that it goes whole: a cut would be no shorter.
 
-    Secrets are always kept, since the store cannot give them back. `references` names the output that still shows
-    the gap with exactly that span, and `describe` says what any other held.
-    `mark` replaces every marker, for the ablation whose gaps are single tokens.
+    Secrets are always kept, since the store cannot give them back.
+
+    Args:
+        references: For a gap with exactly this span, the earlier output that still shows it.
+        describe: Says what any other gap held.
+        numbering: How markers number lines. None for a view of a file whose own numbers cannot be told.
+        colourless: Leave colour codes out.
+        fixed_marker: Stands for every gap, for the ablation whose gaps are single tokens.
     """
-    text, spans = output.masked, merge_spans([*keep, *secret_lines(output)])
+    text = output.masked
+    spans = merge_spans([*keep, *secret_lines(output)])
     colourless = colourless and bool(COLOUR.search(text))
-    remark = ", colour codes left out" * colourless + ", gaps count its own lines" * (numbering is None)
-    if colourless and spans == [(0, len(text))]:
-        remark = ", but only in that its colour codes are left out"
+    remark = _remark(colourless=colourless, is_whole=spans == [(0, len(text))], has_own_numbers=numbering is None)
     numbering = numbering or PLAIN
-    id = output.id if numbering == PLAIN else digest(numbering.stored_with(text))
-    parts, kept, sources = [recall.notice(output, id, remark)], [], []
-    position, line = 0, 1
+    output_id = output.id if numbering == PLAIN else digest(numbering.stored_with(text))
+
+    parts = [recall.notice(output, output_id, remark)]
+    kept_lines = []
+    sources = []
+    position = 0
+    line = 1
+    # The empty span at the end closes the last gap.
     for start, end in [*spans, (len(text), len(text))]:
         if start > position:
-            if source := (references or {}).get((position, start)):
+            gap = (position, start)
+            if source := (references or {}).get(gap):
                 sources.append(source)
-            words = (
-                f"{REFERENCE} {RESERVED}, {_distance(output.turn - source.turn)}"
-                if source
-                else describe((position, start))
-            )
-            parts.append(mark or _marker(text, (position, start), line, numbering, words))
+                words = f"{REFERENCE} {RESERVED}, {_distance(output.turn - source.turn)}"
+            else:
+                words = describe(gap)
+            parts.append(fixed_marker or _marker(text, gap, line, numbering, words))
             line += text.count("\n", position, start)
         parts.append(COLOUR.sub("", text[start:end]) if colourless else text[start:end])
-        first = line + (not _starts_line(text, start))
+        first_whole = line if _starts_line(text, start) else line + 1
         line += text.count("\n", start, end)
-        last = line - (end < len(text) or text.endswith("\n"))
-        if start < end and first <= last:
-            kept.append((first, last))
+        ends_open_line = end == len(text) and not text.endswith("\n")
+        last_whole = line if ends_open_line else line - 1
+        if start < end and first_whole <= last_whole:
+            kept_lines.append((first_whole, last_whole))
         position = end
-    template = "".join(parts)
-    shown = _filled(template, output, sources)
+
+    stored_text = "".join(parts)
+    shown = _filled(stored_text, output, sources)
     if len(shown) >= len(text) or estimate_tokens(shown) >= output.tokens:
         return None
-    named = tuple(Source(output.turn - source.turn, source.id) for source in sources)
     return Cut(
-        id, output.slot, shown, tuple(kept), tuple(spans), scores, named, None if shown == template else template
+        id=output_id,
+        slot=output.slot,
+        text=shown,
+        kept=tuple(kept_lines),
+        spans=tuple(spans),
+        sources=tuple(Source(output.turn - source.turn, source.id) for source in sources),
+        stored_text=None if shown == stored_text else stored_text,
+        scores=scores,
     )
 
 
 def applied(cut: Cut, output: Output, history: History) -> Cut | None:
-    """An earlier request's cut, for this request's output. None if it refers to an output that is gone."""
-    if cut.template is None:
+    """An earlier request's cut, made ready for this request's output. None if it points to an output that is gone."""
+    if cut.stored_text is None:
         return cut if cut.slot == output.slot else replace(cut, slot=output.slot)
     sources = []
     for turns_back, source_id in cut.sources:
-        candidates = history.outputs_in(output.turn - turns_back, output.turn - turns_back + 1)
-        if not (source := next((one for one in candidates if source_id in stored_ids(one)), None)):
+        turn = output.turn - turns_back
+        source = next((one for one in history.outputs_in(turn, turn + 1) if source_id in stored_ids(one)), None)
+        if source is None:
             return None
         sources.append(source)
-    return replace(cut, slot=output.slot, text=_filled(cut.template, _as_masked_for(cut, output), sources))
+    return replace(cut, slot=output.slot, text=_filled(cut.stored_text, _as_masked_for(cut, output), sources))
 
 
 def originals(output: Output) -> Iterator[str]:
@@ -174,23 +143,35 @@ def originals(output: Output) -> Iterator[str]:
 
 
 def readable(stored: str) -> str:
-    """A stored original or template, where no request is at hand to fill in its blanks."""
+    """A stored text with words for its placeholders, for where no request is at hand to fill them in."""
     return _MASKED.sub("[secret: shown only in the partial output]", stored).replace(RESERVED, "an earlier output")
 
 
-def has_blanks(stored: str) -> bool:
+def has_placeholders(stored: str) -> bool:
     return MASK in stored or RESERVED in stored
 
 
 def secret_lines(output: Output) -> Iterator[Span]:
+    """The line around each secret of an output, or the secret alone where its line is very long."""
     text = output.text
     for start, end in output.secrets:
-        before = text.rfind("\n", max(start - SECRET_LINE_CHARS, 0), start) + 1
-        after = text.find("\n", end - 1, end + SECRET_LINE_CHARS) + 1
-        yield (
-            before or (0 if start < SECRET_LINE_CHARS else start),
-            after or (len(text) if len(text) - end < SECRET_LINE_CHARS else end),
-        )
+        line_start = text.rfind("\n", max(start - SECRET_LINE_CHARS, 0), start) + 1
+        if not line_start and start >= SECRET_LINE_CHARS:
+            line_start = start
+        line_end = text.find("\n", end - 1, end + SECRET_LINE_CHARS) + 1
+        if not line_end:
+            line_end = len(text) if len(text) - end < SECRET_LINE_CHARS else end
+        yield line_start, line_end
+
+
+def _remark(*, colourless: bool, is_whole: bool, has_own_numbers: bool) -> str:
+    """What the notice adds about how the output is shown."""
+    if colourless and is_whole:
+        return ", but only in that its colour codes are left out"
+    remark = ", colour codes left out" if colourless else ""
+    if has_own_numbers:
+        remark += ", gaps count its own lines"
+    return remark
 
 
 def _with_and_without_numbering(masked: str, output: Output) -> set[str]:
@@ -198,7 +179,7 @@ def _with_and_without_numbering(masked: str, output: Output) -> set[str]:
 
 
 def _as_masked_for(cut: Cut, output: Output) -> Output:
-    """The output with the secrets that the cut's blanks stand for. An earlier release may have found fewer."""
+    """The output with the secrets that the cut's placeholders stand for. An earlier release may have found fewer."""
     earlier = with_common_secrets(output)
     if earlier.secrets == output.secrets or cut.id == output.id:
         return output
@@ -206,23 +187,27 @@ def _as_masked_for(cut: Cut, output: Output) -> Output:
     return earlier if cut.id in earlier_ids else output
 
 
-def _filled(template: str, output: Output, sources: Sequence[Output]) -> str:
-    first, *rest = template.split(RESERVED)
-    pieces = [
-        first,
-        *(piece for source, text in zip(sources, rest, strict=True) for piece in (_label(source.call), text)),
-    ]
-    secrets = (output.text[slice(*run.span())] for run in _MASKED.finditer(output.masked)) if output.secrets else None
-    return "".join(_MASKED.sub(lambda _: next(secrets), piece) if secrets else piece for piece in pieces)
+def _filled(stored_text: str, output: Output, sources: Sequence[Output]) -> str:
+    """A cut's stored text with its placeholders filled in: the calls that it points to, and the output's secrets."""
+    first, *rest = stored_text.split(RESERVED)
+    pieces = [first]
+    for source, text in zip(sources, rest, strict=True):
+        pieces += [_label(source.call), text]
+    if not output.secrets:
+        return "".join(pieces)
+    secrets = (output.text[run.start() : run.end()] for run in _MASKED.finditer(output.masked))
+    return "".join(_MASKED.sub(lambda _: next(secrets), piece) for piece in pieces)
 
 
 def _distance(turns: int) -> str:
-    """A file may have been read many times."""
-    return "in this turn" if not turns else "1 turn earlier" if turns == 1 else f"{turns} turns earlier"
+    """How far back a source lies. A reference says so because the same file may have been read many times."""
+    if turns == 0:
+        return "in this turn"
+    return "1 turn earlier" if turns == 1 else f"{turns} turns earlier"
 
 
 def _label(call: Call) -> str:
-    """Stored cuts are filled in with this, so a change to it costs running conversations their cache."""
+    """How a reference names a call. Stored cuts are filled in with it, so a change costs sessions their cache."""
     words = re.sub(rf"[\s`\[\]{MASK}]+", " ", call.command or " ".join(call.purpose.reads) or call.text).strip()
     if len(words) > LABEL_CHARS:
         words = f"{words[: LABEL_CHARS // 2]}…{words[-LABEL_CHARS // 2 :]}"
@@ -234,13 +219,19 @@ def _starts_line(text: str, offset: int) -> bool:
 
 
 def _marker(text: str, gap: Span, line: int, numbering: Numbering, words: str) -> str:
+    """The marker for a gap that starts in this line of the text."""
     start, end = gap
-    first, last = numbering.number(line), numbering.number(line + text.count("\n", start, end - 1))
-    if _starts_line(text, start) and (end == len(text) or _starts_line(text, end)):
+    first = numbering.number(line)
+    last = numbering.number(line + text.count("\n", start, end - 1))
+    is_last = end == len(text)
+    if _starts_line(text, start) and (is_last or _starts_line(text, end)):
         place = f"line {first}" if first == last else f"lines {first}-{last}"
     else:
-        columns = (offset - text.rfind("\n", 0, offset) for offset in (start, end - 1))
-        place = f"lines {first}:{next(columns)}-{last}:{next(columns)}"
-    return f"[... {place} cut{': ' * bool(words)}{words} ...]" + (
-        "\n" if end < len(text) and _starts_line(text, end) else ""
-    )
+        place = f"lines {first}:{_column(text, start)}-{last}:{_column(text, end - 1)}"
+    marker = f"[... {place} cut: {words} ...]" if words else f"[... {place} cut ...]"
+    return marker + "\n" if not is_last and _starts_line(text, end) else marker
+
+
+def _column(text: str, offset: int) -> int:
+    """The position of a character in its line, counted from 1."""
+    return offset - text.rfind("\n", 0, offset)

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Collection
+from functools import partial
 from typing import Any
 
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
@@ -12,12 +13,12 @@ from starlette.routing import Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from attncompress.compressor import Compressor
-from attncompress.fleet.broadcast import SharedPlans
+from attncompress.fleet.broadcast import ask_all
 from attncompress.fleet.metrics import FleetMetrics
 from attncompress.fleet.reader import RemoteReader
 from attncompress.fleet.replica import settle_in
 from attncompress.proxy import ProxyConfig, create_app
-from attncompress.store.plan import Plan
+from attncompress.store.sent import Entry
 
 
 class ProxyReplica:
@@ -26,9 +27,9 @@ class ProxyReplica:
         context = serve.get_replica_context()
         self._name = context.replica_id.unique_id
         proxies = serve.get_deployment_handle(context.deployment, context.app_name)
-        compressor = Compressor(reader=RemoteReader(scorers) if scorers else None, **settings)
-        compressor.plans = self._plans = SharedPlans(compressor.store, proxies)
-        self._app = create_app(compressor, config)
+        reader = RemoteReader(scorers) if scorers else None
+        self._compressor = Compressor(reader=reader, peers=partial(_remembered_by_all, proxies), **settings)
+        self._app = create_app(self._compressor, config)
         metrics = FleetMetrics(proxies, scorers)
         page = Route("/metrics", lambda _: Response(generate_latest(metrics), media_type=CONTENT_TYPE_LATEST))
         self._app.router.routes.insert(0, page)
@@ -37,11 +38,16 @@ class ProxyReplica:
     def __serve_build_asgi_app__(self) -> ASGIApp:
         return self._app
 
-    async def remembered(self, owner: str, spines: Collection[str]) -> list[Plan]:
-        return self._plans.own(owner, spines)
+    async def remembered(self, owner: str, action_hashes: Collection[str]) -> list[Entry]:
+        return self._compressor.archive.remembered(owner, action_hashes)
 
     async def metrics(self) -> tuple[str, str]:
         return self._name, (await asyncio.to_thread(self._app.state.ledger.metrics)).decode()
+
+
+def _remembered_by_all(proxies: DeploymentHandle[Any], owner: str, action_hashes: Collection[str]) -> list[Entry]:
+    """When the store lacks the previous request, the replica that served it may still remember what it sent."""
+    return [entry for entries in ask_all(proxies, "remembered", owner, action_hashes) for entry in entries]
 
 
 def _without_serves_headers(app: ASGIApp) -> ASGIApp:

@@ -1,12 +1,11 @@
 """A parsed request, and the way back from cuts to its wire format."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from attncompress.cuts.decision import Decision
-from attncompress.cuts.render import Cut
+from attncompress.cuts.decision import Cut, View
 from attncompress.formats.api import MESSAGES, Api, Caching, Place
 from attncompress.formats.wrapped import rewrap
 from attncompress.history.prompts import is_side_request
@@ -16,13 +15,17 @@ from attncompress.history.turns import History, Message, Path, Slot
 
 @dataclass(frozen=True)
 class Request:
+    """A request as the client sent it, and its history in the terms that all APIs share."""
+
     messages: list[Message]
     api: Api
     history: History
     breakpoints: list[dict[str, Any]]
-    """Those that the client has set in the history."""
+    """The cache breakpoints that the client has set in the history."""
     body: Mapping[str, Any] | None = None
+    """None if the caller gave only a list of messages."""
     place: Place = MESSAGES
+    """The keys that lead from the body to the messages."""
 
     @property
     def model(self) -> str | None:
@@ -44,8 +47,8 @@ class Request:
             return True
         return any(is_side_request(turn.user_texts) for turn in self.history.turns[-1:])
 
-    def cached_prefix(self, model: str | None) -> str:
-        """A digest of all that the provider's cache depends on ahead of the messages. A change loses the cache."""
+    def prefix_hash(self, model: str | None) -> str:
+        """A hash of all that the provider's cache depends on ahead of the messages."""
         body = self.body or {}
         system = self.history.system.removeprefix(self.api.uncached_system(body, model)).strip()
         return digest(model or "", self.api.cached_tools(body), system, self.api.cached_parameters(body))
@@ -53,30 +56,41 @@ class Request:
     def caching(self, model: str | None) -> Caching:
         return self.api.caching(self.breakpoints, self.body or {}, model)
 
-    def rewritten(self, decision: Decision) -> list[Message]:
-        """A new list. Messages that change are copies; the others are shared with the caller's."""
-        messages, body, dropped = list(self.messages), self.body or {}, decision.dropped_turns
+    def rewritten(self, view: View, breakpoints: Sequence[int] = ()) -> list[Message]:
+        """The messages that give the agent this view, with a cache breakpoint before each of these turns.
+
+        The list is new. Messages that change are copies, and the others are the caller's own objects.
+        """
+        messages = list(self.messages)
+        body = self.body or {}
         starts = [*(turn.start for turn in self.history.turns), len(messages)]
-        for path, text in self._new_texts(decision.cuts).items():
-            messages[int(path[0])] = _replaced(messages[int(path[0])], path[1:], text)
-        for turn in (turn for turn in decision.anchors if starts[turn]):
-            self.api.add_breakpoint(messages, starts[turn] - 1, body)
-        if decision.thinking_from > dropped:
+        for path, text in self._new_texts(view.cuts).items():
+            position = int(path[0])
+            messages[position] = _replaced(messages[position], path[1:], text)
+        for turn in breakpoints:
+            if starts[turn]:
+                self.api.add_breakpoint(messages, starts[turn] - 1, body)
+        # The two steps below remove messages. They come last, and back to front, so that `starts` stays true.
+        if view.thinking_from > view.first_turn:
             # The message before the first reply decides whether that reply may be left out.
-            early = slice(max(starts[dropped] - 1, 0), starts[decision.thinking_from])
+            early = slice(max(starts[view.first_turn] - 1, 0), starts[view.thinking_from])
             messages[early] = self.api.without_thinking(messages[early], body)
-        if dropped:
-            summary = [self.api.user_message(decision.summary)] if decision.summary else []
-            messages[starts[0] : starts[dropped]] = summary
+        if view.first_turn:
+            messages[starts[0] : starts[view.first_turn]] = [self.api.user_message(view.note)] if view.note else []
         return messages
 
     def body_with(self, messages: list[Message]) -> Any:
+        """These messages in the shape that the caller gave: a list, or a copy of the body around it."""
         if self.body is None:
             return messages
         body = dict(self.body)
-        return body if isinstance(_value_at(body, self.place), str) else _replaced(body, self.place, messages)
+        # A history that is a bare string holds no output, so it has not changed.
+        if isinstance(_value_at(body, self.place), str):
+            return body
+        return _replaced(body, self.place, messages)
 
     def _new_texts(self, cuts: Mapping[Slot, Cut]) -> dict[Path, str]:
+        """The new text for each place in the messages. Several cuts may lie in one JSON document."""
         texts: dict[Path, str] = {}
         literals: dict[Path, list[tuple[Span, str]]] = defaultdict(list)
         for (turn, index), cut in cuts.items():
@@ -95,6 +109,7 @@ def _value_at(container: Any, path: Path) -> Any:
 
 
 def _replaced(container: Any, path: Path, value: Any) -> Any:
+    """A copy of the container with this value at the path. Only the containers along the path are copied."""
     if not path:
         return value
     copy = container.copy()

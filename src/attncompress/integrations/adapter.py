@@ -1,6 +1,5 @@
 """What every adapter shares: one compressor for one set of settings, recall, and the fall-back."""
 
-import logging
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import date
@@ -9,15 +8,15 @@ from threading import Lock
 from typing import Any, Self, Unpack
 
 from attncompress.billing.prices import Usage
-from attncompress.compressor import Compressor, Options, Payload
+from attncompress.compressor import Compressor, Payload
 from attncompress.errors import SettingsError, StoreError
+from attncompress.fallback import compress_or_hold
 from attncompress.formats import APIS
+from attncompress.options import Options
 from attncompress.recall import tool
 from attncompress.result import Result
 from attncompress.settings import RecallKind, load_settings
 from attncompress.store.base import Tally
-
-log = logging.getLogger(__name__)
 
 _compressors: dict[str, Compressor] = {}
 _lock = Lock()
@@ -56,26 +55,17 @@ class Adapter:
         """Requests on which compression failed."""
 
     def compress(self, payload: Payload, **options: Unpack[Options]) -> Result | None:
-        """Never raises. On a failure the earlier cuts stay and no new one is made; None means: send the original."""
+        """Compress, or on a failure repeat the earlier cuts. This never raises. None means: send the original."""
         options = {"recall": self.recall, "owner": self.owner, **options}
-        try:
-            result = self.compressor.compress(payload, **options)
-        except Exception as error:  # noqa: BLE001 - the fall-back boundary: an agent must outlive our faults
-            return self._fall_back(payload, options, error)
-        if result.stats.voids_reasoning:
-            log.warning("an edit voids the model's earlier reasoning")
-        return result
+        outcome = compress_or_hold(self.compressor, payload, options)
+        if outcome.error:
+            self._count_failure(options["owner"])
+        return outcome.result
 
     def observe(self, result: Result | None, usage: Usage | None) -> None:
         """Tell what the provider counted. Frameworks fill in zeros where it did not say."""
         if result and usage and usage.input:
-            self.compressor.observe(
-                result,
-                input_tokens=usage.input,
-                cache_read_tokens=usage.read,
-                cache_write_tokens=usage.written,
-                output_tokens=usage.output,
-            )
+            self.compressor.record_reply(result, usage)
 
     def answer(self, call: Mapping[str, Any] | str, owner: str | None = None) -> tool.Answer:
         """Answer the arguments of an `expand` call, or an `attncompress expand` command."""
@@ -85,15 +75,8 @@ class Adapter:
         """A copy of the plug-in that holds this adapter shares it: a store and a model cannot be copied."""
         return self
 
-    def _fall_back(self, payload: Payload, options: Options, error: Exception) -> Result | None:
+    def _count_failure(self, owner: str) -> None:
         with _lock:
             self.fallbacks += 1
         with suppress(StoreError):
-            self.compressor.store.add_to_tally(options["owner"], Tally(date.today().isoformat(), "", {"failures": 1}))
-        try:
-            held = self.compressor.hold(payload, **options)
-        except Exception:  # noqa: BLE001 - as above
-            log.warning("compression failed, so the request goes uncut: %r", error)
-            return None
-        log.warning("compression failed, so no new cut is made: %r", error)
-        return held
+            self.compressor.store.add_to_tally(owner, Tally(date.today().isoformat(), "", {"failures": 1}))

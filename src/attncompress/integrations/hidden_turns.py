@@ -6,9 +6,9 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from attncompress.billing.binding import is_bound
+from attncompress.billing.models import family_of
 from attncompress.formats.events import make_call, parts
-from attncompress.history.turns import History, Message, Turn
+from attncompress.history.turns import Message
 from attncompress.recall import tool
 
 _FUNCTION = {"name": tool.NAME, "description": tool.DESCRIPTION, "parameters": tool.SCHEMA}
@@ -19,7 +19,6 @@ DECLARATIONS: dict[str, dict[str, Any]] = {
 }
 
 _FREE_CHOICE = (None, "auto", {"type": "auto"})
-_SIGNED = History(turns=[Turn(0, has_signed_thinking=True)])
 
 
 def are_possible(body: Mapping[str, Any], models: Sequence[str]) -> bool:
@@ -32,7 +31,7 @@ def are_possible(body: Mapping[str, Any], models: Sequence[str]) -> bool:
         and not (body.get("stream") or body.get("background"))
         and body.get("n") in (None, 1)
         and body.get("tool_choice") in _FREE_CHOICE
-        and not any(is_bound(_SIGNED, model) for model in may_think)
+        and not any(family_of(model).binds for model in may_think)
     )
 
 

@@ -4,8 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from attncompress import formats
-from attncompress.cuts.decision import Decision
-from attncompress.cuts.render import Cut
+from attncompress.cuts.decision import Cut, View
 from attncompress.history.recalls import expand_command
 from attncompress.history.turns import Call
 from attncompress.recall import tool
@@ -24,8 +23,8 @@ def with_answers(
         for call in turn.calls:
             output = next((output for output in turn.outputs if output.call is call), None)
             if output and (asked := _asked(call)) and not (found := answer(asked)).failed:
-                answers[output.slot] = Cut(output.id, output.slot, found.text)
-    return dict(request.body_with(request.rewritten(Decision(answers))))
+                answers[output.slot] = Cut(id=output.id, slot=output.slot, text=found.text)
+    return dict(request.body_with(request.rewritten(View(request.history, answers))))
 
 
 def _asked(call: Call) -> Mapping[str, Any] | str | None:

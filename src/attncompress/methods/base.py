@@ -1,71 +1,81 @@
-"""What every schedule is given, and what it answers."""
+"""What a method and a scorer are, and the table of methods."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from importlib import import_module
 
-from attncompress.billing.prices import Prices, Usage
-from attncompress.cuts.decision import Decision
-from attncompress.cuts.render import Cut, Recall
-from attncompress.formats.api import Caching
+from attncompress.cuts.decision import Decision, View
 from attncompress.formats.wrapped import is_document
-from attncompress.history.turns import History, Output, Slot
-from attncompress.settings import Edits, Thinking
+from attncompress.history.text import Span
+from attncompress.history.turns import History, Output
+from attncompress.methods.context import Context
+from attncompress.reading import Reader
+from attncompress.settings import Settings
+
+Method = Callable[[Context], Decision]
+"""Decides one request. It is called from several threads at once, so all that must last goes into the decision."""
+
+# Each module has `build(settings, reader) -> Method`, and is imported only when it is chosen.
+_MODULES = {
+    "auto": "auto",
+    "paper": "paper.schedule",
+    "original": "baselines.original",
+    "random": "baselines.random",
+    "slidingwindow": "baselines.sliding_window",
+    "obsmask": "baselines.obsmask",
+    "lingua": "baselines.lingua",
+    "llmsummary": "baselines.llm_summary",
+    "agentdiet": "baselines.agent_diet",
+    "cliff": "baselines.cliff",
+}
 
 
-@dataclass(frozen=True)
-class Terms:
-    """The conditions of one request."""
-
-    model: str | None = None
-    prices: Prices = field(default_factory=Prices)
-    caching: Caching = field(default_factory=Caching)
-    recall: Recall = field(default_factory=Recall)
-    edits: Edits = "auto"
-    thinking: Thinking = "auto"
-    references: bool = True
-    """An output may point to an earlier one, in place of repeating it."""
-    cached_prefix: str = ""
-    """A digest of the model, the tools, the system prompt and some parameters. A change loses the whole cache."""
-    is_subagent: bool = False
-    too_long: int = 0
-    """How many times the provider has refused this request as too long."""
+def build_method(settings: Settings, reader: Reader | None = None) -> Method:
+    """The method that the settings name. `reader` stands in for the scoring model that it would otherwise load."""
+    method: Method = import_module(f"attncompress.methods.{_MODULES[settings.method]}").build(settings, reader)
+    return method
 
 
-@dataclass(frozen=True)
-class Situation:
-    history: History
-    terms: Terms = field(default_factory=Terms)
-    conversation: str = ""
-    """Names its part of the KV cache. Stays the same from request to request, and differs between owners."""
-    cuts: Mapping[Slot, Cut] = field(default_factory=dict)
-    """What the previous request sent."""
-    memo: Mapping[str, Any] = field(default_factory=dict)
-    """What the schedule noted then. It may be another schedule's, so every key needs a default."""
-    seen: int | None = None
-    """Turns in the previous request. None for a conversation that is new to us."""
-    idle: float = 0.0
-    """Seconds since the previous request."""
-    usage: Usage | None = None
-    """Of the reply to it."""
-    thinking_from: int = 0
-    """It left out the thinking of the turns before this one."""
+@dataclass(frozen=True, kw_only=True)
+class Scored:
+    """The scores for one output. `units`, `scores` and `sizes` have one entry for each piece that can be kept."""
 
-    def cuttable(self, start: int, end: int) -> list[Output]:
-        """The outputs of these turns that any method may cut."""
-        return [output for output in self.history.outputs_in(start, end) if can_cut(output)]
+    units: Sequence[Span]
+    """The pieces as character offsets, in order and not overlapping."""
+    scores: Sequence[float]
+    sizes: Sequence[int]
+    """In tokens."""
+    names: Mapping[str, float] = field(default_factory=dict)
+    """Scores for identifiers that a marker could mention in place of their lines."""
+
+    def by_line(self, output: Output) -> list[float]:
+        """For each line of the output, the best score among its pieces."""
+        text = output.text
+        line_count = text.count("\n") if text.endswith("\n") else text.count("\n") + 1
+        best = [min(self.scores, default=0.0)] * line_count
+        line = 0
+        position = 0
+        for (start, end), score in zip(self.units, self.scores, strict=True):
+            line += text.count("\n", position, start)
+            position = start
+            for number in range(line, line + text.count("\n", start, end - 1) + 1):
+                best[number] = max(best[number], score)
+        return best
+
+
+Scorer = Callable[[Context, Sequence[Output], View], list[Scored]]
+"""Gives numbers for these outputs, and never cuts. The view holds the cuts that will stay whatever it answers."""
 
 
 def can_cut(output: Output) -> bool:
-    """Cutting would break a JSON document that wraps no long text."""
+    """False for a JSON document that wraps no long text, which any cut would break."""
     return output.analysis(_is_text)
+
+
+def cuttable(history: History, start: int, end: int) -> list[Output]:
+    """The outputs that any method may cut, from turn `start` up to turn `end`."""
+    return [output for output in history.outputs_in(start, end) if can_cut(output)]
 
 
 def _is_text(output: Output) -> bool:
     return output.literal is not None or not is_document(output.text)
-
-
-class Schedule(Protocol):
-    def __call__(self, situation: Situation, /) -> Decision:
-        """Called from several threads at once. All that must last goes into the decision."""
-        ...

@@ -1,22 +1,25 @@
 """One self-contained page that shows a run turn by turn."""
 
 import re
+from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from attncompress.billing.prices import prices_for
-from attncompress.cuts.render import GAP, NOTICE, Cut
+from attncompress.cuts.decision import Cut
+from attncompress.cuts.render import GAP, NOTICE
 from attncompress.display.render import POLICY, render
 from attncompress.history.secrets import MASK, find_secrets, redacted
 from attncompress.history.text import Span
-from attncompress.history.turns import Call, Output, Slot, Turn
+from attncompress.history.turns import Call, Output, Slot
 from attncompress.lab.bench.caches import PrefixCache
 from attncompress.lab.bench.replay import replay
 from attncompress.lab.bench.run import Run
 from attncompress.logs import Log
-from attncompress.pages.reasons import reasons, why_whole
+from attncompress.methods.auto.protection import why_never_cut
+from attncompress.methods.base import can_cut
 from attncompress.reading import Reader
 from attncompress.settings import Settings
 
@@ -39,7 +42,7 @@ def run_page(
     frames, earlier = [], dict[Slot, Cut]()
     for index, result in enumerate(replay(bodies, run.format, log.model, settings, reader)):
         cuts = {cut.slot: cut for cut in result.cuts}
-        for slot, version in _changes(earlier, cuts, originals, settings.method).items():
+        for slot, version in _changes(earlier, cuts, originals).items():
             outputs[slot]["versions"].append({"from": index, "cut": version})
         earlier = cuts
         sent = run.prompts(result.messages)
@@ -49,8 +52,9 @@ def run_page(
                 "tokens": [usage.input for usage in usages],
                 "cost": [round(prices.cost(usage)) for usage in usages],
                 "edited": result.stats.edited,
-                "unthought": sum(turn.has_signed_thinking for turn in turns[: result.plan.decision.thinking_from]),
-                "dropped": _dropped_turns(turns[:index], len(bodies[index]["messages"]), len(result.messages)),
+                "unthought": sum(turn.has_signed_thinking for turn in turns[: result.decision.thinking_from]),
+                "dropped": result.view.first_turn,
+                "whole": " and ".join(reason.value for reason in result.decision.obstacles),
             }
         )
         advance(1 / len(bodies))
@@ -94,7 +98,7 @@ def _output(output: Output, settings: Settings) -> dict[str, Any]:
         "label": _label(output.call),
         "text": _masked(output.text, find_secrets(output.text)),
         "tokens": output.tokens,
-        "whole": why_whole(output, settings),
+        "whole": _why_never_cut(output, settings),
         "versions": [],
     }
 
@@ -128,7 +132,7 @@ def _sent(cut: Cut, original: str) -> str:
 
 
 def _changes(
-    earlier: dict[Slot, Cut], cuts: dict[Slot, Cut], originals: dict[Slot, Output], method: str
+    earlier: dict[Slot, Cut], cuts: dict[Slot, Cut], originals: dict[Slot, Output]
 ) -> dict[Slot, dict[str, Any] | None]:
     """None stands for an output that is whole again. Lines are shaded by their rank among all scored together."""
     changed = {slot: cut for slot, cut in cuts.items() if slot not in earlier or earlier[slot].text != cut.text}
@@ -140,12 +144,31 @@ def _changes(
             "text": _sent(cut, originals[slot].text),
             "spans": cut.spans,
             "shades": "".join(map(str, ranks)),
-            "why": reasons(originals[slot], cut, method),
+            "why": _line_reasons(originals[slot].text, cut),
         }
     return versions
 
 
-def _dropped_turns(turns: Sequence[Turn], raw_messages: int, sent_messages: int) -> int:
-    """The turns that lie wholly in the messages left out. A summary that takes their place counts as one sent."""
-    gone = raw_messages - sent_messages
-    return sum(turn.start - turns[0].start < gone for turn in turns)
+def _why_never_cut(output: Output, settings: Settings) -> str | None:
+    if settings.method == "auto":
+        return why_never_cut(output, settings.protect)
+    return None if can_cut(output) else "a cut would break this JSON document"
+
+
+def _line_reasons(original: str, cut: Cut) -> dict[int, str]:
+    """Why lines were kept or dropped, by the number, from 0, of each line at which the reason changes."""
+    starts = [start for start, _ in cut.spans]
+    edges = sorted({0, *(edge for span in cut.spans for edge in span if edge < len(original))})
+    given = cut.line_reasons or [(edge, "its score" if len(cut.scores) else cut.reason.value) for edge in edges]
+    reasons: dict[int, str] = {}
+    line = 0
+    position = 0
+    for offset, words in given:
+        line += original.count("\n", position, offset)
+        position = offset
+        span = bisect_right(starts, offset) - 1
+        is_kept = span >= 0 and offset < cut.spans[span][1]
+        sentence = f"Kept: {words}." if is_kept else f"Dropped: {words}."
+        # The pieces of a very long line may have different reasons.
+        reasons[line] = f"{reasons[line]} {sentence}" if line in reasons else sentence
+    return reasons

@@ -17,7 +17,7 @@ from attncompress.errors import StoreError
 from attncompress.proxy.access import Gate
 from attncompress.proxy.apis import Refusal
 from attncompress.proxy.config import ProxyConfig
-from attncompress.proxy.ledger import Ledger
+from attncompress.proxy.recorder import Recorder
 from attncompress.proxy.relay import Observer, Relay
 from attncompress.proxy.rewrite import Rewriter
 from attncompress.proxy.service import Service
@@ -36,25 +36,26 @@ def create_app(
     `transport` carries the upstream calls in place of the network.
     """
     config = config or ProxyConfig()
-    rewriter, upstream = Rewriter(compressor, config), Upstream(config, transport)
-    ledger = Ledger(compressor, rewriter, config)
-    service, relay = Service(compressor, rewriter), Relay(rewriter, upstream, ledger, observe)
+    rewriter = Rewriter(compressor, config)
+    upstream = Upstream(config, transport)
+    recorder = Recorder(rewriter, config)
+    service = Service(compressor, rewriter)
 
     @asynccontextmanager
     async def lifespan(_: Starlette) -> AsyncIterator[None]:
         yield
         await upstream.close()
-        await run_sync(ledger.flush)
+        await run_sync(recorder.flush)
 
     def page(request: Request) -> Response:
         from attncompress.proxy.page import page  # Few runs need jinja2.
 
-        return page(request, compressor, ledger.labels)
+        return page(request, compressor, recorder.labels)
 
     routes = [
         Route("/", page),
         Route("/health", _health),
-        Route("/metrics", lambda _: Response(ledger.metrics(), media_type=CONTENT_TYPE_LATEST)),
+        Route("/metrics", lambda _: Response(recorder.metrics(), media_type=CONTENT_TYPE_LATEST)),
         Route("/v1/compress", service.compress, methods=["POST"]),
         Route("/v1/expand/{id}", service.expand),
     ]
@@ -64,8 +65,8 @@ def create_app(
         exception_handlers=dict.fromkeys((Refusal, StoreError, ClientDisconnect), _refuse),
         lifespan=lifespan,
     )
-    app.router.default = relay
-    app.state.ledger = ledger
+    app.router.default = Relay(rewriter, upstream, recorder, observe)
+    app.state.ledger = recorder
     return app
 
 

@@ -1,7 +1,7 @@
 """What one answered request cost, with and without us, and what of that could have been avoided."""
 
 import json
-from dataclasses import replace
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
@@ -20,7 +20,6 @@ from attncompress.stats.savings import Comparison
 
 MOST_TOOLS = 500
 
-_MEMO = "bill"
 _OUR_TOOL = Tool(tool.NAME, tool.DESCRIPTION, entry={"description": tool.DESCRIPTION, "input_schema": tool.SCHEMA})
 
 
@@ -30,52 +29,61 @@ def passed_through(job: Job, usage: Usage, settings: Settings, shadow: bool) -> 
 
 
 class Bill:
-    def __init__(self, result: Result, usage: Usage | None, settings: Settings, shadow: bool) -> None:
-        self._result, self._reported, self._settings, self._shadow = result, usage, settings, shadow
-        request, previous = result.request, result.previous
+    def __init__(self, result: Result, usage: Usage | None, earlier: Mapping[str, Any], shadow: bool) -> None:
+        """`earlier` are the `notes` of the previous request's bill."""
+        self._result = result
+        self._reported = usage
+        self._earlier = earlier
+        self._shadow = shadow
+        self._settings = result.context.settings
+        request = result.request
         self._tools = list(request.api.tools(request.body or {}))
-        self._earlier: dict[str, Any] = previous.decision.memo.get(_MEMO, {}) if previous else {}
         self._prefix = {
-            causes.SWITCHED: digest(result.terms.model or ""),
+            causes.SWITCHED: digest(result.context.model or ""),
             causes.TOOLS: digest(request.api.cached_tools(request.body or {})),
             causes.SYSTEM: digest(request.history.system),
         }
 
-    def settle(self) -> Counts:
-        """Also notes in the plan what the next request's bill needs, on whichever replica it is counted."""
-        result, comparison = self._result, self._comparison
-        usage = self._reported or comparison.guess(cut=not self._shadow)
-        if self._shadow:
-            raw, sent = usage, comparison.cut(usage)
-            result.plan.usage = self._reported and sent
-        else:
-            raw, sent = comparison.uncut(usage), usage
-        spared = comparison.spared(usage, cut=not self._shadow) if self._reported else None
-        memo = {**result.plan.decision.memo, _MEMO: {**self._prefix, "input": usage.input, "spared": spared}}
-        result.plan.decision = replace(result.plan.decision, memo=memo)
-        counts = _money(raw, sent, result.terms.model, self._settings, result.terms.caching.lifetime, self._shadow)
-        counts.update(recalls=comparison.recalls, no_usage=int(self._reported is None))
+    def counts(self) -> Counts:
+        context = self._result.context
+        usage = self._usage
+        uncut = usage if self._shadow else self._comparison.uncut(usage)
+        counts = _money(uncut, self.usage_as_cut, context.model, self._settings, context.caching.lifetime, self._shadow)
+        counts.update(recalls=self._comparison.recalls, no_usage=int(self._reported is None))
         if self._reported:
-            prices = prices_for(
-                result.terms.model, self._settings, tokens=usage.input, lifetime=result.terms.caching.lifetime
-            )
+            prices = prices_for(context.model, self._settings, tokens=usage.input, lifetime=context.caching.lifetime)
             counts.update(self._miss(usage, prices) | self._definitions(usage, prices))
         return counts
+
+    @cached_property
+    def notes(self) -> dict[str, Any]:
+        """What the next request's bill needs, on whichever replica that is counted."""
+        spared = self._comparison.spared(self._usage, cut=not self._shadow) if self._reported else None
+        return {**self._prefix, "input": self._usage.input, "spared": spared}
+
+    @cached_property
+    def usage_as_cut(self) -> Usage:
+        """The usage of the cut request: the real one, or in shadow the one that it would have had."""
+        return self._comparison.cut(self._usage) if self._shadow else self._usage
+
+    @cached_property
+    def _usage(self) -> Usage:
+        return self._reported or self._comparison.guess(cut=not self._shadow)
 
     @property
     def needs_cuts(self) -> bool:
         """Whether the request fitted the model's context window only because of our cuts."""
         if self._shadow or not self._reported:
             return False
-        if self._result.terms.too_long:
+        if self._result.context.too_long:
             return True
         uncut = self._reported.input + self._comparison.spared(self._reported, cut=True)
-        return self._reported.input <= context_window(self._result.terms.model) < uncut
+        return self._reported.input <= context_window(self._result.context.model) < uncut
 
     @cached_property
     def _comparison(self) -> Comparison:
         ours = sum(_size(one) for one in self._tools if is_recall_tool(one.name, one.description))
-        if not ours and self._result.terms.recall.kind == "tool":
+        if not ours and self._result.context.recall.kind == "tool":
             ours = _size(_OUR_TOOL)  # A script's description lists it, or in shadow it would be there.
         elif self._shadow:
             ours = 0
@@ -92,12 +100,12 @@ class Bill:
     def _cause(self) -> str | None:
         """What, apart from us, has cost this request the cache."""
         result, usage = self._result, self._reported
-        if not (previous := result.previous):
+        if result.context.previous is None:
             return None
-        if result.plan.cache_misses is not None and usage and not (usage.read or usage.written):
+        if result.entry.request.cache_misses is not None and usage and not (usage.read or usage.written):
             return causes.UNCACHED
-        expiry = result.terms.caching.expiry
-        return causes.IDLE if expiry and result.plan.sent_at - previous.sent_at > expiry else self._change
+        expiry = result.context.caching.expiry
+        return causes.IDLE if expiry and result.context.idle_seconds > expiry else self._change
 
     def _miss(self, usage: Usage, prices: Prices) -> dict[str, float]:
         edited = self._result.stats.edited and not self._shadow
@@ -116,7 +124,7 @@ class Bill:
         # One with no description is the provider's own, whose calls are not in the history as calls.
         own = (t for t in self._tools if t.description and not is_recall_tool(t.name, t.description))
         counts = {named("defined", one.name): price * _size(one) for one in list(own)[:MOST_TOOLS]}
-        previous = self._result.previous
+        previous = self._result.context.previous
         turns = self._result.request.history.turns[previous.turns if previous and self._earlier else 0 :]
         return counts | {named("called", name): 1 for name in {call.name for turn in turns for call in turn.calls}}
 

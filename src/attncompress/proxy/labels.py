@@ -36,7 +36,7 @@ class Labels:
 
     def note(self, job: Job, result: Result) -> dict[str, float]:
         """The counts that carry this request's names."""
-        history, previous = result.request.history, result.previous
+        history, previous = result.request.history, result.context.previous
         calls = {cut.id: history.turns[cut.slot[0]].outputs[cut.slot[1]].call for cut in result.cuts}
         known = self.unstored(job.owner, result.conversation)
         folder = None if known.project else _FOLDER.search(history.system) or _FOLDER.search(history.task)
@@ -52,7 +52,7 @@ class Labels:
             ("at", "" if previous else f"{datetime.fromtimestamp(job.arrived):%H:%M}"),
             ("client", client_in(job.headers)),
             ("project", self._project),
-            ("model", result.terms.model),
+            ("model", result.context.model),
             ("session", session_in(job.headers)),
             *(("cut", f"{id} {call.name}") for id, call in calls.items() if id not in known.files),
         ]

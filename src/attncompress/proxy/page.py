@@ -7,14 +7,15 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from attncompress.compressor import Compressor
+from attncompress.cuts.decision import Cut
 from attncompress.cuts.numbering import Numbering
-from attncompress.cuts.render import Cut, readable
+from attncompress.cuts.render import readable
 from attncompress.display.render import POLICY, render
 from attncompress.history.text import split_lines
 from attncompress.proxy.access import viewer
 from attncompress.proxy.labels import Labels
+from attncompress.proxy.recorder import shadow_of
 from attncompress.proxy.service import PRIVATE
-from attncompress.proxy.shadow import shadow_of
 from attncompress.stats.counts import COLUMNS
 from attncompress.stats.summary import AGEING, BASIS, DETAIL_DAYS, Summary
 
@@ -50,7 +51,7 @@ def page(request: Request, compressor: Compressor, labels: Labels) -> Response:
         (
             cut,
             " ".join(filter(None, (tools.get(cut.id), files.get(cut.id)))),
-            _pieces(cut, Numbering.split_from(compressor.plans.original(holder, cut.id))[1]),
+            _pieces(cut, Numbering.split_from(compressor.archive.original(holder, cut.id))[1]),
         )
         for cut in sorted(cuts, key=lambda cut: cut.slot)[start : start + PAGE_ROWS]
     ]

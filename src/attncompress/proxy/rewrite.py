@@ -1,11 +1,10 @@
-"""From the body that a client sent to the one that goes upstream. This is the one place that falls back."""
+"""From the body that a client sent to the one that goes upstream, within the proxy's time limit."""
 
 import logging
 import math
 import time
 from collections import Counter
-from collections.abc import Awaitable, Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from threading import BoundedSemaphore
@@ -15,201 +14,195 @@ import anyio
 from anyio.to_thread import run_sync
 
 from attncompress import deadline
-from attncompress.billing.binding import first_editable_turn
 from attncompress.billing.models import family_of
-from attncompress.compressor import Compressor, Options
-from attncompress.errors import AttnCompressError, FormatError
+from attncompress.compressor import Compressor
+from attncompress.cuts.decision import AskProviderToDrop
+from attncompress.errors import FormatError
+from attncompress.fallback import Outcome, hold_instead, try_compress
+from attncompress.options import Options
 from attncompress.proxy import bodies
 from attncompress.proxy.apis import Endpoint
 from attncompress.proxy.config import ProxyConfig
+from attncompress.proxy.hints import request_kind
+from attncompress.proxy.quirks import LOSES_REASONING, REFUSES_BREAKPOINTS, Quirks
 from attncompress.proxy.replies import ReplyReader
-from attncompress.proxy.shared_facts import SharedFacts
 from attncompress.recall.offer import offered
 from attncompress.result import Result
+from attncompress.settings import Settings
 
 TIMEOUT_SECONDS = 10.0
-SHORTENING_SECONDS = 120.0
+"""The default time limit, beyond any wait for a scoring model."""
 FALL_BACK_SHARE = 0.2
-"""Of the timeout, this much is kept for repeating the earlier cuts."""
-MOST_COMPUTING, MOST_WAITING_FOR_MODELS = 3, 32
-"""Compressions at once. Those that only compute share one core, where in a crowd all would be late together."""
+"""This much of the time limit is kept for repeating the earlier cuts."""
+SHORTENING_SECONDS = 120.0
+"""The time limit for a request that has been refused as too long, for which there is no fall-back."""
+MOST_COMPUTING = 3
+"""Compressions at once. They share one core, so in a larger crowd all of them would be late together."""
+MOST_WAITING = 32
+"""Compressions at once, where they mostly wait for a model."""
 MOST_THREADS = 64
-"""A compression that timed out while it waits for a model leaves the queue, but keeps its thread."""
-
-_LOSES_REASONING = "a model loses reasoning after an edit"
-_REFUSES_BREAKPOINTS = "a model's server refuses our cache breakpoints"
-_VOIDED = "a conversation holds voided reasoning"
+"""A compression that times out while it waits for a model leaves the queue, but keeps its thread."""
 
 Value = TypeVar("Value")
 
 log = logging.getLogger(__name__)
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Job:
-    """One request on its way through."""
+    """One request on its way through the proxy."""
 
     endpoint: Endpoint
+    owner: str
     data: bytes
     """The client's body, decoded."""
-    options: Options
     body: Any = None
+    """The same, parsed. None if it is not the JSON that we expect."""
     headers: Mapping[str, str] = field(default_factory=dict)
+    chosen: Options = field(default_factory=Options)
+    """Options that the caller has stated. They outrank those that the proxy works out."""
+    arrived: float = field(default_factory=time.time)
+
     result: Result | None = None
     """None if the history goes as it came."""
     added_headers: dict[str, str] = field(default_factory=dict)
     reply: ReplyReader | None = None
     """Set once the provider has accepted the request."""
     events: Counter[str] = field(default_factory=Counter)
-    """Named as in `counts.MEANINGS`."""
-    arrived: float = field(default_factory=time.time)
-
-    @property
-    def owner(self) -> str:
-        return self.options["owner"]
+    """What has happened to it, by the names in `counts.MEANINGS`."""
 
     @property
     def model(self) -> str:
-        model = self.options.get("model") or (self.body.get("model") if isinstance(self.body, dict) else None)
+        in_body = self.body.get("model") if isinstance(self.body, dict) else None
+        model = self.chosen.get("model") or self.endpoint.model or in_body
         return model if isinstance(model, str) else ""
+
+    def take(self, outcome: Outcome) -> None:
+        """Set the result, and note whatever kept it from being a full compression."""
+        self.result = outcome.result
+        if outcome.error:
+            self.events["unreadable" if isinstance(outcome.error, FormatError) else "failures"] = 1
+        if outcome.result and outcome.result.request.is_held_by_server:
+            self.events["server_held"] = 1
+            self.result = None
 
 
 class Rewriter:
-    """`auto` gets TIMEOUT_SECONDS, and its model's deadline if it has one. Other methods wait for their models."""
+    """Runs the compressor for the proxy: on threads, with a time limit, and with the options that a request implies."""
 
     def __init__(self, compressor: Compressor, config: ProxyConfig) -> None:
-        self._compressor, self._settings, self._config = compressor, compressor.settings, config
-        self._facts = SharedFacts(compressor.store)
-        self.may_stop_editing = self._settings.method == "auto" and self._settings.edits == "auto" and not config.shadow
-        self.may_shorten = self._settings.method == "auto" and self._settings.edits != "never"
-        auto_wait = self._settings.deadline if self._settings.uses_model else 0
-        model_wait = auto_wait if self._settings.method == "auto" else None
-        self._timeout = config.timeout or (math.inf if model_wait is None else model_wait + TIMEOUT_SECONDS)
-        self._reserve = FALL_BACK_SHARE * min(self._timeout, TIMEOUT_SECONDS)
-        self._queue = anyio.CapacityLimiter(MOST_COMPUTING if model_wait == 0 else MOST_WAITING_FOR_MODELS)
+        settings = compressor.settings
+        self.compressor = compressor
+        self.may_stop_editing = settings.method == "auto" and settings.edits == "auto" and not config.shadow
+        """Whether we may turn edits off for a model that does not take them well."""
+        self.may_shorten = settings.method == "auto" and settings.edits != "never"
+        """Whether we may cut deeper when a request is refused as too long."""
+        self._recall_name = config.recall_name
+        self._quirks = Quirks(compressor.store)
+        model_seconds = _seconds_for_model(settings)
+        self._timeout = config.timeout or TIMEOUT_SECONDS + model_seconds
+        self._fall_back_seconds = FALL_BACK_SHARE * min(self._timeout, TIMEOUT_SECONDS)
+        self._queue = anyio.CapacityLimiter(MOST_WAITING if model_seconds else MOST_COMPUTING)
         self._threads = BoundedSemaphore(MOST_THREADS)
 
-    async def rewrite(self, job: Job) -> bytes:
-        """The body to send."""
-        await self.decide(job)
-        return await self.briefly(partial(self._encode, job))
-
     async def decide(self, job: Job) -> None:
-        """Set `job.result`: compressed, or failing that with the earlier cuts, or failing that None."""
-        # Compaction replaces the history, so a new cut would only spoil its cache hit.
-        steps = [self._compress, self._hold] if job.endpoint.kind != "compact" else [self._hold]
-        for step in steps:
-            try:
-                result = await step(job)
-            except FormatError as error:
-                log.warning("a request goes as it came: %s", error)
-                job.events["unreadable"] = 1
-                return
-            except Exception as error:  # Whatever went wrong, the request must go on.
-                outcome = "the request goes as it came" if step == self._hold else "only the earlier cuts are made"
-                expected = isinstance(error, AttnCompressError | TimeoutError)
-                log.warning("compression failed, so %s: %s", outcome, error, exc_info=not expected)
-                job.events["failures"] = 1
-            else:
-                job.events["server_held"] = int(result.request.is_held_by_server)
-                job.result = None if job.events["server_held"] else result
-                return
+        """Set the job's result: compressed, or failing that with the earlier cuts, or failing that None."""
+        seconds = self._timeout - self._fall_back_seconds
+        outcome = Outcome(None, TimeoutError(f"it took more than {seconds:g} s"))
+        # The thread inherits the time limit, so work that we stop waiting for ends by itself.
+        with deadline.time_limit(seconds), anyio.move_on_after(seconds):
+            outcome = await run_sync(self._try_compress, job, abandon_on_cancel=True, limiter=self._queue)
+        if outcome.may_hold:
+            error = outcome.error
+            outcome = await self.briefly(lambda: hold_instead(self.compressor, job.body, self.options(job), error))
+        job.take(outcome)
 
-    async def attempt(self, job: Job, propose: Callable[[], Awaitable[Result]]) -> bytes:
-        """The body of another try. If it cannot be made, that of the last."""
-        with suppress(AttnCompressError, TimeoutError):
-            job.result = await propose()
-        return await self.briefly(partial(self._encode, job))
+    async def encode(self, job: Job) -> bytes:
+        """The body to send for the job's present result. This also sets the headers that have to go with it."""
+        return await run_sync(_encode, job)
 
     async def shorten(self, job: Job, refusals: int) -> Result:
-        """Cut a request that the provider has refused as too long. With no fall-back to turn to, it may take long."""
+        """Cut a request that the provider has refused as too long this many times."""
         with deadline.time_limit(max(self._timeout, SHORTENING_SECONDS)):
             return await run_sync(partial(self.compress, job, too_long=refusals), abandon_on_cancel=True)
 
-    def restore(self, job: Job, first: Result) -> None:
-        """Go back to a request's first try, once no other has been accepted."""
-        if job.result and job.result.terms.too_long and not job.options.get("dry_run"):
-            self._compressor.reinstate(first)
-        job.result = first
-
     async def briefly(self, work: Callable[[], Value]) -> Value:
-        """On a thread, with little patience for the store."""
+        """Run work on a thread, with little patience for a store that is locked or slow."""
 
         def limited() -> Value:
-            with deadline.time_limit(self._reserve / 2):
+            with deadline.time_limit(self._fall_back_seconds / 2):
                 return work()
 
         return await run_sync(limited)
 
     def compress(self, job: Job, **changes: Unpack[Options]) -> Result:
-        return self._compressor.compress(job.body, **self._options(job) | changes)
+        return self.compressor.compress(job.body, **self.options(job) | changes)
 
     def hold(self, job: Job, *, uncut: bool = False, drop_thinking: bool = False, **changes: Unpack[Options]) -> Result:
-        options = self._options(job) | changes
-        return self._compressor.hold(job.body, uncut=uncut, drop_thinking=drop_thinking, **options)
+        options = self.options(job) | changes
+        return self.compressor.hold(job.body, uncut=uncut, drop_thinking=drop_thinking, **options)
+
+    def options(self, job: Job) -> Options:
+        """The options that follow from the request and from what we know of its model, and then the caller's own."""
+        api = job.endpoint.api
+        options = Options(
+            owner=job.owner,
+            format=api.name,
+            model=job.endpoint.model,
+            dry_run=job.endpoint.kind != "reply",
+            # A compaction's reply replaces the history, so a new cut would only spoil its cache hit.
+            kind="side" if job.endpoint.kind == "compact" else request_kind(job.headers, job.body),
+            recall="none",
+        )
+        if isinstance(job.body, dict) and "recall" not in job.chosen:
+            recall = offered(job.body, api.name, self.compressor.settings.recall, self._recall_name)
+            options["recall"] = recall.kind
+            options["recall_name"] = recall.name
+        if self.may_stop_editing and self._quirks.has(job.owner, LOSES_REASONING, job.model):
+            options["edits"] = "never"
+        if self._quirks.has(job.owner, REFUSES_BREAKPOINTS, api.name, job.model):
+            options["breakpoints"] = False
+        return options | job.chosen
 
     def stop_editing(self, job: Job) -> None:
-        if not self._facts.has(job.owner, _LOSES_REASONING, job.model):
+        """Make no more edits for this job's model."""
+        if not self._quirks.has(job.owner, LOSES_REASONING, job.model):
             log.warning("%r refuses an edit or loses reasoning to it, so old outputs are no longer edited", job.model)
-            self._facts.add(job.owner, _LOSES_REASONING, job.model)
+            self._quirks.add(job.owner, LOSES_REASONING, job.model)
+
+    def stop_adding_breakpoints(self, job: Job) -> None:
+        self._quirks.add(job.owner, REFUSES_BREAKPOINTS, job.endpoint.api.name, job.model)
 
     def note_lost_reasoning(self, job: Job) -> None:
-        """A model that is known to bind also loses it to its client's changes, which say nothing against our edits."""
-        if not family_of(job.model).binds or (job.result and job.result.stats.edited):
+        """Learn from a reply which says that the provider has discarded thinking."""
+        was_edit = job.result is not None and job.result.stats.edited
+        # A model that is known to bind also loses thinking to its client's changes, which say nothing against edits.
+        if was_edit or not family_of(job.model).binds:
             self.stop_editing(job)
 
-    def stop_marking(self, job: Job) -> None:
-        self._facts.add(job.owner, _REFUSES_BREAKPOINTS, job.endpoint.api.name, job.model)
-
-    async def _compress(self, job: Job) -> Result:
-        allowed = self._timeout - self._reserve
-        # The limit is in the context, which the thread inherits: work that we stop waiting for ends itself.
-        with deadline.time_limit(allowed), anyio.move_on_after(allowed):
-            return await run_sync(self._within_capacity, job, abandon_on_cancel=True, limiter=self._queue)
-        raise TimeoutError(f"it took more than {allowed:g} s")
-
-    async def _hold(self, job: Job) -> Result:
-        return await self.briefly(partial(self.hold, job))
-
-    def _within_capacity(self, job: Job) -> Result:
+    def _try_compress(self, job: Job) -> Outcome:
         if not self._threads.acquire(blocking=False):
-            raise TimeoutError(f"{MOST_THREADS} compressions are still running")
+            return Outcome(None, TimeoutError(f"{MOST_THREADS} compressions are still running"))
         try:
-            return self.compress(job)
+            return try_compress(self.compressor, job.body, self.options(job))
         finally:
             self._threads.release()
 
-    def _options(self, job: Job) -> Options:
-        """What the request and our notes imply, under what the caller has chosen."""
-        options: Options = {"recall": "none"}
-        if isinstance(job.body, dict):
-            recall = offered(job.body, job.endpoint.api.name, self._settings.recall, self._config.recall_name)
-            options = {"recall": recall.kind, "recall_name": recall.name}
-        if "recall" in job.options:
-            options.pop("recall_name", None)
-        if self.may_stop_editing and self._facts.has(job.owner, _LOSES_REASONING, job.model):
-            options["edits"] = "never"
-        if self._facts.has(job.owner, _REFUSES_BREAKPOINTS, job.endpoint.api.name, job.model):
-            options["breakpoints"] = False
-        return options | job.options
 
-    def _encode(self, job: Job) -> bytes:
-        if job.result is None:
-            return job.data
-        body = job.result.body
-        job.added_headers = {}
-        if self._holds_voided_thinking(job, job.result):
-            body, job.added_headers = job.endpoint.api.dropping_voided_thinking(body, job.headers)
-        return job.data if body == job.body else bodies.dump(body)
+def _seconds_for_model(settings: Settings) -> float:
+    """How long a request may wait for a scoring model or a baseline's LLM. By default it uses neither."""
+    if settings.method != "auto":
+        return math.inf
+    if not settings.uses_model:
+        return 0
+    return math.inf if settings.deadline is None else settings.deadline
 
-    def _holds_voided_thinking(self, job: Job, result: Result) -> bool:
-        """Once an edit has voided bound thinking, every later request is a 400 unless it asks to drop that thinking."""
-        if result.stats.voids_reasoning:
-            log.warning("an edit voids the model's earlier reasoning")
-            if not job.options.get("dry_run"):
-                self._facts.add(job.owner, _VOIDED, result.conversation)
-            return True
-        if self._facts.has(job.owner, _VOIDED, result.conversation):
-            return True
-        # The note is lost with the store, and this setting is consent enough.
-        return self._settings.edits == "always" and first_editable_turn(result.request.history, job.model) > 0
+
+def _encode(job: Job) -> bytes:
+    job.added_headers = {}
+    if job.result is None:
+        return job.data
+    body = job.result.body
+    if job.result.decision.find(AskProviderToDrop):
+        body, job.added_headers = job.endpoint.api.dropping_voided_thinking(body, job.headers)
+    return job.data if body == job.body else bodies.dump(body)

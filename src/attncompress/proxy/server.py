@@ -16,8 +16,8 @@ from starlette.types import ASGIApp
 from attncompress.compressor import Compressor
 from attncompress.proxy.app import create_app
 from attncompress.proxy.config import ProxyConfig
-from attncompress.proxy.ledger import Ledger
 from attncompress.proxy.listening import listen, origin_of, refuse_loop
+from attncompress.proxy.recorder import Recorder
 from attncompress.proxy.relay import Observer
 
 SHUTDOWN_SECONDS = 5
@@ -30,7 +30,7 @@ KEEP_ALIVE_SECONDS = 620
 class RunningProxy:
     url: str
     """The origin, such as http://127.0.0.1:8484."""
-    ledger: Ledger
+    ledger: Recorder
 
 
 @contextmanager

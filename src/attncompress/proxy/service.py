@@ -9,11 +9,12 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from attncompress import formats
-from attncompress.compressor import Compressor, Options
+from attncompress.compressor import Compressor
 from attncompress.cuts.excerpt import parse_lines
 from attncompress.errors import FormatError, RecallError, UnknownIdError
 from attncompress.history.prompts import RequestKind
 from attncompress.history.text import to_bytes
+from attncompress.options import Options
 from attncompress.proxy import bodies
 from attncompress.proxy.access import viewer
 from attncompress.proxy.apis import Endpoint, Refusal
@@ -24,7 +25,7 @@ PRIVATE = {"cache-control": "no-store", "referrer-policy": "no-referrer", "x-con
 
 
 class _Query(BaseModel):
-    """`compressor.Options`, but for the owner, which is not the caller's to choose."""
+    """`Options`, but for the owner, which is not the caller's to choose."""
 
     model_config = ConfigDict(extra="forbid")
 
@@ -42,7 +43,8 @@ class _Query(BaseModel):
 
 class Service:
     def __init__(self, compressor: Compressor, rewriter: Rewriter) -> None:
-        self._compressor, self._rewriter = compressor, rewriter
+        self._compressor = compressor
+        self._rewriter = rewriter
 
     async def compress(self, request: Request) -> Response:
         job = await run_sync(_open, request, await bodies.read(request))
@@ -85,5 +87,6 @@ def _open(request: Request, data: bytes) -> Job:
         format = formats.parse(body, query.format).format
     except FormatError as error:
         raise Refusal(400, "the request body is not JSON" if body is None else str(error)) from None
-    options = cast(Options, {**query.model_dump(exclude_none=True), "owner": request.state.owner})
-    return Job(Endpoint(formats.APIS[format], "reply"), data, options | {"format": format}, body)
+    chosen = cast(Options, query.model_dump(exclude_none=True))
+    endpoint = Endpoint(formats.APIS[format], "reply")
+    return Job(endpoint=endpoint, owner=request.state.owner, data=data, body=body, chosen=chosen)

@@ -5,12 +5,12 @@ import re
 from collections import Counter
 from threading import Lock
 
-from attncompress.billing.binding import is_bound
+from attncompress.cuts.reasons import ARRIVAL_OBSTACLES, Reason
 from attncompress.proxy.rewrite import Job
 from attncompress.result import Result
-from attncompress.settings import Settings
 
 MANY = 20
+"""Requests with the same cause, after which it is worth a warning."""
 
 _EVENTS = {
     "server_held": "the provider holds their history; make the client send it whole",
@@ -25,50 +25,43 @@ log = logging.getLogger(__name__)
 class UncutWatch:
     """Warns once for each cause. One client that gets its cuts does not hide another that gets none."""
 
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+    def __init__(self) -> None:
         self._counts: Counter[str] = Counter()
         self._lock = Lock()
 
     def note(self, job: Job) -> None:
         if job.result and job.result.cuts:
             return
-        event = next((cause for name, cause in _EVENTS.items() if job.events[name]), None)
-        if cause := event or (job.result and self._cause(job.result)):
+        cause = next((cause for name, cause in _EVENTS.items() if job.events[name]), None)
+        if cause is None and job.result:
+            cause = _lasting_obstacles(job.result)
+        if cause:
             self._add(cause)
 
     def note_path(self, path: str) -> None:
-        """For a request that becomes no job."""
+        """Note a request to a route that we do not read."""
         if _OTHER_API.search(path):
             self._add("they call a model on Bedrock or Vertex in its maker's own format, which is not supported")
 
     def note_signed(self) -> None:
         self._add("they are signed for AWS, and the proxy does not sign them again; see docs/clouds.md")
 
-    def _cause(self, result: Result) -> str | None:
-        """None if an output can be cut, on arrival or later, once that pays."""
-        history, terms = result.request.history, result.terms
-        if self._settings.method != "auto" or not history.outputs:
-            return None
-        if terms.recall and self._settings.arrival != "none":
-            return None
-        is_closed = terms.edits != "always" and is_bound(history, terms.model)
-        if terms.edits == "never":
-            old = "edits is never" if self._settings.edits == "never" else "the model loses reasoning after an edit"
-        elif is_closed and terms.thinking == "keep":
-            old = "the model binds its reasoning to old outputs, and thinking is keep"
-        elif is_closed and not any(history.task_starts):
-            old = "the model binds its reasoning to old outputs until a person's next message"
-        else:
-            return None
-        if self._settings.arrival == "none":
-            return f"{old}, and arrival is none"
-        if self._settings.recall == "none":
-            return f"{old}, and new ones are cut only with recall, which is off"
-        return f"{old}, and new ones are cut only with recall, which the agent lacks; see docs/agents.md"
-
     def _add(self, cause: str) -> None:
         with self._lock:
             self._counts[cause] += 1
             if self._counts[cause] == MANY:
                 log.warning("%d requests have passed with nothing that could be cut: %s", MANY, cause)
+
+
+def _lasting_obstacles(result: Result) -> str | None:
+    """Why neither old outputs nor new ones can be cut. None if some can be, now or once that pays."""
+    history = result.request.history
+    lasting = {Reason.EDITS_OFF, Reason.EDITS_STOPPED, Reason.THINKING_KEPT}
+    # A person who has given a second task will probably give a third.
+    if not history.task_starts:
+        lasting.add(Reason.THINKING_BOUND)
+    to_edits = next((reason for reason in result.decision.obstacles if reason in lasting), None)
+    on_arrival = next((reason for reason in result.decision.obstacles if reason in ARRIVAL_OBSTACLES), None)
+    if to_edits and on_arrival and history.outputs:
+        return f"{to_edits.value}, and {on_arrival.value}"
+    return None

@@ -9,7 +9,7 @@ from attncompress.cuts.excerpt import excerpt
 from attncompress.recall.tool import Expand
 from attncompress.settings import load_settings
 from attncompress.store import open_store
-from attncompress.store.plans import Plans
+from attncompress.store.archive import Archive
 
 
 @contextmanager
@@ -21,5 +21,5 @@ def expander(url: str | None, settings: dict[str, Any]) -> Iterator[Expand]:
         yield partial(expand_from, url)
         return
     with closing(open_store(load_settings(**settings))) as store:
-        plans = Plans(store)
-        yield lambda id, start, end, *, pattern, paged: excerpt(plans.original("", id), start, end, pattern, paged)
+        archive = Archive(store)
+        yield lambda id, start, end, *, pattern, paged: excerpt(archive.original("", id), start, end, pattern, paged)

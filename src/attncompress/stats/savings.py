@@ -8,11 +8,9 @@ from functools import cached_property
 
 from attncompress.billing.models import bills_old_thinking
 from attncompress.billing.prices import Usage
-from attncompress.cuts.decision import Decision
-from attncompress.cuts.render import turn_sizes
+from attncompress.cuts.decision import Decision, View
 from attncompress.history.text import estimate_tokens
 from attncompress.history.turns import Turn
-from attncompress.methods.auto.memo import Memo
 from attncompress.methods.auto.protection import is_recalled
 from attncompress.result import Result
 
@@ -52,9 +50,7 @@ class Comparison:
 
     def spared(self, usage: Usage, *, cut: bool) -> int:
         """The provider's tokens that we take out, less those that we put in. `cut`: the usage is the cut request's."""
-        estimate = (
-            self._spared_before + self._spared_by(self.result.plan.decision, len(self._turns)) - self._guess_before
-        )
+        estimate = self._spared_before + self._spared_by(self.result.decision, len(self._turns)) - self._guess_before
         if not self._before or self.carried is None:
             return estimate
         growth = usage.input - self._before.input
@@ -85,13 +81,13 @@ class Comparison:
     @cached_property
     def scale(self) -> float:
         """The provider's tokens for one of our estimate."""
-        return Memo.stored(self.result.plan.decision.memo).scale
+        return self.result.decision.token_ratio
 
     @cached_property
     def recalls(self) -> int:
         """Those whose answers are new in this request."""
         turns = self._turns[self._seen :]
-        return sum(is_recalled(output, self.result.terms.recall) for turn in turns for output in turn.outputs)
+        return sum(is_recalled(output, self.result.context.recall) for turn in turns for output in turn.outputs)
 
     @property
     def _turns(self) -> list[Turn]:
@@ -99,11 +95,11 @@ class Comparison:
 
     @property
     def _before(self) -> Usage | None:
-        return self.result.previous.usage if self.result.previous else None
+        return self.result.context.previous.usage if self.result.context.previous else None
 
     @property
     def _seen(self) -> int:
-        return self.result.previous.turns if self.result.previous else max(len(self._turns) - 1, 0)
+        return self.result.context.previous.turns if self.result.context.previous else max(len(self._turns) - 1, 0)
 
     @cached_property
     def _raw_sizes(self) -> list[int]:
@@ -111,7 +107,7 @@ class Comparison:
 
     @cached_property
     def _sent_sizes(self) -> list[int]:
-        return turn_sizes(self.result.request.history, self.result.plan.decision.cuts)
+        return View(self.result.request.history, self.result.decision.cuts).turn_tokens
 
     @property
     def _opening(self) -> int:
@@ -122,7 +118,7 @@ class Comparison:
         """For each turn, its tokens that are there only because of a recall."""
         found = []
         for turn in self._turns:
-            answers = [output for output in turn.outputs if is_recalled(output, self.result.terms.recall)]
+            answers = [output for output in turn.outputs if is_recalled(output, self.result.context.recall)]
             is_all = answers and len(answers) == len(turn.outputs)
             calls = turn.assistant_tokens if is_all else sum(estimate_tokens(output.call.text) for output in answers)
             found.append(calls + sum(output.tokens for output in answers))
@@ -131,7 +127,7 @@ class Comparison:
     @property
     def _follows_recall(self) -> bool:
         outputs = self._turns[-1].outputs if self._turns else []
-        return bool(outputs) and all(is_recalled(output, self.result.terms.recall) for output in outputs)
+        return bool(outputs) and all(is_recalled(output, self.result.context.recall) for output in outputs)
 
     @property
     def _spared_before(self) -> int:
@@ -139,19 +135,19 @@ class Comparison:
 
     @cached_property
     def _guess_before(self) -> int:
-        previous = self.result.previous
+        previous = self.result.context.previous
         return self._spared_by(previous.decision if previous else Decision(), self._seen)
 
     @property
     def _bills_old_thinking(self) -> bool:
-        return bills_old_thinking(self.result.terms.model)
+        return bills_old_thinking(self.result.context.model)
 
     def _spared_by(self, decision: Decision, turns: int) -> int:
         """Estimated, for a request with this many turns."""
-        sizes = turn_sizes(self.result.request.history, decision.cuts)
-        sent = sum(sizes[decision.dropped_turns : turns]) + estimate_tokens(decision.summary) + self.our_definition
+        view = decision.view(self.result.request.history)
+        sent = sum(view.turn_tokens[:turns]) + estimate_tokens(view.note) + self.our_definition
         text = sum(self._raw_sizes[:turns]) - sum(self._recalled[:turns]) - sent
-        return round(self.scale * text + Memo.stored(decision.memo).dropped_thinking * self._bills_old_thinking)
+        return round(self.scale * text + decision.dropped_thinking_tokens * self._bills_old_thinking)
 
     def _spared_of_read(self, usage: Usage, more_before: int = 0) -> int:
         """What the previous request was spared would have fared in the cache as the rest of its history did."""
@@ -181,12 +177,14 @@ class Comparison:
 
     def _read_despite_edit(self, size: int) -> int:
         """The cache holds what precedes the first change, or with breakpoints the last one before that."""
-        result, previous = self.result, self.result.previous
+        result, previous = self.result, self.result.context.previous
         assert previous
-        first = result.plan.decision.first_change(previous.decision, result.request.history, previous.turns) or 0
-        if result.terms.caching.breakpoints:
+        first = result.view.first_change(previous.decision.view(result.request.history), previous.turns) or 0
+        if result.context.caching.breakpoints:
             marked = [
-                turn for turn in previous.decision.anchors[: result.terms.caching.free_breakpoints] if turn <= first
+                turn
+                for turn in previous.decision.breakpoints[: result.context.caching.free_breakpoints]
+                if turn <= first
             ]
             first = max(marked, default=0)
         return min(self._opening + round(self.scale * sum(self._sent_sizes[:first])), size)

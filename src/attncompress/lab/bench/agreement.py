@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from attncompress.history.turns import History
-from attncompress.methods.base import Situation
+from attncompress.methods.base import cuttable
 from attncompress.methods.paper.blocks import by_perplexity
 from attncompress.methods.paper.observer import Observer
 from attncompress.reading import Reader
@@ -29,7 +29,7 @@ class Agreement:
 
 def agreement(history: History, first: Reader, second: Reader, settings: Settings) -> Agreement | None:
     """Over all old outputs, as at a global refresh. The first model cuts the blocks. None if they are too few."""
-    outputs = [o for o in Situation(history).cuttable(0, len(history.turns) - settings.tail) if o.text.strip()]
+    outputs = [o for o in cuttable(history, 0, len(history.turns) - settings.tail) if o.text.strip()]
     if not outputs:
         return None
     slots = {output.slot for output in outputs}

@@ -69,7 +69,7 @@ def measure(
     meter = Meter(run, lambda tokens: prices_for(model, settings, tokens=tokens, lifetime=lifetime))
     prompts, stats = [], []
     for result in replay(
-        run.requests(), run.format, model, timed, reader, meter.recorded.times, lambda r: meter.charge(r.plan.decision)
+        run.requests(), run.format, model, timed, reader, meter.recorded.times, lambda r: meter.charge(r.decision)
     ):
         result.stats.seconds += reader.take_saved_seconds() if reader else 0
         stats.append(result.stats)

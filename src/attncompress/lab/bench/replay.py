@@ -36,12 +36,5 @@ def replay(
             shift = time.time() - at if shift is None else shift
             result = compressor.compress(body, model=model, format=format, at=at + shift)
             if provider:
-                usage = provider(result)
-                compressor.observe(
-                    result,
-                    input_tokens=usage.input,
-                    cache_read_tokens=usage.read,
-                    cache_write_tokens=usage.written,
-                    output_tokens=usage.output,
-                )
+                compressor.record_reply(result, provider(result))
             yield result

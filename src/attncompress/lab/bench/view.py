@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from typing import Any
 
-from attncompress.cuts.decision import Decision
+from attncompress.cuts.decision import Decision, ReplaceTurns
 from attncompress.history.turns import History, Turn
 from attncompress.lab.bench.evidence import Items, items_in, missing
 
 RECENT_TURNS = 10
 
 
-class View:
+class Quotations:
     """Request t is the one that turn t answered."""
 
     def __init__(self, history: History) -> None:
@@ -19,21 +19,14 @@ class View:
 
     def lacks(self, request: int, decision: Decision) -> bool:
         """Whether the next action quotes something that the run has shown, and this request does not."""
-        is_cut = decision.cuts or decision.dropped_turns
-        return bool(is_cut and missing(self._quoted[request], self._texts(request, decision)))
+        is_cut = decision.cuts or decision.find(ReplaceTurns)
+        return bool(is_cut and missing(self._quoted[request], decision.view(self._history).texts(request)))
 
     def recent_lines(self, request: int, decision: Decision) -> tuple[int, int]:
         """The distinct lines in the newest turns' outputs: those in view, and all."""
         outputs = self._history.outputs_in(request - RECENT_TURNS, request)
         lines = frozenset[str]().union(*(items_in(output.text).lines for output in outputs))
-        return len(lines) - len(missing(Items(lines), self._texts(request, decision)).lines), len(lines)
-
-    def _texts(self, request: int, decision: Decision) -> Iterator[str]:
-        """The newest first, where most searches end."""
-        for turn in reversed(self._history.turns[decision.dropped_turns : request]):
-            yield from (decision.cuts.get(output.slot, output).text for output in turn.outputs)
-            yield from _spoken(turn)
-        yield from (decision.summary, self._history.task, self._history.system)
+        return len(lines) - len(missing(Items(lines), decision.view(self._history).texts(request)).lines), len(lines)
 
 
 def _spoken(turn: Turn) -> list[str]:

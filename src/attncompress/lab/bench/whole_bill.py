@@ -6,12 +6,11 @@ from dataclasses import dataclass
 from itertools import accumulate
 
 from attncompress.billing.prices import Prices, Usage
-from attncompress.cuts.decision import Decision
-from attncompress.cuts.render import changed_slots
+from attncompress.cuts.decision import Decision, changed_slots
 from attncompress.history.text import estimate_tokens
 from attncompress.lab.bench.recorded import Recorded
 from attncompress.lab.bench.run import Run
-from attncompress.lab.bench.view import View
+from attncompress.lab.bench.view import Quotations
 
 LOOKUP_CALL = 150
 LOOKUP_TOKENS = LOOKUP_CALL + 1000
@@ -44,7 +43,7 @@ class Meter:
 
     def __init__(self, run: Run, prices: Callable[[int], Prices]) -> None:
         self.bill, self.recorded = WholeBill(simulated=not run.replies), Recorded.of(run)
-        self._run, self._prices, self._view = run, prices, View(run.history)
+        self._run, self._prices, self._view = run, prices, Quotations(run.history)
         self._base_price = prices(0).input_per_token
         self._peaks = list(accumulate((usage.input for usage in self.recorded.usages), max))
         self._request, self._decision = 0, Decision()
@@ -62,17 +61,13 @@ class Meter:
 
     def _take(self, decision: Decision) -> int | None:
         """The first turn that the previous request sent differently, if any."""
-        turns, before, self._decision = self._run.history.turns, self._decision, decision
+        history = self._run.history
+        turns, before, self._decision = history.turns, self._decision, decision
         changed = {turn for turn, _ in changed_slots(before.cuts, decision.cuts)}
         for turn in changed:
             cut = ((output, decision.cuts.get(output.slot, output)) for output in turns[turn].outputs)
             self._cut_tokens[turn] = sum(output.tokens - sent.tokens for output, sent in cut)
-        changed.update(
-            turn for turn in range(before.thinking_from, decision.thinking_from) if turns[turn].has_signed_thinking
-        )
-        if (before.dropped_turns, before.summary) != (decision.dropped_turns, decision.summary):
-            changed.add(0)
-        return min((turn for turn in changed if turn < self._request - 1), default=None)
+        return decision.view(history).first_change(before.view(history), self._request - 1)
 
     def _usage(self, edited: int | None) -> Usage:
         now, usages = self._request, self.recorded.usages
@@ -93,11 +88,11 @@ class Meter:
         """What is left of a prefix that holds this many turns. The first request always stays."""
         if turns <= 0:
             return tokens
-        recorded, decision = self.recorded, self._decision
-        first, dropped = recorded.usages[0].input, min(decision.dropped_turns, turns)
-        saved = recorded.usages[dropped].input - first - recorded.scale * estimate_tokens(decision.summary)
+        recorded, view = self.recorded, self._decision.view(self._run.history)
+        first, dropped = recorded.usages[0].input, min(view.first_turn, turns)
+        saved = recorded.usages[dropped].input - first - recorded.scale * estimate_tokens(view.note)
         saved += sum(self._cut_tokens[turn] * recorded.scales[turn] for turn in range(dropped, turns))
-        saved += sum(recorded.thinking[dropped : min(decision.thinking_from, turns)])
+        saved += sum(recorded.thinking[dropped : min(view.thinking_from, turns)])
         return max(round(tokens - saved), min(tokens, first))
 
     def _count(self, usage: Usage) -> None:

@@ -8,10 +8,11 @@ from threading import Lock
 from typing import Any, Unpack
 
 from attncompress.billing.prices import Prices, Usage, prices_for
-from attncompress.compressor import Compressor, Options, Payload
+from attncompress.compressor import Compressor, Payload
 from attncompress.integrations.adapter import Adapter, usage_in
 from attncompress.lab.evaluation import programs
 from attncompress.lab.evaluation.errors import EvalError, Stopped
+from attncompress.options import Options
 from attncompress.result import Result
 from attncompress.settings import RecallKind, Settings
 

@@ -1,26 +1,20 @@
-"""The default method: take out noise on arrival, and behind a working set edit rarely and deeply, when that pays."""
+"""The default method. It takes noise out of new outputs, and edits old ones rarely and deeply, when that pays."""
 
-from typing import TYPE_CHECKING
+from functools import partial
 
-from attncompress.methods.auto.planner import Planner
+from attncompress.methods.auto.planner import decide
+from attncompress.methods.auto.policy import EditPolicy
 from attncompress.methods.auto.scorers.text import score_by_text
-from attncompress.methods.base import Schedule
-from attncompress.methods.scorer import Scorer
+from attncompress.methods.base import Method, Scorer
+from attncompress.reading import Reader
 from attncompress.settings import Settings
 
-if TYPE_CHECKING:
-    from attncompress.reading import Reader
 
+def build(settings: Settings, reader: Reader | None = None, policy: EditPolicy | None = None) -> Method:
+    scorer: Scorer = score_by_text
+    if settings.uses_model:
+        # The import loads numpy and the engine, which the default does without.
+        from attncompress.methods.auto.scorers.attention import build_scorer
 
-def build(settings: Settings, reader: "Reader | None") -> Schedule:
-    scorer = _by_attention(settings, reader) if settings.uses_model else score_by_text
-    return lambda situation: Planner(situation, settings, scorer).decide()
-
-
-def _by_attention(settings: Settings, reader: "Reader | None") -> Scorer:
-    from attncompress.engine import LocalReader
-    from attncompress.methods.auto.scorers.attention import AttentionScorer
-    from attncompress.methods.paper.observer import Observer
-
-    observer = Observer(reader or LocalReader(settings), settings.layers, log_probs=False)
-    return AttentionScorer(observer, settings.deadline)
+        scorer = build_scorer(settings, reader)
+    return partial(decide, policy=policy or EditPolicy(), scorer=scorer)

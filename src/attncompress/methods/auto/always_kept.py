@@ -44,11 +44,6 @@ _DETAIL = re.compile(
 _DIGITS = re.compile(r"\d+")
 
 
-def always_kept(output: Output) -> frozenset[int]:
-    """The lines of an output, counted from 0, that every cut keeps."""
-    return frozenset(why_kept(output))
-
-
 def why_kept(output: Output) -> dict[int, str]:
     """The reason for each line that every cut keeps, in words for the user.
 

@@ -6,11 +6,13 @@ is a new VERSION: tests/auto/test_arrival.py holds its fingerprint. Conversation
 
 import re
 from bisect import bisect_left
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import partial
 
-from attncompress.cuts.render import COLOUR, Cut
-from attncompress.history.turns import Call, History, Output, Slot
+from attncompress.cuts.decision import Cut, View
+from attncompress.cuts.reasons import Reason
+from attncompress.cuts.render import COLOUR
+from attncompress.history.turns import Call, Output, Slot
 from attncompress.methods.auto.always_kept import TROUBLE
 from attncompress.methods.auto.gaps import cut_without
 from attncompress.methods.auto.like_lines import grouped, what_varied
@@ -18,8 +20,7 @@ from attncompress.methods.auto.lines import Lines
 from attncompress.methods.auto.noise import NOISE_FILTERS
 from attncompress.methods.auto.noise.repeats import repeated
 from attncompress.methods.auto.protection import is_recalled, may_cut
-from attncompress.methods.base import Terms
-from attncompress.settings import Settings
+from attncompress.methods.context import Context
 
 VERSION = 3
 
@@ -41,41 +42,61 @@ _HANDLE_CHARS = 400
 """A result gives the id of the process that it leaves running within this many characters of its start."""
 
 
-def cut_on_arrival(
-    history: History, outputs: Iterable[Output], cuts: Mapping[Slot, Cut], terms: Terms, settings: Settings
-) -> dict[Slot, Cut]:
-    """`cuts`, with those of these outputs made anew."""
+def obstacle_on_arrival(context: Context) -> Reason | None:
+    """Why no output of this request is cut on arrival, if that is so."""
+    if context.settings.arrival == "none":
+        return Reason.ARRIVAL_OFF
+    if not context.recall:
+        return Reason.RECALL_OFF if context.settings.recall == "none" else Reason.NO_RECALL
+    return None
+
+
+def cut_on_arrival(context: Context, outputs: Iterable[Output], cuts: Mapping[Slot, Cut]) -> dict[Slot, Cut]:
+    """A copy of `cuts` in which these outputs have their cuts on arrival, or none."""
+    history = context.history
     result = dict(cuts)
     for output in outputs:
         result.pop(output.slot, None)
-        if not terms.recall or settings.arrival == "none" or not may_cut(output, settings.protect):
+        if obstacle_on_arrival(context) or not may_cut(output, context.settings.protect):
             continue
-        if is_recalled(output, terms.recall):
+        if is_recalled(output, context.recall):
             continue
         position = bisect_left(history.outputs, output.slot, key=lambda one: one.slot)
         earlier = history.outputs[max(position - LOOK_BACK, 0) : position]
-        if cut := _cut(output, earlier, result, terms, settings):
+        if cut := _cut(context, output, earlier, View(history, result)):
             result[output.slot] = cut
     return result
 
 
-def _cut(
-    output: Output, earlier: Sequence[Output], cuts: Mapping[Slot, Cut], terms: Terms, settings: Settings
-) -> Cut | None:
+def _cut(context: Context, output: Output, earlier: Sequence[Output], view: View) -> Cut | None:
     lines = output.analysis(Lines)
-    wants_all = _asked_again(output, earlier, cuts)
+    wants_all = _asked_again(output, earlier, view.cuts)
     is_log = output.tokens > SMALL_LOG_TOKENS and not _is_selected(output, earlier)
     noise = output.analysis(noise_in) if is_log and not wants_all else {}
-    may_refer = terms.references and not wants_all and not output.secrets
-    sources = repeated(output, earlier, cuts) if may_refer else {}
-    dropped = {*noise, *sources}
-    if output.tokens > OVERSIZED_TOKENS and (is_log or settings.arrival == "all"):
-        dropped |= _middle(lines, dropped, OVERSIZED_KEPT_TOKENS)
-    elif settings.arrival == "all" and not wants_all:
-        dropped |= _middle(lines, dropped, max(LARGE_TOKENS, LARGE_SHARE * output.tokens))
-    if not dropped and (wants_all or "\x1b" not in output.text):
+    may_refer = context.may_refer and not wants_all and not output.secrets
+    sources = repeated(output, earlier, view) if may_refer else {}
+    dropped = dict.fromkeys(sources, "an earlier output shows the same") | noise
+
+    cuts_all_large = context.settings.arrival == "all"
+    middle: set[int] = set()
+    if output.tokens > OVERSIZED_TOKENS and (is_log or cuts_all_large):
+        middle = _middle(lines, dropped, OVERSIZED_KEPT_TOKENS)
+    elif cuts_all_large and not wants_all:
+        middle = _middle(lines, dropped, max(LARGE_TOKENS, LARGE_SHARE * output.tokens))
+    dropped |= dict.fromkeys(middle, "the middle of a very large output")
+
+    if middle:
+        reason = Reason.OVERSIZED
+    elif noise:
+        reason = Reason.NOISE
+    elif sources:
+        reason = Reason.REPEAT
+    elif "\x1b" in output.text and not wants_all:
+        reason = Reason.COLOUR
+    else:
         return None
-    return cut_without(output, dropped, terms.recall, partial(_describe, output, noise), sources)
+    describe = partial(_describe, output, noise)
+    return cut_without(output, dropped, recall=context.recall, reason=reason, describe=describe, sources=sources)
 
 
 def _is_selected(output: Output, earlier: Sequence[Output]) -> bool:
@@ -98,9 +119,8 @@ def _describe(output: Output, noise: Mapping[int, str], gap: range) -> str:
     lines = output.analysis(Lines)
     if all(n in noise for n in gap):
         kinds = dict.fromkeys(noise[n] for n in gap)
-        return "; ".join(
-            NOISE_FILTERS[kind].describe([lines.whole[n] for n in gap if noise[n] == kind]) for kind in kinds
-        )
+        rows_by_kind = {kind: [lines.whole[n] for n in gap if noise[n] == kind] for kind in kinds}
+        return "; ".join(NOISE_FILTERS[kind].describe(rows) for kind, rows in rows_by_kind.items())
     start, end = lines.span(gap)
     if end - start > LONGEST_SUMMARY_CHARS:
         return "too many to summarise, and they may differ from those shown"
@@ -120,13 +140,13 @@ def noise_in(output: Output) -> dict[int, str]:
 
 
 def _shows_a_file(lines: Lines) -> bool:
-    """Whatever command printed it. Code and diffs may quote logs."""
+    """Whether an output shows code or a diff, whatever command printed it. Those may quote logs."""
     hunks = any(row.startswith("@@ -") for row in lines.rows)
     return hunks or 2 * lines.numbered > len(lines) or 20 * len(lines.definitions) > len(lines)
 
 
-def _middle(lines: Lines, dropped: set[int], tokens: float) -> set[int]:
-    """All but the opening, the definitions and the end, which share this room."""
+def _middle(lines: Lines, dropped: Collection[int], tokens: float) -> set[int]:
+    """The lines to drop so that an output keeps only this many tokens: of its opening, its definitions and its end."""
     left = [n for n in range(len(lines)) if n not in dropped]
     if sum(map(lines.size, left)) <= 4 * tokens:
         return set()
@@ -142,10 +162,11 @@ def _middle(lines: Lines, dropped: set[int], tokens: float) -> set[int]:
 
 
 def _asked_again(output: Output, earlier: Sequence[Output], cuts: Mapping[Slot, Cut]) -> bool:
-    """An agent that repeats a call wants to see it all, unless it has changed a file or is waiting for news."""
+    """Whether the agent wants all of this output: it has repeated a call, with no write between, or its edit failed."""
     runs = output.analysis(Lines).runs
     for before in reversed([one for one in earlier if one.turn < output.turn]):
-        same_call, was_cut = before.call == output.call, before.slot in cuts
+        same_call = before.call == output.call
+        was_cut = before.slot in cuts
         if before.text == output.text and (same_call or was_cut):
             return True
         if same_call and was_cut and 2 * len(runs & before.analysis(Lines).runs) > len(runs):

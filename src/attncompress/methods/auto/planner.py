@@ -1,231 +1,336 @@
-"""What `auto` does with one request."""
+"""What `auto` does with one request: cut the outputs that have just arrived, and make an edit if one is due."""
 
 import logging
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 
-from attncompress.billing.binding import first_editable_turn, is_bound
-from attncompress.cuts.decision import Decision, Work
-from attncompress.cuts.render import Cut, sent_tokens, turn_sizes
+from attncompress.cuts.decision import Breakpoint, Change, Cut, Decision, DropThinking, View
+from attncompress.cuts.reasons import Reason
 from attncompress.history.turns import Output, Slot
-from attncompress.methods.auto.arrival import cut_on_arrival
-from attncompress.methods.auto.editing import Edit
-from attncompress.methods.auto.memo import Memo
+from attncompress.methods.auto.arrival import cut_on_arrival, obstacle_on_arrival
+from attncompress.methods.auto.policy import EditPolicy
 from attncompress.methods.auto.protection import in_use, may_cut, pointed_to
-from attncompress.methods.auto.timing import RESTING_TOKENS, Choice, OldThinking, Timing
-from attncompress.methods.base import Situation
-from attncompress.methods.scorer import Scorer
-from attncompress.settings import Settings
+from attncompress.methods.auto.selection import Selection
+from attncompress.methods.auto.state import State
+from attncompress.methods.auto.timing import Costs, Edit, OldThinking
+from attncompress.methods.base import Scorer
+from attncompress.methods.context import Context
 
-USUAL_SHARE, STUB_TOKENS = 0.15, 50
-"""About what an edit leaves of an output. Good enough to tell whether scoring is worth the time."""
-SCORING_INTERVAL = 4
-"""Turns until the next look, after scoring has shown that an edit does not pay yet."""
-CONTEXT_LIMIT, CONTEXT_AIM = 0.8, 0.65
-"""Shares of `max_context`. Sizes are estimates, and cutting well below the limit spares an edit on every turn."""
 DEPTHS = 4
 """How many ever deeper edits there are for a history that does not fit."""
+MOST_BREAKPOINTS = 2
 
 log = logging.getLogger(__name__)
 
 
-class Planner:
-    def __init__(self, situation: Situation, settings: Settings, scorer: Scorer) -> None:
-        self._settings, self._scorer, self._work = settings, scorer, Work()
-        self._history, self._terms, self._turns = situation.history, situation.terms, len(situation.history.turns)
-        # Outputs that the agent answered without us went whole. If we know nothing, the store may have been lost.
-        first = 0 if situation.seen is None else max(situation.seen, self._turns - 1)
-        arriving = self._history.outputs_in(first, self._turns)
-        cuts = cut_on_arrival(self._history, arriving, situation.cuts, self._terms, settings)
-        self._situation, self._memo = replace(situation, cuts=cuts), Memo.stored(situation.memo)
-        self._timing = Timing(self._situation, self._memo)
+@dataclass(frozen=True, kw_only=True)
+class _Plan:
+    """All the cuts of a request, with either the edit that led to them or the reason why there was none."""
 
-    def decide(self) -> Decision:
-        memo, timing = self._memo, self._timing
-        said = self._history.turns[-1].assistant_tokens if self._turns else 0
-        memo.learn(self._situation, said, sum(timing.sizes[-1:]) - said)
-        thinking_from = self._turns if self._has_lost_track else self._situation.thinking_from
-        earliest = self._earliest_edit(thinking_from)
-        choice, cuts = self._shorten(earliest) if self._terms.too_long else self._edit(earliest)
-        if (most := self._settings.max_context) and self._size(cuts) > CONTEXT_LIMIT * most:
-            start = 0 if self._old_thinking else earliest
-            if start < self._turns and not self._terms.too_long:
-                choice = Choice(start, self._old_thinking if start < earliest else None, 0)
-                cuts = self._squeeze(start, most)
-            self._work.over_context = self._size(cuts) > most
-        if choice:
-            memo.frontier, memo.input_tokens = self._working_set, 0
-        dropped = choice.thinking if choice else None
-        if dropped:
-            thinking_from = max(thinking_from, dropped.end)
-            memo.dropped_thinking += dropped.tokens
-        timing.account(choice, cuts)
-        if dropped:
-            memo.forget_thinking(dropped.tokens)
-        memo.anchors = self._anchors(choice, thinking_from)
-        memo.prefix_changed = memo.cached_prefix not in ("", self._terms.cached_prefix)
-        memo.cached_prefix = self._terms.cached_prefix
-        return Decision(cuts, {"auto": asdict(memo)}, self._work, tuple(memo.anchors), thinking_from=thinking_from)
+    cuts: Mapping[Slot, Cut]
+    edit: Edit | None = None
+    obstacle: Reason | None = None
+    scored_in_vain: bool = False
 
-    @cached_property
-    def _working_set(self) -> int:
-        """Its first turn."""
-        tail = self._settings.tail
-        return max(self._turns - tail, 0) if self._terms.edits == "always" else self._timing.working_set_start(tail)
 
-    @cached_property
+def decide(context: Context, *, policy: EditPolicy, scorer: Scorer) -> Decision:
+    view = View(context.history, cut_on_arrival(context, _arriving(context), context.inherited.cuts))
+    stored = State.from_json(context.inherited.state)
+    state = replace(stored, calibration=stored.calibration.updated(context, view), cache=stored.cache.updated(context))
+    costs = Costs(context=context, view=view, state=state, policy=policy)
+    return _Planner(costs, scorer).decision()
+
+
+def _arriving(context: Context) -> list[Output]:
+    """The outputs that no request has held yet."""
+    history = context.history
+    turns = len(history.turns)
+    if context.previous is None:
+        # The store may have been lost. Cuts on arrival depend on the history alone, so they come out as they did.
+        return history.outputs
+    # Outputs that the agent has answered without us went whole, and are cached that way.
+    return history.outputs_in(max(context.previous.turns, turns - 1), turns)
+
+
+class _Planner:
+    """Chooses one request's edit. It only reads its inputs, so its methods may be called in any order."""
+
+    def __init__(self, costs: Costs, scorer: Scorer) -> None:
+        self._costs = costs
+        self._scorer = scorer
+        self._context = costs.context
+        self._policy = costs.policy
+        self._state = costs.state
+        self._unedited = costs.view
+        self._history = costs.context.history
+        self._turns = len(self._history.turns)
+
+    def decision(self) -> Decision:
+        context = self._context
+        plan = self._plan_after_refusal() if context.too_long else self._within_max_context(self._plan_for_bill())
+        sent = View(self._history, plan.cuts) if plan.edit else self._unedited
+        if context.settings.max_context:
+            context.stats.over_context = self._provider_tokens(sent) > context.settings.max_context
+
+        thinking = self._thinking_after(plan.edit)
+        state = self._state_after(plan, sent, thinking)
+        changes: list[Change] = list(plan.cuts.values())
+        if thinking:
+            changes.append(thinking)
+        changes += [Breakpoint(turn=turn) for turn in state.cache.breakpoints]
+        obstacles = [reason for reason in (plan.obstacle, obstacle_on_arrival(context)) if reason]
+        return Decision(changes, obstacles=obstacles, state=state.to_json(), token_ratio=state.calibration.token_ratio)
+
+    # Whether to edit.
+
+    def _plan_for_bill(self) -> _Plan:
+        """An edit if one is free or pays, or else the reason why not."""
+        context = self._context
+        if context.edits == "never":
+            return self._no_edit(Reason.EDITS_OFF if context.settings.edits == "never" else Reason.EDITS_STOPPED)
+        # Edits are timed by how long people's sessions go on. A subagent ends sooner, and may share its parent's cache.
+        if context.kind == "subagent" and context.edits != "always":
+            return self._no_edit(Reason.SUBAGENT)
+
+        # A short history keeps its thinking, so that a lost store does it no harm.
+        is_short = self._history.tokens - self._history.opening_tokens <= self._policy.boundary_tokens
+        thinking = None if is_short else self._old_thinking
+        if thinking is None and self._earliest_turn >= self._costs.working_set_start:
+            return self._no_edit(self._why_nothing_is_editable())
+
+        start = 0 if thinking else self._earliest_turn
+        if context.edits == "always":
+            return self._edited(Edit(start=start, thinking=thinking, reason=Reason.ALWAYS_EDITS))
+        if self._costs.cache_is_lost or self._may_rest_on_lost_edit:
+            return self._edited(Edit(start=start, thinking=thinking, reason=Reason.CACHE_LOST))
+        if not context.recall:
+            # The client may tell the agent to look at a view that we have cut, and that it cannot get back.
+            hidden = pointed_to(self._history) & self._unedited.cuts.keys()
+            turns = [turn for turn, _ in hidden if turn >= self._earliest_turn]
+            if turns:
+                return self._edited(Edit(start=min(turns), thinking=None, reason=Reason.POINTED_TO))
+        return self._edit_if_it_pays(start, thinking)
+
+    def _edit_if_it_pays(self, start: int, thinking: OldThinking | None) -> _Plan:
+        """Judge an edit by a guess at its size first. Only one that passes is scored, and then judged again."""
+        costs = self._costs
+        if costs.is_mid_task and self._turns < self._state.scored_at + self._policy.scoring_interval:
+            return self._no_edit(Reason.EDIT_TOO_DEAR)
+        removable: dict[int, float] = defaultdict(float)
+        for output in self._history.outputs_in(start, costs.working_set_start):
+            if tokens := self._guess_removable(output):
+                removable[output.turn] += tokens
+        guessed = costs.best_edit(removable, self._earliest_turn, thinking)
+        if guessed is None:
+            return self._no_edit(Reason.EDIT_TOO_DEAR)
+
+        plan = self._edited(guessed)
+        removed = self._unedited.tokens - View(self._history, plan.cuts).tokens
+        edit = costs.best_edit({guessed.start: removed}, self._earliest_turn, guessed.thinking)
+        if edit is None:
+            return replace(self._no_edit(Reason.EDIT_TOO_DEAR), scored_in_vain=True)
+        return replace(plan, edit=edit) if edit.start == guessed.start else self._edited(edit)
+
+    def _guess_removable(self, output: Output) -> float:
+        """About the tokens that an edit would take out of this output, worked out with no scoring."""
+        tokens = self._unedited.tokens_of(output)
+        if output.turn < self._state.edited_until and (self._costs.edits_are_free or 2 * tokens < output.tokens):
+            return 0
+        if not may_cut(output, self._context.settings.protect):
+            return 0
+        kept_share = self._context.settings.ratio or self._policy.usual_kept_share
+        return tokens - min(tokens, self._policy.usual_marker_tokens + kept_share * output.tokens)
+
+    def _no_edit(self, obstacle: Reason) -> _Plan:
+        return _Plan(cuts=self._unedited.cuts, obstacle=obstacle)
+
+    def _why_nothing_is_editable(self) -> Reason:
+        rules = self._context.thinking
+        if not rules.is_bound or self._context.edits == "always":
+            return Reason.NOTHING_OLD
+        if not rules.may_drop:
+            return Reason.THINKING_KEPT
+        return Reason.THINKING_BOUND if self._costs.is_mid_task else Reason.NOTHING_OLD
+
+    # Edits that are made whatever they cost.
+
+    def _within_max_context(self, plan: _Plan) -> _Plan:
+        """The plan, or one that cuts ever deeper if that leaves the history too close to `max_context`."""
+        most = self._context.settings.max_context
+        if not most:
+            return plan
+        limit = self._policy.context_limit * most
+        start = 0 if self._old_thinking else self._earliest_turn
+        if start >= self._turns or self._provider_tokens(View(self._history, plan.cuts)) <= limit:
+            return plan
+        thinking = self._old_thinking if start < self._earliest_turn else None
+        edit = Edit(start=start, thinking=thinking, reason=Reason.MAX_CONTEXT)
+        for end, protected in self._depths():
+            selection = self._selection(edit, end, protected)
+            sent = View(self._history, selection.by_worth())
+            # The newest outputs lose no more than they must.
+            aim = limit if end == self._turns else self._policy.context_aim * most
+            excess = (self._provider_tokens(sent) - aim) / self._state.calibration.token_ratio
+            if excess > 0:
+                room = sum(map(sent.tokens_of, selection.outputs)) - excess
+                sent = View(self._history, selection.within(room))
+            if self._provider_tokens(sent) <= limit:
+                break
+        return _Plan(cuts=sent.cuts, edit=edit, scored_in_vain=plan.scored_in_vain)
+
+    def _plan_after_refusal(self) -> _Plan:
+        """The edit for a request that the provider has refused as too long. Each refusal makes it deeper."""
+        thinking = self._old_thinking
+        if self._may_drop_thinking and self._context.thinking.is_bound:
+            # The one exception to keeping the task's thinking: without a cut the task cannot go on at all.
+            calibration = self._state.calibration
+            tokens = calibration.finished_thinking + calibration.task_thinking
+            thinking = OldThinking(start=self._context.inherited.thinking_from, end=self._turns, tokens=tokens)
+        edit = Edit(start=0 if thinking else self._earliest_turn, thinking=thinking, reason=Reason.TOO_LONG)
+        depth = min(self._context.too_long, DEPTHS)
+        end, protected = self._depths()[depth - 1]
+        selection = self._selection(edit, end, protected)
+        return _Plan(cuts=selection.by_worth() if depth < DEPTHS else selection.within(0), edit=edit)
+
+    def _depths(self) -> list[tuple[int, set[Slot]]]:
+        """Ever deeper edits, each as the turn before which it ends and the outputs that it leaves whole.
+
+        The first is the usual edit. The others give up the working set, then the outputs in use, then the tail.
+        """
+        used = in_use(self._history, self._context.recall)
+        tail_start = self._turns - self._context.settings.tail
+        return [(self._costs.working_set_start, used), (tail_start, used), (tail_start, set()), (self._turns, set())]
+
+    def _provider_tokens(self, view: View) -> float:
+        return self._state.calibration.token_ratio * view.tokens
+
+    # What an edit cuts.
+
+    def _edited(self, edit: Edit) -> _Plan:
+        """The usual edit: it ends at the working set, and leaves the outputs that are in use whole."""
+        used = in_use(self._history, self._context.recall)
+        selection = self._selection(edit, self._costs.working_set_start, used)
+        ratio = self._context.settings.ratio
+        if ratio:
+            return _Plan(cuts=selection.within(ratio * sum(output.tokens for output in selection.outputs)), edit=edit)
+        return _Plan(cuts=selection.by_worth(), edit=edit)
+
+    def _selection(self, edit: Edit, end: int, protected: set[Slot]) -> Selection:
+        patterns = self._context.settings.protect
+        old = self._history.outputs_in(edit.start, end)
+        return Selection(
+            context=self._context,
+            unedited=self._unedited,
+            scorer=self._scorer,
+            turns=range(edit.start, end),
+            outputs=[output for output in old if may_cut(output, patterns) and output.slot not in protected],
+            token_price=self._costs.token_price,
+            reason=edit.reason,
+        )
+
+    # What becomes of thinking. `ThinkingRules` has the rules.
+
+    @property
     def _may_drop_thinking(self) -> bool:
-        return self._terms.edits != "never" and self._terms.thinking != "keep"
+        return self._context.edits != "never" and self._context.thinking.may_drop
 
     @cached_property
-    def _old_thinking(self) -> OldThinking | None:
-        """The thinking of finished tasks that lies behind the working set, if an edit may drop any."""
-        first, task_start = self._situation.thinking_from, self._timing.task_start
-        # Bound thinking cannot go while some has to follow it.
-        if not self._may_drop_thinking or first_editable_turn(self._history, self._terms.model, task_start) > 0:
-            return None
-        # An edit would void the working set's bound thinking too.
-        end = task_start if is_bound(self._history, self._terms.model) else min(task_start, self._working_set)
-        signed = [n for n in range(first, task_start) if self._history.turns[n].has_signed_thinking]
-        going = [n for n in signed if n < end]
-        if not going:
-            return None
-        return OldThinking(going[0], end, self._memo.old_thinking * len(going) / len(signed))
-
-    @cached_property
-    def _has_lost_track(self) -> bool:
-        """A request that we have no record of may have been an edit. All bound thinking since would rest on that."""
-        seen, history = self._situation.seen or 0, self._history
-        missed = [start for start in history.task_starts if seen < start < self._turns]
-        if not (missed and self._may_drop_thinking and is_bound(history, self._terms.model)):
+    def _may_rest_on_lost_edit(self) -> bool:
+        """Whether all thinking so far has to go, because the store lacks a request that may have been an edit."""
+        context = self._context
+        if context.edits == "never":
             return False
-        if sum(turn.tokens for turn in history.turns[: missed[-1]]) <= RESTING_TOKENS:
+        if not context.thinking.may_rest_on_lost_edit(context.recorded_turns, self._policy.boundary_tokens):
             return False
         log.warning("part of this conversation is not in the store, so its thinking so far is left out")
         return True
 
-    def _earliest_edit(self, thinking_from: int) -> int:
-        """If all thinking stays."""
-        if self._terms.edits == "never":
-            return max(self._situation.seen or 0, self._turns - 1)
-        return (
-            0 if self._terms.edits == "always" else first_editable_turn(self._history, self._terms.model, thinking_from)
-        )
-
-    def _edit(self, earliest: int) -> tuple[Choice | None, dict[Slot, Cut]]:
-        timing, memo, cuts = self._timing, self._memo, dict(self._situation.cuts)
-        # Edits are timed by how long people's sessions go on. A subagent ends sooner, and may share its parent's cache.
-        if self._terms.is_subagent and self._terms.edits != "always":
-            return None, cuts
-        # A short history keeps its thinking, so that a lost store does it no harm.
-        is_short = self._history.tokens - self._history.opening_tokens <= RESTING_TOKENS
-        thinking = None if is_short else self._old_thinking
-        first = 0 if thinking else earliest
-        if self._terms.edits == "never" or (first >= self._working_set and thinking is None):
-            return None, cuts
-        if self._terms.edits == "always" or timing.cache_is_lost or self._has_lost_track:
-            return Choice(first, thinking, 0), self._edited(first)
-        if not self._terms.recall and (
-            gone := [s[0] for s in pointed_to(self._history) & cuts.keys() if s[0] >= earliest]
-        ):
-            # The client tells the agent to look at a view that it cannot get back.
-            return Choice(min(gone), None, 0), self._edited(min(gone))
-        if self._turns < memo.scored_at + SCORING_INTERVAL and timing.task_start < self._turns:
-            return None, cuts
-        old = self._history.outputs_in(first, self._working_set)
-        guess = self._savings(old, {o.slot: self._guess(o) for o in old})
-        if not (choice := timing.best(guess, earliest, thinking)):
-            return None, cuts
-        edited = self._edited(choice.start)
-        later = self._history.outputs_in(choice.start, self._turns)
-        found = self._savings(later, {output.slot: sent_tokens(output, edited) for output in later})
-        whole = {choice.start: sum(found.values())}
-        if choice := timing.best(whole, earliest, choice.thinking):
-            return choice, edited if choice.start in whole else self._edited(choice.start)
-        memo.scored_at = self._turns
-        return None, cuts
-
-    def _guess(self, output: Output) -> float:
-        sent = sent_tokens(output, self._situation.cuts)
-        is_settled = output.turn < self._memo.frontier and (self._timing.edits_are_free or 2 * sent < output.tokens)
-        if is_settled or not may_cut(output, self._settings.protect):
-            return sent
-        return min(sent, STUB_TOKENS + (self._settings.ratio or USUAL_SHARE) * output.tokens)
-
-    def _savings(self, outputs: Sequence[Output], left: Mapping[Slot, float]) -> dict[int, float]:
-        savings: dict[int, float] = defaultdict(float)
-        for output in outputs:
-            if saved := sent_tokens(output, self._situation.cuts) - left[output.slot]:
-                savings[output.turn] += saved
-        return savings
-
-    def _open(self, start: int, end: int, spared: set[Slot]) -> Edit:
-        allowed = (o for o in self._history.outputs_in(start, end) if may_cut(o, self._settings.protect))
-        outputs = [output for output in allowed if output.slot not in spared]
-        return Edit(
-            self._situation, self._settings, self._scorer, self._work, range(start, end), outputs, self._timing.price()
-        )
-
-    def _edited(self, start: int) -> dict[Slot, Cut]:
-        edit = self._open(start, self._working_set, in_use(self._history, self._terms.recall))
-        ratio = self._settings.ratio
-        return edit.within(ratio * sum(output.tokens for output in edit.outputs)) if ratio else edit.by_worth()
+    @cached_property
+    def _earliest_turn(self) -> int:
+        """The first turn that an edit can change without dropping any more thinking."""
+        context = self._context
+        if context.edits == "never":
+            return max(context.recorded_turns, self._turns - 1)
+        if context.edits == "always" or self._may_rest_on_lost_edit:
+            return 0
+        return context.thinking.first_editable_turn(context.inherited.thinking_from)
 
     @cached_property
-    def _depths(self) -> list[tuple[int, set[Slot]]]:
-        """Ever deeper edits, each as the turn before which it ends and the outputs that it spares.
+    def _old_thinking(self) -> OldThinking | None:
+        """The thinking that an edit of this request may drop, if there is any."""
+        if not self._may_drop_thinking:
+            return None
+        end = self._context.thinking.droppable_until(self._costs.working_set_start)
+        if not end:
+            return None
+        finished = self._turns_with_thinking(self._context.inherited.thinking_from, self._costs.task_start)
+        going = [turn for turn in finished if turn < end]
+        if not going:
+            return None
+        tokens = self._state.calibration.finished_thinking * len(going) / len(finished)
+        return OldThinking(start=going[0], end=end, tokens=tokens)
 
-        The first is the usual edit. The others give up the working set, then the outputs in use, then the tail.
-        """
-        spared = in_use(self._history, self._terms.recall)
-        tail_start = self._turns - self._settings.tail
-        return [(self._working_set, spared), (tail_start, spared), (tail_start, set()), (self._turns, set())]
+    def _turns_with_thinking(self, start: int, end: int) -> list[int]:
+        turns = self._history.turns
+        return [turn for turn in range(start, end) if turns[turn].has_signed_thinking]
 
-    def _shorten(self, earliest: int) -> tuple[Choice | None, dict[Slot, Cut]]:
-        """The edit for a request that the provider has refused as too long. Each refusal makes it deeper."""
-        thinking = self._old_thinking
-        if self._may_drop_thinking and is_bound(self._history, self._terms.model):
-            # The task in hand cannot go on unless its thinking goes too.
-            tokens = self._memo.old_thinking + self._memo.task_thinking
-            thinking = OldThinking(self._situation.thinking_from, self._turns, tokens)
-        start = 0 if thinking else earliest
-        end, spared = self._depths[min(self._terms.too_long, DEPTHS) - 1]
-        edit = self._open(start, end, spared)
-        cuts = edit.by_worth() if self._terms.too_long < DEPTHS else edit.within(0)
-        return Choice(start, thinking, 0), cuts
+    def _thinking_after(self, edit: Edit | None) -> DropThinking | None:
+        """The change that leaves out all thinking which has been dropped, by this request or by earlier ones."""
+        inherited = self._context.inherited
+        dropped = inherited.find(DropThinking)
+        tokens = inherited.dropped_thinking_tokens
+        if edit and edit.thinking:
+            tokens += edit.thinking.tokens
+            until_turn = max(edit.thinking.end, inherited.thinking_from)
+            dropped = DropThinking(until_turn=until_turn, reason=edit.reason, tokens=tokens)
+        if self._may_rest_on_lost_edit:
+            dropped = DropThinking(until_turn=self._turns, reason=Reason.LOST_RECORD, tokens=tokens)
+        return dropped
 
-    def _squeeze(self, start: int, most: int) -> dict[Slot, Cut]:
-        """Cut ever deeper until the history fits `max_context`."""
-        for end, spared in self._depths:
-            share = CONTEXT_LIMIT if end == self._turns else CONTEXT_AIM
-            edit = self._open(start, end, spared)
-            cuts = edit.by_worth()
-            if (excess := (self._size(cuts) - share * most) / self._memo.scale) > 0:
-                room = sum(sent_tokens(output, cuts) for output in edit.outputs) - excess
-                cuts = edit.within(room)
-            if self._size(cuts) <= CONTEXT_LIMIT * most:
-                break
-        return cuts
+    # What the next request is told.
 
-    def _size(self, cuts: Mapping[Slot, Cut]) -> float:
-        return self._memo.scale * (self._history.opening_tokens + sum(turn_sizes(self._history, cuts)))
-
-    def _anchors(self, choice: Choice | None, thinking_from: int) -> list[int]:
-        """A breakpoint waits where the next edit will start. An edit also needs the one that it reads from."""
-        history, terms = self._history, self._terms
-        never = terms.edits == "never" or (terms.thinking == "keep" and is_bound(history, terms.model))
-        if never or not (terms.caching.free_breakpoints and self._turns):
-            return []
-        signed = (
-            n
-            for n in range(thinking_from, self._turns)
-            if self._may_drop_thinking and history.turns[n].has_signed_thinking
+    def _state_after(self, plan: _Plan, sent: View, thinking: DropThinking | None) -> State:
+        state = self._state
+        edit = plan.edit
+        calibration = state.calibration
+        edited_until = state.edited_until
+        if edit:
+            calibration = calibration.after_edit(edit.thinking.tokens if edit.thinking else 0)
+            edited_until = self._costs.working_set_start
+        cache = replace(
+            state.cache,
+            breakpoints=self._breakpoints(edit, edited_until, thinking.until_turn if thinking else 0),
+            prefix_hash=self._context.prefix_hash,
+            prefix_changed=state.cache.has_new_prefix(self._context),
+            expected_read=self._costs.expected_read(edit),
         )
-        frontier, thinking_turn = self._memo.frontier, next(signed, self._turns)
-        live = sorted((turn for turn in self._memo.anchors if not choice or turn <= choice.start), reverse=True)
-        wanted = [min(frontier, thinking_turn), frontier]
-        return list(dict.fromkeys([*live[:1], *wanted] if choice else [*wanted, *live]))[
-            : min(terms.caching.free_breakpoints, 2)
-        ]
+        return State(
+            calibration=calibration,
+            cache=cache,
+            balance=self._costs.balance_after(edit, sent, thinking.tokens if thinking else 0),
+            edited_until=edited_until,
+            scored_at=self._turns if plan.scored_in_vain else state.scored_at,
+        )
+
+    def _breakpoints(self, edit: Edit | None, next_edit: int, thinking_from: int) -> list[int]:
+        """The turns before which to cache, so that the next edit, from turn `next_edit` on, keeps what precedes it."""
+        context = self._context
+        free = min(context.caching.free_breakpoints, MOST_BREAKPOINTS)
+        never_edits = context.edits == "never" or (context.thinking.is_bound and not context.thinking.may_drop)
+        if never_edits or not free or not self._turns:
+            return []
+        # An edit that drops thinking starts at the first turn that has any.
+        earlier_thinking: Sequence[int] = []
+        if self._may_drop_thinking:
+            earlier_thinking = self._turns_with_thinking(thinking_from, min(next_edit, self._turns))
+        for_next_edit = [*earlier_thinking[:1], next_edit]
+        cached = sorted(self._state.cache.breakpoints, reverse=True)
+        if edit:
+            # This request edits, so it must first find the cache entry before the edit.
+            reusable = [turn for turn in cached if turn <= edit.start]
+            by_priority = reusable[:1] + for_next_edit
+        else:
+            by_priority = for_next_edit + cached
+        return list(dict.fromkeys(by_priority))[:free]

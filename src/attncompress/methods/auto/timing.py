@@ -1,8 +1,7 @@
-"""When an edit pays, and from which turn on.
+"""When an edit pays, and from which turn on. Nothing here changes any state.
 
-Cutting S tokens saves S cache reads on every later request, but the K tokens after the edit point have to be written
-to the cache again. An edit is due when the requests that are likely to come repay that well. The conversation may also
-end at once, so an edit has to be affordable too.
+An edit that removes S tokens saves S cache reads on every later request. But the provider then has to cache all that
+follows the first change again, at the higher price of a write. An edit is made when it passes the three rules below.
 """
 
 from collections.abc import Mapping
@@ -12,33 +11,11 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from attncompress.billing.prices import Usage
-from attncompress.cuts.render import Cut, turn_sizes
-from attncompress.history.turns import Slot
-from attncompress.methods.auto.memo import Memo
-from attncompress.methods.base import Situation
-
-WORKING_TOKENS, WORKING_TURNS = 8000, 10
-"""The working set is the newest of these, whichever is more."""
-RESTING_TOKENS, RESTING_TURNS = 4000, 9
-"""The same at a person's new task, or after a pause that has cost the cache."""
-
-HORIZON, HORIZON_GROWTH, LONGEST_HORIZON = 6, 0.5, 60
-"""The requests still to come: a conversation that has lasted tends to last."""
-IN_TASK_MARGIN = 2.0
-"""Within a task an edit has to repay this many times its cost, since a better moment may come."""
-IN_TASK_PATIENCE = 0.6
-"""And waiting must have cost this share of it, since each edit rewrites the working set however little it takes."""
-OVERDRAFT = 0.07
-"""How far an edit may put the bill so far above the uncompressed one."""
-SURE_REQUESTS, SURE_IN_TASK = 4, 2
-"""Requests that nearly always follow, and so repay a part of it."""
-EXPIRY_MARGIN, OUTLIVED_MARGIN = 1.02, 4
-
-CARRIED_REQUESTS = 40
-LOOK_UP = Usage(input=5000, written=5000, output=150)
-"""What a look-up costs beyond reading the context: its call, and an answer that stays a while."""
-LOOK_UP_WEIGHT, NO_RECALL_WEIGHT = 1.5, 3.0
-"""It also costs the agent's attention and time, and far more if the text cannot be had back."""
+from attncompress.cuts.decision import View
+from attncompress.cuts.reasons import Reason
+from attncompress.methods.auto.policy import EditPolicy
+from attncompress.methods.auto.state import Balance, State
+from attncompress.methods.context import Context
 
 
 class OldThinking(NamedTuple):
@@ -52,154 +29,258 @@ class OldThinking(NamedTuple):
     """As the provider counts them."""
 
 
-class Choice(NamedTuple):
+@dataclass(frozen=True, kw_only=True)
+class Edit:
+    """Where an edit starts, what it drops and why it is made."""
+
     start: int
+    """The first turn that it may change."""
     thinking: OldThinking | None
-    """What the edit drops."""
+    reason: Reason
+    cost: float = 0.0
+    """What it adds to this request's bill, in tokens at the full input price."""
+
+
+class Offer(NamedTuple):
+    """The price of one possible edit. Both are in tokens at the full input price."""
+
     cost: float
-    """Extra on this request, in tokens at the input price."""
+    """Paid once, on this request."""
+    saving: float
+    """Gained on every later request."""
 
 
-@dataclass(frozen=True)
-class Timing:
-    """`situation.cuts` are those without an edit."""
+def expected_gain(offer: Offer, policy: EditPolicy, *, turns: int, is_mid_task: bool) -> float:
+    """Rule 1: this must be positive. It is what the requests still to come should save, less the cost."""
+    requests_left = min(policy.base_requests_left + policy.requests_left_growth * turns, policy.most_requests_left)
+    payback = policy.mid_task_payback if is_mid_task else 1
+    return requests_left * offer.saving - payback * offer.cost
 
-    situation: Situation
-    memo: Memo
 
-    @cached_property
-    def sizes(self) -> list[int]:
-        return turn_sizes(self.situation.history, self.situation.cuts)
+def has_waited_long_enough(offer: Offer, policy: EditPolicy, *, turns: int, edited_until: int) -> bool:
+    """Rule 2, within a task only: putting the edit off must already have cost a good share of its price."""
+    # The removable text grew turn by turn, so on average it has been removable for half of that time.
+    requests_waited = (turns - policy.working_turns - edited_until) / 2
+    return offer.saving * requests_waited >= policy.min_waste_share * offer.cost
+
+
+def is_affordable(offer: Offer, policy: EditPolicy, balance: Balance, *, is_mid_task: bool) -> bool:
+    """Rule 3: if the session ends soon, its bill must not be much above the uncompressed one."""
+    sure_requests = policy.min_requests_left_mid_task if is_mid_task else policy.min_requests_left_at_boundary
+    allowance = max(balance.net_saving + policy.max_overspend * balance.bill, 0)
+    return offer.cost - sure_requests * offer.saving <= allowance
+
+
+@dataclass(frozen=True, kw_only=True)
+class Costs:
+    """What one request costs as it stands, and what an edit would change about that."""
+
+    context: Context
+    view: View
+    """The request with no edit."""
+    state: State
+    policy: EditPolicy
 
     @cached_property
     def task_start(self) -> int:
-        return max(self.situation.history.task_starts, default=0)
+        """The first turn of the task in hand. At a person's new task, that is the turn which is due."""
+        return max(self.context.history.task_starts, default=0)
+
+    @property
+    def is_mid_task(self) -> bool:
+        return self.task_start < len(self.context.history.turns)
+
+    @cached_property
+    def cache_has_expired(self) -> bool:
+        expiry = self.context.caching.expiry
+        if expiry is None:
+            return False
+        limit = self.policy.expiry_margin * expiry
+        # Providers promise only a least lifetime. A cache that has lasted longer once is likely to last far longer.
+        if self.state.cache.longest_pause > limit:
+            limit = self.policy.long_pause_factor * self.state.cache.longest_pause
+        return self.context.idle_seconds > limit
 
     @cached_property
     def cache_is_lost(self) -> bool:
-        situation, memo = self.situation, self.memo
-        changed = memo.cached_prefix not in ("", situation.terms.cached_prefix) and not memo.prefix_changed
-        return changed or self._has_expired
-
-    @cached_property
-    def _has_expired(self) -> bool:
-        """Providers promise a least lifetime. A cache that has outlived it is likely to last far longer."""
-        if (expiry := self.situation.terms.caching.expiry) is None:
-            return False
-        expiry, outlived = EXPIRY_MARGIN * expiry, self.memo.outlived
-        return self.situation.idle > (OUTLIVED_MARGIN * outlived if outlived > expiry else expiry)
+        cache = self.state.cache
+        return (cache.has_new_prefix(self.context) and not cache.prefix_changed) or self.cache_has_expired
 
     @cached_property
     def edits_are_free(self) -> bool:
-        terms = self.situation.terms
-        return self.cache_is_lost or not terms.caching.enabled or terms.prices.read >= terms.prices.write
-
-    def working_set_start(self, tail: int) -> int:
-        turns = self.situation.history.turns
-        rests = self.task_start == len(turns) or self._has_expired
-        tokens, count = (RESTING_TOKENS, RESTING_TURNS) if rests else (WORKING_TOKENS, WORKING_TURNS)
-        totals = accumulate(self.memo.scale * size for size in reversed(self.sizes))
-        by_size = next((n for n, total in enumerate(totals) if total > tokens), len(turns))
-        return max(len(turns) - max(by_size, count, tail), 0)
-
-    def price(self) -> float:
-        """The look-ups that a token of our estimate has to save, to be worth carrying."""
-        terms, context = self.situation.terms, self._context
-        carried = terms.prices.cost(Usage(1 + CARRIED_REQUESTS, self._read(CARRIED_REQUESTS), 1))
-        look_up = terms.prices.cost(Usage(context, self._read(context))) + terms.prices.cost(LOOK_UP)
-        return self.memo.scale * carried / look_up / (LOOK_UP_WEIGHT if terms.recall else NO_RECALL_WEIGHT)
-
-    def best(self, savings: Mapping[int, float], earliest: int, thinking: OldThinking | None) -> Choice | None:
-        """The edit that gains most, if one is due. `savings` are the estimated tokens that it takes out of each turn.
-
-        It can start at `earliest` or later. If it starts no later than the old `thinking`, it may drop that too.
-        """
-        memo, turns = self.memo, len(self.sizes)
-        taken = _from_each_turn_on([memo.scale * savings.get(turn, 0) for turn in range(turns)])
-        horizon = min(HORIZON + HORIZON_GROWTH * turns, LONGEST_HORIZON)
-        margin, sure = (1, SURE_REQUESTS) if self.task_start == turns else (IN_TASK_MARGIN, SURE_IN_TASK)
-        options: list[tuple[int, OldThinking | None]] = [(start, None) for start in savings if start >= earliest]
-        if thinking:
-            options += [(start, thinking) for start in {thinking.start, *savings} if start <= thinking.start]
-        due, waited = [], (turns - WORKING_TURNS - memo.frontier) / 2
-        for start, dropped in options:
-            saved = taken[start] + (dropped.tokens if dropped else 0)
-            cost = self._rewriting(self._lost[start], saved)
-            gain = horizon * self._reading(saved) - margin * cost
-            is_ripe = self.task_start == turns or self._reading(saved) * waited >= IN_TASK_PATIENCE * cost
-            is_affordable = cost - sure * self._reading(saved) <= max(memo.ahead + OVERDRAFT * memo.bill, 0)
-            if gain > 0 and is_ripe and is_affordable:
-                due.append(((gain, -start, dropped is not None), Choice(start, dropped, cost)))
-        return max(due)[1] if due else None
-
-    def account(self, choice: Choice | None, cuts: Mapping[Slot, Cut]) -> None:
-        """Add this request to what has been spent and saved."""
-        memo, history, usage = self.memo, self.situation.history, self.situation.usage
-        prices, new = self.situation.terms.prices, round(memo.scale * sum(self.sizes[self._cached_turns :]))
-        memo.bill += prices.cost(usage or Usage(self._context, self._read(self._context - new), new))
-        # What was left out of the previous request would have fared in the cache as the rest did.
-        kept = min(memo.removed, memo.removed_before) if not usage or 2 * (usage.read or 0) > usage.input else 0
-        memo.ahead += prices.cost(Usage(memo.removed, self._read(kept), memo.removed - self._read(kept)))
-        left_out = memo.scale * (history.tokens - history.opening_tokens - sum(turn_sizes(history, cuts)))
-        memo.removed = round(left_out + memo.dropped_thinking)
-        # An edit's own saving is part of its cost.
-        memo.removed_before = memo.removed if choice else memo.removed - round(memo.scale * self._cut_on_arrival)
-        if choice and not self.edits_are_free:
-            memo.ahead -= choice.cost
-            # Only a long start shows whether the cache found it.
-            before = self._context - new - self._lost_from[choice.start]
-            memo.expected_read = before if self._lost_from[0] - self._lost_from[choice.start] > before / 2 else 0
-
-    @property
-    def _cut_on_arrival(self) -> int:
-        return sum(turn.tokens for turn in self.situation.history.turns[-1:]) - sum(self.sizes[-1:])
+        prices = self.context.prices
+        return self.cache_is_lost or not self.context.caching.enabled or prices.read >= prices.write
 
     @cached_property
-    def _context(self) -> int:
-        memo, usage = self.memo, self.situation.usage
+    def working_set_start(self) -> int:
+        """The first of the newest turns, which no ordinary edit touches."""
+        policy = self.policy
+        turns = len(self.context.history.turns)
+        tail = self.context.settings.tail
+        if self.context.edits == "always":
+            return max(turns - tail, 0)
+        if self.is_mid_task and not self.cache_has_expired:
+            least_turns, least_tokens = policy.working_turns, policy.working_tokens
+        else:
+            least_turns, least_tokens = policy.boundary_turns, policy.boundary_tokens
+        totals = accumulate(self._token_ratio * size for size in reversed(self.view.turn_tokens))
+        turns_that_fit = next((count for count, total in enumerate(totals) if total > least_tokens), turns)
+        return max(turns - max(turns_that_fit, least_turns, tail), 0)
+
+    @property
+    def token_price(self) -> float:
+        """The price of carrying one estimated token, in look-ups. A token that should save more than this stays."""
+        prices = self.context.prices
+        policy = self.policy
+        carrying = prices.cost(Usage(1 + policy.carried_requests, self._cached(policy.carried_requests), written=1))
+        look_up = self.reading(self._request_tokens) + prices.cost(policy.look_up)
+        weight = policy.look_up_weight if self.context.recall else policy.no_recall_weight
+        return self._token_ratio * carrying / look_up / weight
+
+    def reading(self, tokens: float) -> float:
+        """The cost of sending tokens that the provider has seen before."""
+        count = round(tokens)
+        return self.context.prices.cost(Usage(count, self._cached(count)))
+
+    def offer(self, start: int, removed: float) -> Offer:
+        """The price of an edit from turn `start` on that removes this many of the provider's tokens."""
+        saving = self.reading(removed)
+        if self.edits_are_free:
+            return Offer(cost=0, saving=saving)
+        invalidated = self._invalidated_from[start]
+        rewritten = max(round(invalidated - removed), 0)
+        writing = self.context.prices.cost(Usage(rewritten, read=0, written=rewritten))
+        return Offer(cost=writing - self.reading(invalidated), saving=saving)
+
+    def best_edit(self, removable: Mapping[int, float], earliest: int, thinking: OldThinking | None) -> Edit | None:
+        """Of the edits that pass all three rules, the one that gains most.
+
+        `removable` gives the estimated tokens that an edit would take out of each turn. An edit that keeps all thinking
+        starts at turn `earliest` or later. One that starts no later than the old `thinking` may drop that too.
+        """
+        policy = self.policy
+        turns = len(self.context.history.turns)
+        removed_from = _sums_from_each_turn([self._token_ratio * removable.get(turn, 0) for turn in range(turns)])
+        options: list[tuple[int, OldThinking | None]] = [(start, None) for start in removable if start >= earliest]
+        if thinking:
+            options += [(start, thinking) for start in {thinking.start, *removable} if start <= thinking.start]
+
+        due = {}
+        for start, dropped in options:
+            offer = self.offer(start, removed_from[start] + (dropped.tokens if dropped else 0))
+            gain = expected_gain(offer, policy, turns=turns, is_mid_task=self.is_mid_task)
+            if gain <= 0:
+                continue
+            edited_until = self.state.edited_until
+            if self.is_mid_task and not has_waited_long_enough(offer, policy, turns=turns, edited_until=edited_until):
+                continue
+            if not is_affordable(offer, policy, self.state.balance, is_mid_task=self.is_mid_task):
+                continue
+            # Of two edits that gain the same, the deeper one wins.
+            rank = (gain, -start, dropped is not None)
+            due[rank] = Edit(start=start, thinking=dropped, reason=Reason.EDIT_PAYS, cost=offer.cost)
+        return due[max(due)] if due else None
+
+    def balance_after(self, edit: Edit | None, sent: View, dropped_thinking: float) -> Balance:
+        """The balance once this request has gone as `sent`, lacking `dropped_thinking` tokens of thinking in all."""
+        balance = self.state.balance
+        prices = self.context.prices
+        history = self.context.history
+        usage = self.context.usage
+        guess = Usage(self._request_tokens, self._cached(self._request_tokens - self._new_tokens), self._new_tokens)
+
+        # What was removed from the previous request would have fared in the cache as the rest of it did.
+        was_cache_hit = usage is None or 2 * (usage.read or 0) > usage.input
+        would_be_read = self._cached(min(balance.removed, balance.removed_before)) if was_cache_hit else 0
+        not_sent = Usage(balance.removed, read=would_be_read, written=balance.removed - would_be_read)
+        net_saving = balance.net_saving + prices.cost(not_sent)
+
+        removed = round(self._token_ratio * (history.tokens - sent.tokens) + dropped_thinking)
+        if edit:
+            # What the edit itself removes is already a part of its cost.
+            removed_before = removed
+            net_saving -= 0 if self.edits_are_free else edit.cost
+        else:
+            cut_on_arrival = sum(turn.tokens for turn in history.turns[-1:]) - sum(self.view.turn_tokens[-1:])
+            removed_before = removed - round(self._token_ratio * cut_on_arrival)
+        return Balance(
+            bill=balance.bill + prices.cost(usage or guess),
+            net_saving=net_saving,
+            removed=removed,
+            removed_before=removed_before,
+        )
+
+    def expected_read(self, edit: Edit | None) -> float:
+        """The tokens that an edited request should still find in the cache. 0 if its usage could not tell us."""
+        if edit is None or self.edits_are_free:
+            return 0.0
+        before_edit = self._request_tokens - self._new_tokens - self._cached_from[edit.start]
+        turns_before_edit = self._cached_from[0] - self._cached_from[edit.start]
+        # The system prompt and the tools are nearly always cached, so only a long run of turns before it shows a miss.
+        return before_edit if turns_before_edit > before_edit / 2 else 0.0
+
+    @property
+    def _token_ratio(self) -> float:
+        return self.state.calibration.token_ratio
+
+    def _cached(self, tokens: int) -> int:
+        """Of tokens that the provider has seen before, those that it reads from its cache."""
+        return tokens if self.context.caching.enabled else 0
+
+    @cached_property
+    def _request_tokens(self) -> int:
+        """The size of the unedited request, as the provider would count it."""
+        usage = self.context.usage
         if usage:
-            return round(usage.input + usage.output + memo.scale * memo.received_tokens)
-        return round(memo.scale * (self.situation.history.opening_tokens + sum(self.sizes)))
+            return round(usage.input + usage.output + self._token_ratio * self.state.calibration.received_tokens)
+        return round(self._token_ratio * self.view.tokens)
 
     @cached_property
     def _cached_turns(self) -> int:
-        """A conversation that is new to us may well be warm in the provider's cache."""
-        seen = self.situation.seen
-        return max(len(self.sizes) - 1, 0) if seen is None else seen
+        """The turns that the provider has cached. A conversation that is new to us may well be warm there."""
+        previous = self.context.previous
+        return previous.turns if previous else max(len(self.context.history.turns) - 1, 0)
 
     @cached_property
-    def _lost_from(self) -> list[float]:
-        """For each turn, the provider's tokens in the cache from its start on. Thinking is spread evenly."""
-        memo, first, turns = self.memo, self.situation.thinking_from, len(self.sizes)
-        old = memo.old_thinking / max(self.task_start - first, 1)
-        in_hand = memo.task_thinking / max(turns - self.task_start, 1)
-        thinking = [0 if n < first else old if n < self.task_start else in_hand for n in range(turns)]
-        sizes = (memo.scale * size + thought for size, thought in zip(self.sizes, thinking, strict=True))
-        return _from_each_turn_on([size * (n < self._cached_turns) for n, size in enumerate(sizes)])
+    def _new_tokens(self) -> int:
+        return round(self._token_ratio * sum(self.view.turn_tokens[self._cached_turns :]))
 
     @cached_property
-    def _lost(self) -> list[float]:
-        """For each turn, the cached tokens that an edit from there would void."""
-        lost, caching = self._lost_from, self.situation.terms.caching
-        if not (caching.breakpoints or self.memo.edits_miss):
-            return lost
-        anchors = [] if self.memo.edits_miss else self.memo.anchors
-        whole = lost[0] + self.memo.scale * self.situation.history.opening_tokens * (not caching.breakpoints)
-        return [min((lost[anchor] for anchor in anchors if anchor <= n), default=whole) for n in range(len(lost))]
+    def _cached_from(self) -> list[float]:
+        """For each turn, the provider's tokens in the cache from that turn on. Thinking is spread evenly over turns."""
+        calibration = self.state.calibration
+        turns = len(self.context.history.turns)
+        thinking_from = self.context.inherited.thinking_from
+        per_finished_turn = calibration.finished_thinking / max(self.task_start - thinking_from, 1)
+        per_task_turn = calibration.task_thinking / max(turns - self.task_start, 1)
+        sizes = [0.0] * turns
+        for turn in range(self._cached_turns):
+            sizes[turn] = calibration.token_ratio * self.view.turn_tokens[turn]
+            if turn >= thinking_from:
+                sizes[turn] += per_finished_turn if turn < self.task_start else per_task_turn
+        return _sums_from_each_turn(sizes)
 
-    def _read(self, tokens: int) -> int:
-        return tokens * self.situation.terms.caching.enabled
+    @cached_property
+    def _invalidated_from(self) -> list[float]:
+        """For each turn, the cached tokens that an edit from that turn on would lose."""
+        cached = self._cached_from
+        cache = self.state.cache
+        needs_breakpoint = self.context.caching.breakpoints
+        if not (needs_breakpoint or cache.edits_miss):
+            return cached
+        # Here the cache can be read only up to a breakpoint. With none before the edit, all of the history is lost.
+        lost = cached[0]
+        if not needs_breakpoint:
+            lost += self._token_ratio * self.context.history.opening_tokens
+        breakpoints = [] if cache.edits_miss else cache.breakpoints
+        invalidated = []
+        for turn, from_here in enumerate(cached):
+            if turn in breakpoints:
+                lost = from_here
+            invalidated.append(lost)
+        return invalidated
 
-    def _reading(self, tokens: float) -> float:
-        return self.situation.terms.prices.cost(Usage(round(tokens), self._read(round(tokens))))
 
-    def _rewriting(self, lost: float, saved: float) -> float:
-        left = max(round(lost - saved), 0)
-        return (
-            0 if self.edits_are_free else self.situation.terms.prices.cost(Usage(left, 0, left)) - self._reading(lost)
-        )
-
-
-def _from_each_turn_on(per_turn: list[float]) -> list[float]:
-    """With one more entry, for the turn to come."""
+def _sums_from_each_turn(per_turn: list[float]) -> list[float]:
+    """For each turn, the sum from that turn to the last. One more entry, 0, stands for the turn that is due."""
     return list(accumulate(reversed(per_turn), initial=0.0))[::-1]

@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from attncompress.cuts.decision import Work
 from attncompress.history.turns import Output
-from attncompress.methods.base import Schedule, Situation
+from attncompress.methods.base import Method
 from attncompress.methods.baselines.llm import Llm, tagged, transcript
 from attncompress.methods.baselines.rewriting import rewriting
+from attncompress.methods.context import Context
 from attncompress.settings import Settings
 
 LARGEST_UNTOUCHED = 500
@@ -19,16 +19,16 @@ what stays exactly, with its indentation and line numbers. Aim for a fifth to a 
 shortened output only."""
 
 
-def build(settings: Settings, reader: object) -> Schedule:
+def build(settings: Settings, reader: object) -> Method:
     llm = Llm(settings)
 
-    def shorten(output: Output, situation: Situation, work: Work) -> str:
+    def shorten(output: Output, context: Context) -> str:
         if output.tokens <= LARGEST_UNTOUCHED:
             return output.text
-        turns, now = situation.history.turns, output.turn
+        turns, now = context.history.turns, output.turn
         before = [*turns[max(now - TURNS_BEFORE, 0) : now], replace(turns[now], outputs=[], user_texts=[])]
         after = turns[now + 1 : now + 1 + settings.tail]
         question = "\n".join([transcript(before), tagged("target", output.text), transcript(after)])
-        return llm.ask(_INSTRUCTIONS, question, situation, work)
+        return llm.ask(_INSTRUCTIONS, question, context)
 
     return rewriting(settings, shorten)

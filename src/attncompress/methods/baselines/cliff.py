@@ -4,15 +4,16 @@ import json
 from collections.abc import Iterator
 from threading import Lock
 
-from attncompress.cuts.decision import Decision
+from attncompress.cuts.decision import Decision, ReplaceTurns
 from attncompress.errors import SettingsError
 from attncompress.history.secrets import redacted
 from attncompress.history.turns import History, Message
-from attncompress.methods.base import Schedule, Situation
+from attncompress.methods.base import Method
+from attncompress.methods.context import Context
 from attncompress.settings import Settings
 
 
-def build(settings: Settings, reader: object) -> Schedule:
+def build(settings: Settings, reader: object) -> Method:
     try:
         from cliffcompaction.config import Config
         from cliffcompaction.dialects.openai_chat import DIALECT
@@ -21,15 +22,15 @@ def build(settings: Settings, reader: object) -> Schedule:
         raise SettingsError("the method cliff needs the cliffcompaction package: install the extra `cliff`") from None
     engine, lock = Engine(Config(threshold_tokens=settings.max_context or Config.threshold_tokens)), Lock()
 
-    def decide(situation: Situation) -> Decision:
+    def decide(context: Context) -> Decision:
         with lock:
-            prepared = engine.prepare({"messages": list(_as_chat(situation.history))}, DIALECT)
+            prepared = engine.prepare({"messages": list(_as_chat(context.history))}, DIALECT)
         if not prepared.modified:
             return Decision()
         kept = sum(map(DIALECT.is_assistant, prepared.substituted))
         # The summary quotes calls and short results, and is stored.
         summary = redacted(prepared.substituted[prepared.base_head]["content"])
-        return Decision(dropped_turns=len(situation.history.turns) - kept, summary=summary)
+        return Decision([ReplaceTurns(until_turn=len(context.history.turns) - kept, note=summary)])
 
     return decide
 

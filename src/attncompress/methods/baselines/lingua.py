@@ -5,11 +5,11 @@ from functools import cache
 from threading import Lock
 from typing import Any
 
-from attncompress.cuts.decision import Work
 from attncompress.errors import ModelError
 from attncompress.history.turns import Output
-from attncompress.methods.base import Schedule, Situation
+from attncompress.methods.base import Method
 from attncompress.methods.baselines.rewriting import KEPT_SHARE, rewriting
+from attncompress.methods.context import Context
 from attncompress.settings import Settings
 
 MODEL = "microsoft/llmlingua-2-bert-base-multilingual-cased-meetingbank"
@@ -17,8 +17,8 @@ MODEL = "microsoft/llmlingua-2-bert-base-multilingual-cased-meetingbank"
 _lock = Lock()
 
 
-def build(settings: Settings, reader: object) -> Schedule:
-    def classify(output: Output, situation: Situation, work: Work) -> str:
+def build(settings: Settings, reader: object) -> Method:
+    def classify(output: Output, context: Context) -> str:
         # Its tokenizers raise on half a surrogate pair, and on control tokens such as <|endoftext|>.
         text = output.text.encode(errors="replace").decode().replace("<|", "< |")
         if not text.strip():
@@ -26,7 +26,7 @@ def build(settings: Settings, reader: object) -> Schedule:
         with _lock:
             classifier = _load("cpu" if settings.device == "auto" else settings.device)
             result = classifier.compress_prompt(text, rate=settings.ratio or KEPT_SHARE, force_tokens=["\n", "?"])
-        work.model_tokens += result["origin_tokens"]
+        context.stats.model_tokens += result["origin_tokens"]
         return str(result["compressed_prompt"])
 
     return rewriting(settings, classify)

@@ -5,12 +5,11 @@ import time
 
 import httpx
 
-from attncompress.cuts.decision import Work
 from attncompress.errors import ModelError, SettingsError
 from attncompress.history.secrets import redacted
 from attncompress.history.text import estimate_tokens
 from attncompress.history.turns import Turn
-from attncompress.methods.base import Situation
+from attncompress.methods.context import Context
 from attncompress.settings import Settings
 
 KEY_VARIABLE = "ATTNCOMPRESS_LLM_KEY"
@@ -28,9 +27,9 @@ class Llm:
         if not (self._key.isascii() and self._key.isprintable()):
             raise SettingsError(f"{KEY_VARIABLE} holds characters that no API key has")
 
-    def ask(self, instructions: str, question: str, situation: Situation, work: Work) -> str:
-        """The answer, or nothing if it was cut short. Either way its tokens are added to the work."""
-        if not (model := self._model or situation.terms.model):
+    def ask(self, instructions: str, question: str, context: Context) -> str:
+        """The answer, or nothing if it was cut short. Either way its tokens are added to the context's stats."""
+        if not (model := self._model or context.model):
             raise SettingsError("no model is named for the LLM baseline: set llm_model")
         question = question.encode(errors="replace").decode()
         messages = [{"role": "system", "content": instructions}, {"role": "user", "content": question}]
@@ -39,8 +38,8 @@ class Llm:
             reply = response.json()
             choice, usage = reply["choices"][0], reply.get("usage") or {}
             answer = str(choice["message"]["content"] or "")
-            work.llm_input_tokens += usage.get("prompt_tokens") or estimate_tokens(instructions + question)
-            work.llm_output_tokens += usage.get("completion_tokens") or estimate_tokens(answer)
+            context.stats.llm_input_tokens += usage.get("prompt_tokens") or estimate_tokens(instructions + question)
+            context.stats.llm_output_tokens += usage.get("completion_tokens") or estimate_tokens(answer)
         except (ValueError, LookupError, TypeError, AttributeError):
             raise ModelError("llm_url did not answer in the Chat Completions format") from None
         return "" if choice.get("finish_reason") == "length" else answer

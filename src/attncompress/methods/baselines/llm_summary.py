@@ -1,8 +1,9 @@
 """LLMSummary: whenever 21 turns have left the tail, an LLM folds them into one running summary."""
 
-from attncompress.cuts.decision import Decision
-from attncompress.methods.base import Schedule, Situation
+from attncompress.cuts.decision import Decision, ReplaceTurns
+from attncompress.methods.base import Method
 from attncompress.methods.baselines.llm import Llm, tagged, transcript
+from attncompress.methods.context import Context
 from attncompress.settings import Settings
 
 TURNS_PER_SUMMARY = 21
@@ -15,21 +16,19 @@ involved, the edits made, and which tests pass or fail with which errors. Copy p
 exactly. Be brief, and answer with the summary only."""
 
 
-def build(settings: Settings, reader: object) -> Schedule:
+def build(settings: Settings, reader: object) -> Method:
     llm = Llm(settings)
 
-    def decide(situation: Situation) -> Decision:
-        history = situation.history
-        dropped, summary = situation.memo.get("llmsummary", (0, ""))
-        decision = Decision()
+    def decide(context: Context) -> Decision:
+        history = context.history
+        dropped, summary = context.inherited.state.get("llmsummary", (0, ""))
         while (end := dropped + TURNS_PER_SUMMARY) <= len(history.turns) - settings.tail:
-            context = [tagged("task", history.task), tagged("summary_so_far", summary) if summary else ""]
-            question = "\n".join([*context, transcript(history.turns[dropped:end])])
-            if not (answer := llm.ask(_INSTRUCTIONS, question, situation, decision.work).strip()):
+            background = [tagged("task", history.task), tagged("summary_so_far", summary) if summary else ""]
+            question = "\n".join([*background, transcript(history.turns[dropped:end])])
+            if not (answer := llm.ask(_INSTRUCTIONS, question, context).strip()):
                 break
             dropped, summary = end, answer
-        decision.memo = {"llmsummary": (dropped, summary)}
-        decision.dropped_turns, decision.summary = dropped, summary and HEADING + summary
-        return decision
+        changes = [ReplaceTurns(until_turn=dropped, note=HEADING + summary)] if dropped else []
+        return Decision(changes, state={"llmsummary": (dropped, summary)})
 
     return decide

@@ -7,13 +7,13 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from attncompress.cuts.decision import Work
+from attncompress.cuts.decision import View
 from attncompress.cuts.segment import block_starts, line_units
 from attncompress.history.text import to_bytes
 from attncompress.history.turns import Output
-from attncompress.methods.base import Situation
+from attncompress.methods.base import Scored
+from attncompress.methods.context import Context
 from attncompress.methods.paper.observer import Observer, TokenSignals
-from attncompress.methods.scorer import Scored
 
 Edges = NDArray[np.intp]
 Scores = NDArray[np.float64]
@@ -44,17 +44,18 @@ class BlockScorer:
     segmenter: Segmenter
     ranker: Ranker
 
-    def __call__(self, situation: Situation, outputs: Sequence[Output], work: Work, /) -> list[Scored]:
+    def __call__(self, context: Context, outputs: Sequence[Output], staying: View) -> list[Scored]:
         slots = {output.slot for output in outputs}
-        observed = self.observer.observe(situation.history, slots, situation.cuts, situation.conversation)
-        work.model_tokens, work.windowed = observed.model_tokens, observed.windowed
-        work.scored_tokens = sum(output.tokens for output in outputs)
+        observed = self.observer.observe(context.history, slots, staying.cuts, context.cache_key)
+        context.stats.model_tokens = observed.model_tokens
+        context.stats.windowed = observed.windowed
+        context.stats.scored_tokens = sum(output.tokens for output in outputs)
         return [self._scored(output, observed.signals(output.slot)) for output in outputs]
 
     def _scored(self, output: Output, signals: TokenSignals) -> Scored:
         blocks = self.segmenter(output, signals)
         scores = self.ranker(output, signals, blocks)
-        return Scored(list(pairwise(blocks.chars.tolist())), scores.tolist(), blocks.sizes.tolist())
+        return Scored(units=list(pairwise(blocks.chars.tolist())), scores=scores.tolist(), sizes=blocks.sizes.tolist())
 
 
 def by_perplexity(output: Output, signals: TokenSignals, threshold: float) -> Blocks:

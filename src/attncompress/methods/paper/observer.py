@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from attncompress import deadline
-from attncompress.cuts.render import Cut
+from attncompress.cuts.decision import Cut
 from attncompress.history.text import Span
 from attncompress.history.turns import History, Slot
 from attncompress.methods.paper import transcript, windows

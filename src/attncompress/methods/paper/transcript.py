@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from attncompress.cuts.render import Cut
+from attncompress.cuts.decision import Cut
 from attncompress.history.turns import History, Slot
 from attncompress.reading import Passage
 

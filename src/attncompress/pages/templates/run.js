@@ -149,7 +149,7 @@ function drawOutput(output, now) {
   const marked = cut && !asSent;
   const text = (asSent && cut ? cut.text : output?.text) ?? "";
   const lines = document.createDocumentFragment();
-  const why = asSent || !output ? {} : (cut?.why ?? { 0: `Sent whole: ${output.whole}.` });
+  const why = asSent || !output ? {} : (cut?.why ?? { 0: `Sent whole: ${output.whole || run.frames[now].whole || "it is recent or in use"}.` });
   let number = 0;
   for (const parts of markedLines(text, marked ? cut.spans : [[0, Infinity]])) {
     const state = parts.length > 1 ? "partial" : parts[0].kept ? "kept" : "dropped";

@@ -1,33 +1,55 @@
 """Passages that the agent still has in view, to the character, in an earlier output."""
 
 from bisect import bisect_left
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from typing import NamedTuple
 
-from attncompress.cuts.render import Cut, sent_tokens
+from attncompress.cuts.decision import Cut, View
 from attncompress.cuts.segment import LONG_LINE_CHARS
-from attncompress.history.turns import Output, Slot
+from attncompress.history.turns import Output
 from attncompress.methods.auto.lines import Lines
 
 CONTEXT_LINES = 2
 """Kept at each end of a repeated passage, so that the agent can find its place in the earlier one."""
-LEAST_CHARS, LEAST_RUNS = 400, 5
-_CANDIDATES = 4
+LEAST_CHARS = 400
+"""A shorter passage is not worth a reference."""
+LEAST_RUNS = 5
+"""An earlier output is searched only if it shares this many runs of three lines with the new one."""
+MOST_CANDIDATES = 4
+"""Of the places where a passage may start, only this many of the newest are compared."""
+
+Rows = Sequence[str | None]
+"""The lines of an output as they are compared. None stands for a line that is cut, or too long to have been read."""
 
 
-def repeated(output: Output, earlier: Sequence[Output], cuts: Mapping[Slot, Cut]) -> dict[int, Output]:
-    """For each line of such a passage, the output that shows it unbroken."""
+class _Start(NamedTuple):
+    """A place in an earlier output where a repeated passage may start."""
+
+    output: Output
+    rows: Rows
+    line: int
+
+
+def repeated(output: Output, earlier: Sequence[Output], view: View) -> dict[int, Output]:
+    """For each line of a passage that is still in view, the earlier output that shows that passage unbroken."""
     lines = output.analysis(Lines)
-    starts: dict[tuple[str | None, ...], list[tuple[Output, Sequence[str | None], int]]] = {}
+    starts: dict[tuple[str | None, ...], list[_Start]] = {}
     for source in earlier:
-        if 4 * sent_tokens(source, cuts) >= LEAST_CHARS and len(lines.runs & source.analysis(Lines).runs) >= LEAST_RUNS:
-            shown = _shown_rows(source, cuts.get(source.slot))
-            for position, run in enumerate(zip(shown, shown[1:], shown[2:], strict=False)):
-                starts.setdefault(run, []).append((source, shown, position))
+        if 4 * view.tokens_of(source) < LEAST_CHARS or len(lines.runs & source.analysis(Lines).runs) < LEAST_RUNS:
+            continue
+        shown = _shown_rows(source, view.cuts.get(source.slot))
+        for line, run in enumerate(zip(shown, shown[1:], shown[2:], strict=False)):
+            starts.setdefault(run, []).append(_Start(source, shown, line))
+    if not starts:
+        return {}
+
     found: dict[int, Output] = {}
-    position, own = 0, _shown_rows(output, None)
-    while starts and position < len(own):
-        options = starts.get(tuple(own[position : position + 3]), [])[-_CANDIDATES:]
-        matches = [(_match(own, position, shown, at), source) for source, shown, at in options]
+    rows = output.analysis(_comparable_rows)
+    position = 0
+    while position < len(rows):
+        candidates = starts.get(tuple(rows[position : position + 3]), [])[-MOST_CANDIDATES:]
+        matches = [(_match(rows, position, start.rows, start.line), start.output) for start in candidates]
+        # The longest match wins, and of equals the newest.
         length, source = max(reversed(matches), key=lambda match: match[0], default=(1, output))
         inner = range(position + CONTEXT_LINES, position + length - CONTEXT_LINES)
         if sum(map(lines.size, inner)) >= LEAST_CHARS:
@@ -36,8 +58,7 @@ def repeated(output: Output, earlier: Sequence[Output], cuts: Mapping[Slot, Cut]
     return found
 
 
-def _shown_rows(output: Output, cut: Cut | None) -> Sequence[str | None]:
-    """None for a line that is cut."""
+def _shown_rows(output: Output, cut: Cut | None) -> Rows:
     rows = output.analysis(_comparable_rows)
     if cut is None:
         return rows
@@ -50,14 +71,17 @@ def _shown_rows(output: Output, cut: Cut | None) -> Sequence[str | None]:
 
 
 def _comparable_rows(output: Output) -> list[str | None]:
-    """A search hit's path and number are news, even where its text is not. None for a line that we have not read."""
+    """Lines are compared without their numbers, but for a search hit, whose path and number are news."""
     lines = output.analysis(Lines)
     rows = lines.whole if output.call.purpose.kind == "search" else lines.rows
     return [row if lines.size(n) <= LONG_LINE_CHARS else None for n, row in enumerate(rows)]
 
 
-def _match(rows: Sequence[str | None], start: int, other: Sequence[str | None], other_start: int) -> int:
-    length, longest = 0, min(len(rows) - start, len(other) - other_start)
-    while length < longest and (row := rows[start + length]) is not None and row == other[other_start + length]:
-        length += 1
-    return length
+def _match(rows: Rows, start: int, other: Rows, other_start: int) -> int:
+    """How many lines are equal from these two places on."""
+    longest = min(len(rows) - start, len(other) - other_start)
+    for length in range(longest):
+        row = rows[start + length]
+        if row is None or row != other[other_start + length]:
+            return length
+    return longest

@@ -9,44 +9,53 @@ import numpy as np
 from numpy.typing import NDArray
 
 from attncompress import deadline
-from attncompress.cuts.decision import Work
+from attncompress.cuts.decision import View
+from attncompress.engine import LocalReader
 from attncompress.errors import ModelError
 from attncompress.history.turns import Output
 from attncompress.methods.auto.scorers.text import score_by_text
-from attncompress.methods.base import Situation
+from attncompress.methods.base import Scored, Scorer
+from attncompress.methods.context import Context
 from attncompress.methods.paper.observer import Observed, Observer
-from attncompress.methods.scorer import Scored
+from attncompress.reading import Reader
+from attncompress.settings import Settings
 
 _LEAST_ATTENTION = 1e-12
-"""Also for a block in which no token starts."""
+"""The least attention that a block is given, even one in which no token starts."""
 
 log = logging.getLogger(__name__)
+
+
+def build_scorer(settings: Settings, reader: Reader | None) -> Scorer:
+    observer = Observer(reader or LocalReader(settings), settings.layers, log_probs=False)
+    return AttentionScorer(observer, settings.deadline)
 
 
 @dataclass(frozen=True)
 class AttentionScorer:
     observer: Observer
     seconds: float | None
-    """With a limit, text signals stand in for a reading that is late or fails."""
+    """How long the model may take. With a limit, text signals stand in for a model that is late or fails."""
 
-    def __call__(self, situation: Situation, outputs: Sequence[Output], work: Work, /) -> list[Scored]:
-        by_text = score_by_text(situation, outputs, work)
+    def __call__(self, context: Context, outputs: Sequence[Output], staying: View) -> list[Scored]:
+        by_text = score_by_text(context, outputs, staying)
         if not outputs:
             return by_text
-        if not (observed := self._observe(situation, outputs)):
-            work.unread_tokens += sum(output.tokens for output in outputs)
+        observed = self._observe(context, outputs, staying)
+        if observed is None:
+            context.stats.unread_tokens += sum(output.tokens for output in outputs)
             return by_text
-        work.model_tokens += observed.model_tokens
-        work.windowed |= observed.windowed
+        context.stats.model_tokens += observed.model_tokens
+        context.stats.windowed |= observed.windowed
         pairs = zip(outputs, by_text, strict=True)
         attention = [observed.signals(output.slot).mean_attention(one.units) for output, one in pairs]
         return _shared_out(by_text, np.concatenate(attention))
 
-    def _observe(self, situation: Situation, outputs: Sequence[Output]) -> Observed | None:
+    def _observe(self, context: Context, outputs: Sequence[Output], staying: View) -> Observed | None:
         slots = {output.slot for output in outputs}
         try:
             with deadline.time_limit(math.inf if self.seconds is None else self.seconds):
-                return self.observer.observe(situation.history, slots, situation.cuts, situation.conversation)
+                return self.observer.observe(context.history, slots, staying.cuts, context.cache_key)
         except (ModelError, TimeoutError) as error:
             if self.seconds is None:
                 raise

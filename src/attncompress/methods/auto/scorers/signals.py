@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from math import log, log1p
 
+from attncompress.cuts.decision import View
 from attncompress.history.turns import Output, Turn
 from attncompress.methods.auto.lines import Lines, names_in
-from attncompress.methods.base import Situation
 
 Signals = dict[str, float]
 
@@ -22,34 +22,36 @@ _COMMENT = re.compile(r"\s*(?:#|//|/?\*|\"\"\")")
 
 
 class TurnVocabulary:
-    """What the agent and its user wrote in one turn."""
+    """The names, lines and files in what the agent and its user wrote in one turn."""
 
     def __init__(self, turn: Turn) -> None:
         text = "\n".join([turn.action, *turn.user_texts])
-        self.names, self.rows = frozenset(names_in(text)), quotable(text.split("\n"))
-        prose = "\n".join(
-            [turn.assistant_text, *(said[:2000] for said in turn.user_texts), *(c.text[:300] for c in turn.calls)]
-        )
+        self.names = frozenset(names_in(text))
+        self.rows = quotable(text.split("\n"))
+        # Long messages and arguments are mostly pasted text or code, which says little about the subject.
+        openings = [*(said[:2000] for said in turn.user_texts), *(call.text[:300] for call in turn.calls)]
+        prose = "\n".join([turn.assistant_text, *openings])
         self.parts = frozenset(map(str.lower, _PART.findall(prose)))
+        """The words of the prose, and those that its identifiers are made of."""
         self.files = frozenset(_FILE.findall(prose))
         self.written = {_base(path) for call in turn.calls for path in call.purpose.writes}
 
 
 def quotable(rows: Iterable[str]) -> frozenset[str]:
+    """The lines that are long enough for a repeat of one to be a quotation."""
     return frozenset(row for row in map(str.strip, rows) if len(row) >= QUOTABLE_CHARS)
 
 
 class Focus:
-    """What a conversation is about at the moment of an edit, and what will be in view after it."""
+    """What a conversation is about at the moment of an edit of `outputs`, and what stays in view whatever it cuts."""
 
-    def __init__(self, situation: Situation, outputs: Sequence[Output]) -> None:
-        history, open_slots = situation.history, {output.slot for output in outputs}
-        self._now, self._task_start = len(history.turns), max(history.task_starts, default=0)
-        vocabularies = [
-            Turn(0, user_texts=[history.task]).analysis(TurnVocabulary),
-            *(t.analysis(TurnVocabulary) for t in history.turns),
-        ]
-        # By the turn at which each last came up.
+    def __init__(self, staying: View, outputs: Sequence[Output]) -> None:
+        history = staying.history
+        self._now = len(history.turns)
+        self._task_start = max(history.task_starts, default=0)
+        turns = [Turn(0, user_texts=[history.task]), *history.turns]
+        vocabularies = [turn.analysis(TurnVocabulary) for turn in turns]
+        # Each of these four maps a word to the turn in which it last came up.
         self._said = {name: n for n, vocabulary in enumerate(vocabularies) for name in vocabulary.names}
         self._parts = {part: n for n, vocabulary in enumerate(vocabularies) for part in vocabulary.parts}
         self._named = {file: n for n, vocabulary in enumerate(vocabularies) for file in vocabulary.files}
@@ -57,26 +59,26 @@ class Focus:
         self._reads = Counter(_base(path) for output in history.outputs for path in output.call.purpose.reads)
         self._writing = sum(bool(vocabulary.written) for vocabulary in vocabularies[-20:]) / 20
         self._quoted = frozenset().union(*(vocabulary.rows for vocabulary in vocabularies))
+        self._spread = Counter(name for output in outputs for name in output.analysis(Lines).names)
+        """In how many of the outputs each name occurs."""
+        task = next((turn.user_texts for turn in reversed(history.turns) if turn.ends_task), [history.task])
+        talk = [*task, *(turn.assistant_text for turn in history.turns[-2:])]
+        self._in_focus = {name for text in talk for name in names_in(text[:FOCUS_CHARS])}
+
         self.names_in_view = {*self._said, *names_in(history.system)}
         self.rows_in_view = set(self._quoted)
-        self._spread = Counter(name for output in outputs for name in output.analysis(Lines).names)
-        asked = next((turn.user_texts for turn in reversed(history.turns) if turn.ends_task), [history.task])
-        talk = [*asked, *(turn.assistant_text for turn in history.turns[-2:])]
-        self._in_focus = {name for text in talk for name in names_in(text[:FOCUS_CHARS])}
         self._recent_names: set[str] = set()
+        edited = {output.slot for output in outputs}
         for output in history.outputs:
-            if output.slot in open_slots:
+            if output.slot in edited:
                 continue
-            if cut := situation.cuts.get(output.slot):
-                self.see(cut.text)
+            if output.slot in staying.cuts:
+                self.names_in_view.update(names_in(staying.text_of(output)))
             else:
                 self.names_in_view |= output.analysis(Lines).names
                 self.rows_in_view |= quotable(output.analysis(Lines).rows)
             if output.turn >= self._now - RECENT_TURNS:
                 self._recent_names |= output.analysis(Lines).names
-
-    def see(self, text: str) -> None:
-        self.names_in_view.update(names_in(text))
 
     def of_output(self, output: Output) -> Signals:
         purpose = output.call.purpose
@@ -100,11 +102,13 @@ class Focus:
         }
 
     def of_block(self, lines: Lines, index: int, shown_later: set[str]) -> Signals:
-        block, names = lines.blocks[index], lines.block_names[index]
+        block = lines.blocks[index]
+        names = lines.block_names[index]
         rows = quotable(lines.rows[block.start : block.stop])
         unseen = len(rows - self.rows_in_view - shown_later)
         heading = lines.headings[block[-1]]
         defined = names_in(lines.rows[heading]) if heading is not None else []
+        telling_names = defined[:1] or [name for name in names if self._spread[name] == 1]
         return {
             "unseen_lines": log((unseen + 0.05) / 10),
             "seen_share": 1 - unseen / max(len(rows), 1),
@@ -113,14 +117,12 @@ class Focus:
             "names_said_share": sum(name in self._said for name in names) / (len(names) + 1),
             "names_recent_share": len(self._recent_names.intersection(names)) / (len(names) + 1),
             "definition_said": max((self._lately(self._said.get(name)) for name in defined[:2]), default=0),
-            "in_focus": not self._in_focus.isdisjoint(
-                defined[:1] or [name for name in names if self._spread[name] == 1]
-            ),
+            "in_focus": not self._in_focus.isdisjoint(telling_names),
             "comments": sum(bool(_COMMENT.match(lines.rows[n])) for n in block) / len(block),
             "first_block": index == 0,
         }
 
-    def of_name(self, name: str, count: int, is_defined: bool, is_file: bool) -> Signals:
+    def of_name(self, name: str, *, count: int, is_defined: bool, is_file: bool) -> Signals:
         parts = [self._lately(self._parts.get(part.lower())) for part in _PART.findall(name)] or [0]
         return {
             "count": log(count),
@@ -137,6 +139,7 @@ class Focus:
         }
 
     def _lately(self, turn: int | None) -> float:
+        """1 for the present turn, falling towards 0 with age. 0 for something that has never come up."""
         return 0.0 if turn is None else 1 / (1 + (self._now - turn) / 10)
 
 

@@ -10,16 +10,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from attncompress import deadline
-from attncompress.cuts.decision import Work
+from attncompress.cuts.decision import View
 from attncompress.history.turns import Output
 from attncompress.methods.auto.lines import Lines, is_telling, names_in
 from attncompress.methods.auto.scorers.signals import Focus, Signals, quotable
 from attncompress.methods.auto.scorers.weights import NAMING, QUOTING
-from attncompress.methods.base import Situation
-from attncompress.methods.scorer import Scored
+from attncompress.methods.base import Scored
+from attncompress.methods.context import Context
 
 FOCUS_WEIGHT = 3.0
-"""For a block that the person or the agent has just named. The fit sees what an agent quotes, not what it reads."""
+"""Added to the score of a block that has just been named. A fit cannot find it, as it sees only what is quoted."""
 
 _FILE_STEM = re.compile(r"(\w+)(?:\.[a-z]{1,4}\b|/)")
 
@@ -29,24 +29,28 @@ class OutputSignals:
     output: Signals
     blocks: list[Signals]
     names: dict[str, Signals]
-    """Those that nothing else will show."""
+    """For each name in the output that nothing else will show."""
 
 
-def score_by_text(situation: Situation, outputs: Sequence[Output], work: Work, /) -> list[Scored]:
+def score_by_text(context: Context, outputs: Sequence[Output], staying: View) -> list[Scored]:
+    """Each score is the logarithm of the look-ups that are expected to be saved."""
     scored = []
-    for output, signals in zip(reversed(outputs), read_signals(situation, outputs), strict=True):
+    for output, signals in zip(reversed(outputs), read_signals(staying, outputs), strict=True):
         lines = output.analysis(Lines)
         units = list(map(lines.span, lines.blocks))
-        quoting, naming = (weights["bias"] + _weigh(signals.output, weights) for weights in (QUOTING, NAMING))
+        quoting = QUOTING["bias"] + _weigh(signals.output, QUOTING)
+        naming = NAMING["bias"] + _weigh(signals.output, NAMING)
         scores = [quoting + _weigh(block, QUOTING) + FOCUS_WEIGHT * block["in_focus"] for block in signals.blocks]
         names = {name: naming + _weigh(of_name, NAMING) for name, of_name in signals.names.items()}
-        scored.append(Scored(units, scores, [(end - start) // 4 + 1 for start, end in units], names))
+        sizes = [(end - start) // 4 + 1 for start, end in units]
+        scored.append(Scored(units=units, scores=scores, sizes=sizes, names=names))
     return scored[::-1]
 
 
-def read_signals(situation: Situation, outputs: Sequence[Output]) -> Iterator[OutputSignals]:
-    """From the last output to the first: of two views of a line, the later one counts."""
-    focus, shown_later = Focus(situation, outputs), set[str]()
+def read_signals(staying: View, outputs: Sequence[Output]) -> Iterator[OutputSignals]:
+    """The signals of each output, from the last to the first, because of two views of a line the later one counts."""
+    focus = Focus(staying, outputs)
+    shown_later: set[str] = set()
     for output in reversed(outputs):
         deadline.check()
         lines = output.analysis(Lines)
@@ -55,10 +59,10 @@ def read_signals(situation: Situation, outputs: Sequence[Output]) -> Iterator[Ou
         counts: Counter[str] = Counter()
         for found in lines.block_names:
             counts.update(found)
-        defined = {name for n in lines.definitions for name in names_in(lines.rows[n].partition("{")[0])[:2]}
-        files = {stem for n in range(len(lines)) for stem in _FILE_STEM.findall(lines.whole[n])}
+        defined = {name for line in lines.definitions for name in names_in(lines.rows[line].partition("{")[0])[:2]}
+        files = {stem for row in lines.whole for stem in _FILE_STEM.findall(row)}
         names = {
-            name: focus.of_name(name, count, name in defined, name in files)
+            name: focus.of_name(name, count=count, is_defined=name in defined, is_file=name in files)
             for name, count in counts.items()
             if name not in focus.names_in_view and is_telling(name)
         }
