@@ -68,6 +68,20 @@ def test_a_linked_file_keeps_its_link_its_mode_and_later_edits(user):
     assert (target.read_text(), target.stat().st_mode & 0o777) == ("A=1\nB=2\n", 0o640)
 
 
+def test_enabling_again_gets_ahead_of_a_later_installer_and_of_a_line_that_was_commented_out(user):
+    file = user.write(".bashrc", "A=1")
+    user.ours("enable", "--yes")
+    installer = 'PATH="$HOME/bin:$PATH"\n'
+    file.write_text(file.read_text() + installer)
+    assert "moves to the end" in user.ours("enable", "--yes").stdout
+    assert user.in_new_shell("bash", "-ic", "command -v claude").stdout == f"{user.launchers / 'claude'}\n"
+    user.ours("disable")
+    assert file.read_text() == f"A=1\n{installer}"
+    user.ours("enable", "--yes")
+    file.write_text(file.read_text().replace("if [", "# if ["))
+    assert "gets one line" in user.ours("enable", "--yes").stdout
+
+
 @pytest.mark.parametrize(
     ("content", "mode", "reason"),
     [

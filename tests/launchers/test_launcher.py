@@ -49,6 +49,22 @@ def test_arguments_input_output_and_the_exit_code_pass(user):
     assert "requests: 1;" in done.stderr
 
 
+def test_it_runs_where_sh_is_bash_and_standard_error_is_closed(user):
+    user.enable()
+    done = user.run("bash", "-c", 'bash --posix "$0" 2>&-', user.launchers / "claude", CLIENT_DOES="ask(); print(1)")
+    assert "--settings" in user.starts[0]["args"]
+    assert (done.stdout, done.returncode) == ("1\n", 0)
+
+
+def test_ctrl_c_before_the_client_starts_ends_the_launcher(user, packages):
+    (packages / "slow.pth").write_text("import time; print(1, flush=True); time.sleep(50)")
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen([user.launchers / "claude"], env=user.env, **pipes) as process:
+        process.stdout.readline()
+        process.send_signal(signal.SIGINT)
+        assert (process.wait(30), process.stderr.read(), user.starts) == (128 + signal.SIGINT, b"", [])
+
+
 def test_a_gateway_that_is_exported_later_gets_its_own_key(user):
     user.enable()
     user.run("claude", ANTHROPIC_BASE_URL=f"{user.mock.url}/later", ANTHROPIC_API_KEY="later", CLIENT_DOES="ask()")

@@ -108,7 +108,13 @@ def wrap(
 
 def tell(line: str) -> None:
     """Print a line of ours on standard error. Standard output is the client's."""
-    print(f"attncompress: {line}", file=sys.stderr)
+    if not sys.stderr:
+        return  # It is closed, and `print` would use standard output.
+    try:
+        print(f"attncompress: {line}", file=sys.stderr)
+    except OSError:
+        # Nobody reads it any more. Python would try again at exit, and replace the client's exit code.
+        sys.stderr = None
 
 
 def _tell_all(lines: Sequence[str]) -> None:

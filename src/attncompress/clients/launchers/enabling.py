@@ -56,7 +56,7 @@ class Enabling:
 
     def apply(self) -> None:
         for path in self._lines:
-            self._record.startup_files.setdefault(str(path), startup_file.state_of(path))
+            self._record.startup_files[str(path)] = startup_file.state_of(path)
         self.folder.install(self.clients)
         # Before the lines, so that `disable` finds them even if this run stops half way.
         self.folder.save(self._record)

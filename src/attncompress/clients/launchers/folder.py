@@ -52,7 +52,8 @@ class LauncherFolder:
             python = _for_cmd(sys.executable).encode("oem", "replace")
         else:
             # `python` and `python3` in one environment are the same copy.
-            python = os.fsencode(shlex.quote(sys.executable).rpartition("/")[0] + "/")
+            start_of_path = shlex.quote(sys.executable).rpartition("/")[0]
+            python = os.fsencode(f"_ac_python={start_of_path}/")
         return python in self.launcher(client).read_bytes() and (self.path / GUARD_FILE).exists()
 
     def delete(self) -> None:

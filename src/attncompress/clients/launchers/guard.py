@@ -122,7 +122,7 @@ def _explained(error: Exception) -> str:
         return f"attncompress is no longer installed. To end this message, delete {Path(__file__).parent}"
     if type(error).__module__.startswith("attncompress"):
         return str(error)
-    return f"attncompress is broken ({type(error).__name__}: {error})"
+    return f"attncompress failed ({type(error).__name__}: {error})"
 
 
 if __name__ == "__main__" and sys.argv[1:]:

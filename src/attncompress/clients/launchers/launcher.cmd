@@ -18,7 +18,11 @@ rem A version manager's shim may look the client up on PATH, and so find us agai
 set "{{ chain }}=%{{ chain }}% cmd"
 for /f "tokens=4" %%D in ("%{{ chain }}%") do goto called_back
 
-for %%C in ({{ commands }}) do if "%~1"=="%%C" goto alone
+rem Commands that call no model. Delayed expansion keeps a quote in the argument from ending the comparison.
+set "_ac_first=%~1"
+setlocal EnableDelayedExpansion
+for %%C in ({{ commands }}) do if "!_ac_first!"=="%%C" (endlocal & goto alone)
+endlocal
 
 rem With no arguments the guard does nothing, which shows that Python and the guard can run.
 "%_ac_python%" -P -S "%_ac_guard%" <nul >nul 2>&1 || goto broken

@@ -31,7 +31,8 @@ def has_line(path: Path) -> bool:
 
 def ends_with(path: Path, line: str) -> bool:
     """Whether this is the file's last line, so that nothing in the file puts another folder ahead of ours."""
-    return _read(path).rstrip().endswith(os.fsencode(line))
+    last_line = _read(path).rstrip().rpartition(b"\n")[2]
+    return last_line == os.fsencode(line)
 
 
 def check_can_append(path: Path) -> None:
