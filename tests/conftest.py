@@ -26,7 +26,7 @@ def own_settings(tmp_path, monkeypatch):
     config.touch()
     monkeypatch.setenv("ATTNCOMPRESS_CONFIG", str(config))
     monkeypatch.setenv("ATTNCOMPRESS_STORE", str(tmp_path / "store.db"))
-    # Nor does any find their background proxy.
+    # Nor does any find their pause switch.
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
     # The choice of a GPU changes the default model, its limits and its number format.
     monkeypatch.setenv("ATTNCOMPRESS_DEVICE", "cpu")

@@ -52,7 +52,7 @@ def test_the_anthropic_replay_sends_the_same_history_with_one_breakpoint_to_spar
     *_, body = native.as_anthropic().requests()
     request = formats.parse(body)
     caching = request.caching(MODEL)
-    assert (request.format, caching.breakpoints, caching.spare) == ("anthropic", True, 1)
+    assert (request.format, caching.breakpoints, caching.free_breakpoints) == ("anthropic", True, 1)
     assert [(t.action, t.user_texts, [o.text for o in t.outputs]) for t in request.history.turns] == [
         (t.action, t.user_texts, [o.text for o in t.outputs]) for t in native.history.turns[:-1]
     ]

@@ -34,7 +34,7 @@ class Terminal:
     def text(self):
         return "\n".join(line.rstrip() for line in self._screen.display).strip()
 
-    def wait_until(self, condition, seconds=120):
+    def wait_until(self, condition, seconds=60):
         deadline = time.monotonic() + seconds
         while not condition():
             assert time.monotonic() < deadline, "it did not happen in time"

@@ -9,7 +9,7 @@ from tests.clients.stage import KEY
 from tests.clients.terminal import Terminal
 from tests.clients.test_codex import OFFLINE, scripted_shell
 from tests.clients.workday import TASKS, Model, compare, work_on, write_project
-from tests.mock_provider import Reply, ToolCall
+from tests.mock_provider import Reply
 
 PROGRAM = "node_modules/.bin/codex"
 
@@ -28,16 +28,12 @@ def answer_side(seen):
     return Reply("The second one.", thinking="A question on the side.")
 
 
-def plain_shell(command):
-    return ToolCall("exec_command", {"cmd": command})
-
-
-@pytest.mark.parametrize(("name", "shell"), [("gpt-6.2-astra", scripted_shell), ("gpt-5.5", plain_shell)])
-def test_side_requests_cost_neither_the_saving_nor_any_thinking(stage, name, shell):
+@pytest.mark.parametrize("name", ["gpt-6.2-astra", "gpt-6-sol"])
+def test_side_requests_cost_neither_the_saving_nor_any_thinking(stage, name):
     def play(command, lively):
         stage.mock.reset()
-        model = stage.mock.script = Model(shell, is_side, answer_side)
-        with Terminal(stage, [*command, "--sandbox", "read-only"]) as terminal:
+        model = stage.mock.script = Model(scripted_shell, is_side, answer_side)
+        with Terminal(stage, [*command, "--no-daemon", "--sandbox", "read-only"]) as terminal:
             terminal.wait_for("for shortcuts")
             terminal.settle()
             for task in range(TASKS):
@@ -45,6 +41,7 @@ def test_side_requests_cost_neither_the_saving_nor_any_thinking(stage, name, she
                 if task == 1 and lively:
                     terminal.enter("/recap")
                     terminal.settle()
+                    print("DEBUG", terminal.text)
                 if task == 2 and lively:
                     for line in ("/btw which file was the longest?", "And which was the shortest?"):
                         terminal.enter(line)
@@ -61,7 +58,7 @@ def test_side_requests_cost_neither_the_saving_nor_any_thinking(stage, name, she
     stage.mock.read = 0.05 if name == "gpt-6.2-astra" else 0.1
     # Codex tries a WebSocket first, and gives up at once on this status.
     stage.mock.other = lambda seen: Response(status_code=426)
-    settings = f'model = "{name}"\nopenai_base_url = "{stage.mock.url}/v1"\nnotice.model_migrations = {{}}\n'
+    settings = f'model = "{name}"\nopenai_base_url = "{stage.mock.url}/v1"\n'
     stage.write(".codex/config.toml", f'{OFFLINE}{settings}[projects."{stage.project}"]\ntrust_level = "trusted"\n')
     stage.write(".codex/auth.json", {"auth_mode": "apikey", "OPENAI_API_KEY": KEY})
     write_project(stage)

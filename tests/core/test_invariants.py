@@ -251,7 +251,7 @@ def test_8_no_request_holds_thinking_that_an_edit_has_voided(start, steps, forma
 
 
 @pytest.mark.parametrize("model", [MODEL, BOUND])
-@pytest.mark.parametrize(("seed", "format"), enumerate(ALL_FORMATS))
+@pytest.mark.parametrize(("seed", "format"), list(enumerate(ALL_FORMATS)))
 def test_they_hold_in_a_long_conversation_under_the_policy_that_ships(seed, format, model):
     compressor, answered, edits = Compressor(recall="tool"), {json.dumps(build([], format))}, 0
     before = []

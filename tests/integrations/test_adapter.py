@@ -27,7 +27,7 @@ def test_a_failure_keeps_earlier_cuts_then_falls_back_to_the_original(monkeypatc
     assert held.messages == [*first.messages, *later[-2:]]
     monkeypatch.setattr(adapter.compressor, "hold", fail)
     assert adapter.compress(later) is None
-    assert adapter.fallbacks == caplog.text.count("broken") == 2
+    assert adapter.fallbacks == sum("broken" in message for message in caplog.messages) == 2
     assert [tally.counts for tally in adapter.compressor.store.tallies(None)] == [{"failures": 2}]
 
 

@@ -6,6 +6,7 @@ import pytest
 from attncompress import formats
 from attncompress.clients.servers import Servers
 from attncompress.clients.write_guard import WriteGuard
+from attncompress.cuts.decision import View
 from attncompress.cuts.render import Recall, render
 from attncompress.history.text import split_lines
 from tests.histories import Step, Use, build, source
@@ -33,11 +34,12 @@ def expand(first, last):
 def having_seen(*uses, words=""):
     """A guard for an agent whose first output was cut to eight lines."""
     body = {"messages": build([Step([use]) for use in uses], "anthropic"), "tools": [{"name": "Write"}]}
-    output = formats.parse(body).history.outputs[0]
+    history = formats.parse(body).history
+    output = history.outputs[0]
     cut = render(output, [(0, len("".join(split_lines(output.text)[:8])))], Recall(), describe=lambda gap: words)
     guard = WriteGuard()
-    guard.observe(SESSION, body, SimpleNamespace(cuts=[cut]))
-    guard.observe(SESSION, {"messages": [{"role": "user", "content": "Write a title."}]}, SimpleNamespace(cuts=[]))
+    guard.observe(SESSION, body, SimpleNamespace(view=View(history, {cut.slot: cut})))
+    guard.observe(SESSION, {"messages": [{"role": "user", "content": "Write a title."}]}, SimpleNamespace(view=None))
     return guard
 
 

@@ -183,7 +183,7 @@ def test_with_the_store_down_earlier_cuts_stay_and_requests_go_on(proxy, mock, m
 
 
 def test_if_even_holding_fails_the_original_is_forwarded(proxy, mock, monkeypatch):
-    monkeypatch.setattr(proxy.compressor, "_open", lambda *_: 1 / 0)
+    monkeypatch.setattr(proxy.compressor, "_parse", lambda *_: 1 / 0)
     assert proxy.ask().is_success
     assert mock.requests[0].body == body() and proxy.totals(1)["failures"] == 1
 

@@ -14,7 +14,7 @@ from attncompress.lab.bench.variant import Variant
 from attncompress.lab.evaluation.errors import EvalError
 from attncompress.lab.evaluation.meter import Budget, Meter, Tariff
 from attncompress.lab.evaluation.records import slug
-from attncompress.settings import MODEL_SETTINGS, Settings, load_settings
+from attncompress.settings import LAUNCH_SETTINGS, MODEL_SETTINGS, Settings, load_settings
 
 _PLACES = {"store", "store_limit_mb", "store_days", "llm_url", "device", "kv_budget_mb"}
 
@@ -31,7 +31,7 @@ class Arm:
     @property
     def conditions(self) -> dict[str, Any]:
         """The settings that bear on results. The others may hold a password."""
-        return dict(json.loads(self.compressor.settings.model_dump_json(exclude=_PLACES)))
+        return dict(json.loads(self.compressor.settings.model_dump_json(exclude={*_PLACES, *LAUNCH_SETTINGS})))
 
     def meter(self, budget: Budget) -> Meter:
         # Under an owner of its own, an attempt cannot reuse the decisions of one that began alike.
