@@ -10,8 +10,8 @@ from attncompress import Compressor
 from attncompress.engine import LocalReader
 from attncompress.formats import APIS, Request
 from attncompress.lab.bench.corpus import load_runs
-from attncompress.lab.bench.run import Run
 from attncompress.methods.context import Context
+from attncompress.replay.run import Run
 from attncompress.settings import load_settings
 from attncompress.store.sent import SentRequest
 from tests.engine.tiny import save_tiny_model, train_tokenizer

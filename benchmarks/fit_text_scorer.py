@@ -18,7 +18,6 @@ import numpy as np
 from attncompress import formats
 from attncompress.cuts.decision import View
 from attncompress.formats import APIS, Request
-from attncompress.lab.bench.evidence import items_in
 from attncompress.methods.auto.lines import Lines
 from attncompress.methods.auto.policy import EditPolicy
 from attncompress.methods.auto.protection import in_use, may_cut
@@ -27,6 +26,7 @@ from attncompress.methods.auto.scorers.text import read_signals
 from attncompress.methods.auto.state import State
 from attncompress.methods.auto.timing import Costs
 from attncompress.methods.context import Context
+from attncompress.replay.evidence import items_in
 from attncompress.settings import Settings
 
 EVERY_TURNS, LEAST_APART, HORIZON, LOOK_BACK = 25, 10, 60, 80

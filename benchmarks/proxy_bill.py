@@ -19,8 +19,8 @@ from attncompress import Compressor
 from attncompress.billing.prices import Usage, prices_for
 from attncompress.lab.bench.corpus import load_runs
 from attncompress.lab.bench.measure import measure
-from attncompress.lab.bench.run import Run
 from attncompress.proxy import ProxyConfig, proxy_settings, running
+from attncompress.replay.run import Run
 from tests.mock_provider import MockProvider
 
 MODEL = "claude-sonnet-4-5"

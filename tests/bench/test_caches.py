@@ -3,8 +3,8 @@ import random
 import pytest
 
 from attncompress.billing.prices import Prices, Usage
-from attncompress.lab.bench.caches import ENTRY_REQUESTS, BreakpointCache, PrefixCache
-from attncompress.lab.bench.prompt import Piece, Prompt
+from attncompress.replay.caches import ENTRY_REQUESTS, BreakpointCache, PrefixCache
+from attncompress.replay.prompt import Piece, Prompt
 from tests.mock_provider import cache as mock_cache
 from tests.mock_provider.prompt import Block
 

@@ -7,8 +7,8 @@ import pytest
 
 from attncompress.lab.bench.corpus import load_runs
 from attncompress.lab.bench.measure import measure
-from attncompress.lab.bench.run import Run
 from attncompress.logs.documents import zstd
+from attncompress.replay.run import Run
 from attncompress.settings import load_settings
 from tests.logs.clients import calls, entry, line, ordered_id, rollout, said, turns, use, write
 

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from attncompress import formats
-from attncompress.lab.bench.evidence import Items, items_in, missing, needed, share_kept
+from attncompress.replay.evidence import Items, items_in, missing, needed, share_kept
 from tests.bench.runs import QUOTED, steps
 from tests.histories import FORMATS, build, run, small_steps, source
 

@@ -8,10 +8,10 @@ import pytest
 from attncompress import formats
 from attncompress.lab.bench.corpus import load_runs
 from attncompress.lab.bench.measure import Bill, Measurement, measure
-from attncompress.lab.bench.run import Run
 from attncompress.lab.bench.summary import ratio, summarise
-from attncompress.lab.bench.whole_bill import WholeBill
 from attncompress.logs import Log
+from attncompress.replay.run import Run
+from attncompress.replay.whole_bill import WholeBill
 from attncompress.settings import load_settings
 from tests.bench.runs import MODEL, steps
 from tests.histories import FORMATS, build, run, small_steps, source

@@ -12,11 +12,11 @@ from attncompress.cuts.decision import Cut, Decision, DropThinking, ReplaceTurns
 from attncompress.cuts.reasons import Reason
 from attncompress.lab.bench.corpus import load_runs
 from attncompress.lab.bench.measure import measure
-from attncompress.lab.bench.run import Run
 from attncompress.lab.bench.summary import summarise
-from attncompress.lab.bench.whole_bill import Meter
 from attncompress.logs import Log, Reply
 from attncompress.logs.log import assistant, signed, tool_call, tool_result
+from attncompress.replay.run import Run
+from attncompress.replay.whole_bill import Meter
 from attncompress.settings import load_settings
 
 MODEL = "claude-opus-4-6"

@@ -10,8 +10,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from attncompress.billing.prices import prices_for
 from attncompress.cli import app
-from attncompress.lab.bench.run import Run
 from attncompress.logs import read_log
+from attncompress.replay.run import Run
 from attncompress.stats.counts import Counts
 from attncompress.stats.summary import Summary
 from attncompress.store.base import Tally
@@ -35,7 +35,7 @@ def stats(*flags):
 @pytest.fixture(autouse=True)
 def no_call_markup(monkeypatch):
     """`bench` bills the id and markup of each call, as real providers do. The mock bills only text."""
-    monkeypatch.setattr("attncompress.lab.bench.prompt.CALL_TOKENS", 0)
+    monkeypatch.setattr("attncompress.replay.prompt.CALL_TOKENS", 0)
 
 
 def check_bills(bills):

@@ -5,8 +5,8 @@ from pathlib import Path
 from pytest import approx
 
 from attncompress.lab.bench.measure import measure
-from attncompress.lab.bench.run import Run
 from attncompress.logs import read_log
+from attncompress.replay.run import Run
 from attncompress.settings import Settings
 from attncompress.spend.ledger import Conversation
 from attncompress.spend.what_if import sample

@@ -6,8 +6,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from attncompress.errors import SettingsError
-from attncompress.lab.bench.plot import SUFFIXES as PLOT_SUFFIXES
 from attncompress.settings import config_path, default_store, load_settings
+
+PLOT_SUFFIXES = (".png", ".svg", ".pdf")
 
 
 def check_destination(path: Path, inputs: Sequence[Path], store: str | None = None) -> None:

@@ -15,13 +15,13 @@ from attncompress.lab.bench.agreement import agreement
 from attncompress.lab.bench.corpus import load_runs
 from attncompress.lab.bench.disk_cache import DiskCache, default_folder
 from attncompress.lab.bench.plot import check_plot
-from attncompress.lab.bench.run import Run
 from attncompress.lab.bench.studies import STUDIES
 from attncompress.lab.bench.suite import Suite
 from attncompress.lab.bench.summary import mean
 from attncompress.lab.bench.table import AGREEMENT, print_table
 from attncompress.lab.bench.variant import Variant
 from attncompress.logs import Log
+from attncompress.replay.run import Run
 from attncompress.settings import Settings
 
 OTHER_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"

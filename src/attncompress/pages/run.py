@@ -14,13 +14,13 @@ from attncompress.display.render import POLICY, render
 from attncompress.history.secrets import MASK, find_secrets, redacted
 from attncompress.history.text import Span
 from attncompress.history.turns import Call, Output, Slot
-from attncompress.lab.bench.caches import PrefixCache
-from attncompress.lab.bench.replay import replay
-from attncompress.lab.bench.run import Run
 from attncompress.logs import Log
 from attncompress.methods.auto.protection import why_never_cut
 from attncompress.methods.base import can_cut
 from attncompress.reading import Reader
+from attncompress.replay.caches import PrefixCache
+from attncompress.replay.replay import replay
+from attncompress.replay.run import Run
 from attncompress.settings import Settings
 
 SHADES = 10

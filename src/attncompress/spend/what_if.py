@@ -38,8 +38,11 @@ def what_if(
 ) -> WhatIf | None:
     """`advance` is called after each request. None if nothing could be replayed."""
     # The split needs none of these, and they are slow to load.
-    from attncompress.lab.bench.measure import measure
-    from attncompress.lab.bench.run import Run
+    from attncompress.billing.prices import prices_for
+    from attncompress.replay.recorded import cache_lifetime
+    from attncompress.replay.replay import replay
+    from attncompress.replay.run import Run
+    from attncompress.replay.whole_bill import Meter
     from attncompress.settings import Settings
 
     settings = Settings(method="auto", recall="tool")
@@ -50,7 +53,14 @@ def what_if(
             for index, (log, _) in enumerate(each_log(file, skip=lambda _: None)):
                 if conversation := wanted.get(index):
                     run = Run.of(replace(log, copied=max(log.copied, conversation.start)))
-                    bill = measure(run, log.model, settings, None, advance, details=False).whole
+                    timed = replace(settings, cache_lifetime=cache_lifetime(run, log.model))
+                    meter = Meter(run, lambda n: prices_for(log.model, tokens=n, lifetime=timed.cache_lifetime))
+                    times = meter.recorded.times
+                    for _ in replay(
+                        run.requests(), run.format, log.model, timed, None, times, lambda r: meter.charge(r.decision)
+                    ):
+                        advance()
+                    bill = meter.bill
                     shares[conversation] = 1 - bill.sent / bill.raw if bill.raw else 0
         except FormatError as error:
             skip(f"the replay: {error}")

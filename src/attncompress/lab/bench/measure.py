@@ -7,14 +7,14 @@ from itertools import islice
 
 from attncompress.billing.prices import Prices, Usage, prices_for
 from attncompress.formats.wrapped import unwrap
-from attncompress.lab.bench.caches import BreakpointCache, PrefixCache
-from attncompress.lab.bench.evidence import Items, missing, needed, share_kept
-from attncompress.lab.bench.prompt import Prompt
 from attncompress.lab.bench.readings import CachedReader
-from attncompress.lab.bench.recorded import cache_lifetime
-from attncompress.lab.bench.replay import replay
-from attncompress.lab.bench.run import Run
-from attncompress.lab.bench.whole_bill import Meter, WholeBill
+from attncompress.replay.caches import BreakpointCache, PrefixCache
+from attncompress.replay.evidence import Items, missing, needed, share_kept
+from attncompress.replay.prompt import Prompt
+from attncompress.replay.recorded import cache_lifetime
+from attncompress.replay.replay import replay
+from attncompress.replay.run import Run
+from attncompress.replay.whole_bill import Meter, WholeBill
 from attncompress.result import Result, Stats
 from attncompress.settings import Settings
 

@@ -17,10 +17,10 @@ from attncompress.history.text import digest
 from attncompress.lab.bench.disk_cache import DiskCache
 from attncompress.lab.bench.measure import Measurement, measure
 from attncompress.lab.bench.readings import CachedReader
-from attncompress.lab.bench.run import Run
 from attncompress.lab.bench.variant import Variant
 from attncompress.logs import Log
 from attncompress.reading import Reader
+from attncompress.replay.run import Run
 from attncompress.settings import MODEL_SETTINGS, Settings
 
 _MEASUREMENT = TypeAdapter(Measurement)

@@ -7,9 +7,9 @@ from typing import Any
 
 from attncompress.billing.prices import Usage
 from attncompress.compressor import Compressor
-from attncompress.lab.bench.recorded import SECONDS_A_TURN
-from attncompress.lab.bench.scratch_store import ScratchStore
 from attncompress.reading import Reader
+from attncompress.replay.recorded import SECONDS_A_TURN
+from attncompress.replay.scratch_store import ScratchStore
 from attncompress.result import Result
 from attncompress.settings import FIELDS, Settings, ignored_settings
 

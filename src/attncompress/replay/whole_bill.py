@@ -8,9 +8,9 @@ from itertools import accumulate
 from attncompress.billing.prices import Prices, Usage
 from attncompress.cuts.decision import Decision, changed_slots
 from attncompress.history.text import estimate_tokens
-from attncompress.lab.bench.recorded import Recorded
-from attncompress.lab.bench.run import Run
-from attncompress.lab.bench.view import Quotations
+from attncompress.replay.recorded import Recorded
+from attncompress.replay.run import Run
+from attncompress.replay.view import Quotations
 
 LOOKUP_CALL = 150
 LOOKUP_TOKENS = LOOKUP_CALL + 1000

@@ -3,7 +3,7 @@
 from itertools import accumulate, takewhile
 
 from attncompress.billing.prices import Usage
-from attncompress.lab.bench.prompt import Piece, Prompt
+from attncompress.replay.prompt import Piece, Prompt
 
 LOOK_BACK = 20
 SHORTEST_ENTRY = 1024

@@ -11,9 +11,9 @@ from attncompress import formats
 from attncompress.billing.models import UNKNOWN, family_of
 from attncompress.formats.events import Event, Instruction, Returned, Said
 from attncompress.history.turns import History, Message
-from attncompress.lab.bench.prompt import Prompts
 from attncompress.logs import Log, Reply
 from attncompress.logs.log import signed
+from attncompress.replay.prompt import Prompts
 
 _BREAKPOINT = {"cache_control": {"type": "ephemeral"}}
 

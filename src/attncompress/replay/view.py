@@ -5,7 +5,7 @@ from typing import Any
 
 from attncompress.cuts.decision import Decision, ReplaceTurns
 from attncompress.history.turns import History, Turn
-from attncompress.lab.bench.evidence import Items, items_in, missing
+from attncompress.replay.evidence import Items, items_in, missing
 
 RECENT_TURNS = 10
 

@@ -10,7 +10,7 @@ from attncompress.billing.models import HOUR
 from attncompress.billing.prices import Usage
 from attncompress.history.text import estimate_tokens
 from attncompress.history.turns import Turn
-from attncompress.lab.bench.run import Run
+from attncompress.replay.run import Run
 
 SECONDS_A_TURN = 15
 """Where the log has no clock."""
