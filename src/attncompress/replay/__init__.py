@@ -1,0 +1,1 @@
+"""Replay recorded sessions through a method, and work out what they would have cost."""
