@@ -41,12 +41,14 @@ def test_side_requests_cost_neither_the_saving_nor_any_thinking(stage, name):
                 if task == 1 and lively:
                     terminal.enter("/recap")
                     terminal.settle()
-                    print("DEBUG", terminal.text)
                 if task == 2 and lively:
                     for line in ("/btw which file was the longest?", "And which was the shortest?"):
                         terminal.enter(line)
                         terminal.settle()
                     terminal.press("\x03")
+                    terminal.wait_for("Archive")
+                    terminal.press("\x1b[C")
+                    terminal.press("\r")
                     terminal.settle()
             if lively:
                 terminal.enter("/compact")
