@@ -102,7 +102,9 @@ def _announce(url: str, config: ProxyConfig, settings: Settings) -> None:
         f"  OPENAI_BASE_URL={base}/v1  (goes to {openai})",
         f"  Savings and cuts: {with_token}/",
     ]
-    if config.needs_token and not config.tokens:
+    if config.tokens:
+        lines.append("Put your own access token in place of TOKEN.")
+    elif config.needs_token:
         why = "The proxy signs with your AWS credentials" if config.sign_aws else "The upstream URL holds a key"
         lines.append(f"{why}, so every request needs that token. ATTNCOMPRESS_VIEW_TOKEN sets it.")
     if config.shadow:

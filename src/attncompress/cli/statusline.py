@@ -1,3 +1,5 @@
+"""`attncompress statusline`: ask the `wrap` around this session for Claude Code's status line."""
+
 import json
 import os
 import sys
@@ -17,7 +19,7 @@ def command() -> None:
         return
     without_network_proxy = build_opener(ProxyHandler({}))
     try:
-        with without_network_proxy.open(url, sys.stdin.buffer.read(), PATIENCE_SECONDS) as reply:
+        with without_network_proxy.open(url, data=sys.stdin.buffer.read(), timeout=PATIENCE_SECONDS) as reply:
             print(json.load(reply))
     except (OSError, ValueError):
         print("attncompress does not answer")

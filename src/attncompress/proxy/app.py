@@ -75,4 +75,5 @@ async def _health(_: Request) -> Response:
 
 
 async def _refuse(request: Request, error: Exception) -> Response:
-    return (error if isinstance(error, Refusal) else Refusal(503, str(error))).response(request)
+    refusal = error if isinstance(error, Refusal) else Refusal(503, str(error))
+    return refusal.response(request)

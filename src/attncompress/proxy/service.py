@@ -25,7 +25,7 @@ PRIVATE = {"cache-control": "no-store", "referrer-policy": "no-referrer", "x-con
 
 
 class _Query(BaseModel):
-    """`Options`, but for the owner, which is not the caller's to choose."""
+    """The options that a caller may state in the query. The owner is not among them: the token decides that."""
 
     model_config = ConfigDict(extra="forbid")
 
@@ -42,6 +42,8 @@ class _Query(BaseModel):
 
 
 class Service:
+    """The routes /v1/compress and /v1/expand."""
+
     def __init__(self, compressor: Compressor, rewriter: Rewriter) -> None:
         self._compressor = compressor
         self._rewriter = rewriter
@@ -51,7 +53,8 @@ class Service:
         await self._rewriter.decide(job)
         if job.events["server_held"]:
             raise Refusal(400, "the provider holds this history, so it cannot be compressed")
-        if (result := job.result) is None:
+        result = job.result
+        if result is None:
             raise Refusal(503, "compression failed; send the request as it is")
         answer = {
             "messages": result.messages,
@@ -63,19 +66,27 @@ class Service:
         return Response(await run_sync(bodies.dump, answer), media_type="application/json")
 
     def expand(self, request: Request) -> Response:
-        owner, query = viewer(request), request.query_params
+        owner = viewer(request)
+        query = request.query_params
         try:
             start, end = parse_lines(query.get("lines") or None)
-            pattern, paged = query.get("pattern"), query.get("paged") == "true"
             text = self._compressor.expand(
-                request.path_params["id"], start, end, pattern=pattern, paged=paged, owner=owner
+                request.path_params["id"],
+                start=start,
+                end=end,
+                pattern=query.get("pattern"),
+                paged=query.get("paged") == "true",
+                owner=owner,
             )
+        except UnknownIdError as error:
+            raise Refusal(404, str(error)) from None
         except RecallError as error:
-            raise Refusal(404 if isinstance(error, UnknownIdError) else 400, str(error)) from None
+            raise Refusal(400, str(error)) from None
         return Response(to_bytes(text), headers=PRIVATE, media_type="text/plain")
 
 
 def _open(request: Request, data: bytes) -> Job:
+    """The job for a call of /v1/compress. A wrong query or body is refused."""
     try:
         query = _Query.model_validate(dict(request.query_params))
     except ValidationError as error:
@@ -88,5 +99,5 @@ def _open(request: Request, data: bytes) -> Job:
     except FormatError as error:
         raise Refusal(400, "the request body is not JSON" if body is None else str(error)) from None
     chosen = cast(Options, query.model_dump(exclude_none=True))
-    endpoint = Endpoint(formats.APIS[format], "reply")
+    endpoint = Endpoint(api=formats.APIS[format], kind="reply")
     return Job(endpoint=endpoint, owner=request.state.owner, data=data, body=body, chosen=chosen)

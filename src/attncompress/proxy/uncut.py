@@ -30,6 +30,7 @@ class UncutWatch:
         self._lock = Lock()
 
     def note(self, job: Job) -> None:
+        """Note a request that has ended."""
         if job.result and job.result.cuts:
             return
         cause = next((cause for name, cause in _EVENTS.items() if job.events[name]), None)
@@ -44,6 +45,7 @@ class UncutWatch:
             self._add("they call a model on Bedrock or Vertex in its maker's own format, which is not supported")
 
     def note_signed(self) -> None:
+        """Note a request that we cannot change, because of its signature."""
         self._add("they are signed for AWS, and the proxy does not sign them again; see docs/clouds.md")
 
     def _add(self, cause: str) -> None:
