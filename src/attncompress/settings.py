@@ -88,83 +88,127 @@ def _setting(default: Any, parse: Parser, help: str) -> Any:
 class Settings:
     """Build one with `load_settings`, which reads the variables and the TOML file, and checks every value."""
 
-    method: Method = _setting("auto", _method, "auto, paper, or a baseline.")
+    method: Method = _setting("auto", _method, "How to cut: auto, the published method (paper), or a baseline.")
     ratio: float | None = _setting(
-        None, _number(float, above=0, most=1), "Share of old output to keep. Default: the method's own."
+        None,
+        _number(float, above=0, most=1),
+        "Share of old output to keep, up to 1. Default: the method's own; auto has no fixed share.",
     )
-    tail: int = _setting(2, _number(int, 0), "Newest turns that are never edited.")
-    window: int = _setting(10, _number(int, 1), "paper: recent turns that trigger a global refresh.")
-    threshold: float = _setting(-2.0, _number(float), "paper: block threshold, in standard deviations.")
+    tail: int = _setting(
+        2, _number(int, 0), "Newest turns that an edit leaves whole, unless the request would otherwise be too long."
+    )
+    window: int = _setting(10, _number(int, 1), "paper: select from the whole history again after this many turns.")
+    threshold: float = _setting(
+        -2.0, _number(float), "paper: how far perplexity must jump to start a block, in standard deviations."
+    )
     layers: LayerName | tuple[int, ...] = _setting(
-        "last", _layers, "Whose attention: first, middle, last, mean, or layer numbers such as 13,14."
+        "last",
+        _layers,
+        "Layers of the scoring model whose attention counts: first, middle, last, mean, or numbers such as 13,14.",
     )
-    segmenter: str = _setting("perplexity", _choice("perplexity", "tokens"), "paper: the unit of selection.")
-    scorer: str = _setting("attention", _choice("attention", "random"), "paper: what ranks the units.")
-    schedule: str = _setting("rolling", _choice("rolling", "once"), "paper: whether cuts are revisited.")
+    segmenter: str = _setting(
+        "perplexity",
+        _choice("perplexity", "tokens"),
+        "paper: select blocks of lines (perplexity) or single tokens (tokens).",
+    )
+    scorer: str = _setting(
+        "attention", _choice("attention", "random"), "paper: rank by attention, or at random (random)."
+    )
+    schedule: str = _setting(
+        "rolling", _choice("rolling", "once"), "paper: revisit earlier cuts (rolling), or cut each output once (once)."
+    )
 
-    scoring_model: str = _setting("auto", _text(), "A Hugging Face name, a folder, auto (by hardware) or none.")
+    scoring_model: str = _setting(
+        "auto",
+        _text(),
+        "For paper and rank_by=attention: a Hugging Face name, a folder, auto (chosen by hardware) or none.",
+    )
     device: str = _setting(
         "auto",
         _text(r"auto|cpu|mps|cuda(:\d+)?", "choose auto, cpu, mps, cuda, cuda:N"),
-        "auto, cpu, mps, cuda or cuda:N.",
+        "Where the scoring model runs: auto, cpu, mps, cuda or cuda:N.",
     )
     scoring_context: int | None = _setting(
-        None, _number(int, 256), "Tokens that the model reads at once. Default: by hardware."
+        None, _number(int, 256), "Tokens that the scoring model reads at once. Default: by hardware."
     )
-    kv_budget_mb: int | None = _setting(None, _number(int, 0), "Memory for cached prefixes. Default: by hardware.")
-    reuse: bool = _setting(True, _switch, "Reuse cached prefixes. False reads everything again on every turn.")
+    kv_budget_mb: int | None = _setting(
+        None, _number(int, 0), "Megabytes for the scoring model's KV cache. Default: by hardware."
+    )
+    reuse: bool = _setting(
+        True, _switch, "Use the scoring model's KV cache. With false, it reads everything again on every turn."
+    )
     deadline: float | None = _setting(
-        None, _number(float, 0), "auto: seconds after which an edit stops reading, and scores by text signals."
+        None,
+        _number(float, 0),
+        "With rank_by=attention: seconds after which an edit stops waiting for the model and ranks by text.",
     )
 
     recall: RecallKind = _setting(
-        "none", _choice(*get_args(RecallKind)), "How the agent gets cut text back: tool, command or none."
+        "none",
+        _choice(*get_args(RecallKind)),
+        "How the agent gets cut text back: tool, command or none. Default: none, but wrap, serve and eval choose.",
     )
     edits: Edits = _setting(
-        "auto", _choice(*get_args(Edits)), "auto: edit old outputs when it pays (auto), never, or always."
+        "auto",
+        _choice(*get_args(Edits)),
+        "When to shorten outputs that the model has already seen: when it pays (auto), never, or always.",
     )
     thinking: Thinking = _setting(
-        "auto", _choice(*get_args(Thinking)), "auto: earlier tasks' thinking goes with an edit (auto), or keep."
+        "auto",
+        _choice(*get_args(Thinking)),
+        "Whether an edit may delete the model's thinking from finished tasks: yes (auto), or no (keep).",
     )
     arrival: str = _setting(
-        "logs", _choice("logs", "all", "none"), "auto: cut on arrival the noise in logs, all large outputs, or none."
+        "logs",
+        _choice("logs", "all", "none"),
+        "With recall, what to cut from a new output: repeats and noise (logs), any large output too (all), or none.",
     )
     rank_by: str = _setting(
-        "text", _choice("text", "attention"), "auto: rank old blocks by text signals, or the scoring model's attention."
+        "text",
+        _choice("text", "attention"),
+        "auto: rank old lines by text signals (text), or by a scoring model's attention (attention).",
     )
     max_context: int | None = _setting(
-        None, _number(int, 1), "auto: cut deeper, whatever the bill, to fit these tokens."
+        None, _number(int, 1), "Keep the history within this many tokens, even if that costs more. For auto and cliff."
     )
     protect: tuple[str, ...] = _setting(
-        (), _listed, "auto: tool names or file paths (globs, comma-separated) whose output is never cut."
+        (), _listed, "Tools or files whose output auto never cuts, as globs separated by commas."
     )
     cache_read_price: float | None = _setting(
-        None, _number(float, 0, 1), "Price of a cache read, as a multiple of input. Default: the model's."
+        None, _number(float, 0, 1), "Price of a cache read, as a multiple of the input price. Default: the model's."
     )
     cache_write_price: float | None = _setting(
-        None, _number(float, 1), "Price of a cache write, as a multiple of input. Default: the model's."
+        None, _number(float, 1), "Price of a cache write, as a multiple of the input price. Default: the model's."
     )
     cache_lifetime: float | None = _setting(
-        None, _number(float, 1), "Seconds that the prompt cache lives, where the request does not say."
+        None,
+        _number(float, 1),
+        "Seconds that the prompt cache lives, where the request does not say. Default: the model's.",
     )
 
     llm_url: str | None = _setting(None, os.fspath, "llmsummary, agentdiet: base URL of an OpenAI-compatible API.")
-    llm_model: str | None = _setting(None, os.fspath, "llmsummary, agentdiet: its model. Default: the agent's.")
+    llm_model: str | None = _setting(
+        None, os.fspath, "llmsummary, agentdiet: the model to ask at that URL. Default: the agent's."
+    )
 
     store: str = field(
         default_factory=default_store,
         repr=False,  # A URL may hold a password.
         metadata={
             "parse": lambda value: os.fspath(value or default_store()),
-            "help": "A SQLite file or a redis:// URL.",
+            "help": "Where originals are kept: a SQLite file or a redis:// URL. Default: in your data folder.",
         },
     )
-    store_limit_mb: float = _setting(1024, _number(float, above=0), "Size cap of the store.")
-    store_days: float = _setting(30, _number(float, above=0), "Days until an unused conversation expires.")
+    store_limit_mb: float = _setting(
+        1024, _number(float, above=0), "Megabytes at which the store starts to evict old conversations."
+    )
+    store_days: float = _setting(
+        30, _number(float, above=0), "Days until an unused conversation is deleted from the store."
+    )
 
     shadow: bool = _setting(False, _switch, "Send requests unchanged, and count what would have been saved.")
-    enabled: bool = _setting(True, _switch, "False starts the client unchanged, with no proxy.")
-    status_line: bool = _setting(False, _switch, "Show context and saving in Claude Code.")
+    enabled: bool = _setting(True, _switch, "With --no-enabled, the client starts unchanged and no proxy runs.")
+    status_line: bool = _setting(False, _switch, "Show the context's size and the saving in Claude Code's status line.")
 
     given: frozenset[str] = field(default=frozenset(), repr=False, compare=False)
     """The settings that a keyword, a variable or the file has set."""

@@ -6,6 +6,7 @@ from importlib import import_module
 
 import click
 
+from attncompress.cli.options import ContextWithHeadings
 from attncompress.errors import AttnCompressError
 
 # Each names a module here with a Click command called `command`.
@@ -43,6 +44,7 @@ class _Commands(click.Group):
             return None
         command: click.Command = import_module(f"attncompress.cli.{name}").command
         command.name, command.help = name, COMMANDS[name]
+        command.context_class = ContextWithHeadings
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

@@ -7,14 +7,49 @@ from typing import Any
 
 import click
 
-from attncompress.settings import FIELDS, LAUNCH_SETTINGS
+from attncompress.settings import FIELDS, LAUNCH_SETTINGS, MODEL_SETTINGS
 
 STORE_SETTINGS = ("store",)
 PATH, POSITIVE = click.Path(path_type=Path, readable=False), click.IntRange(min=1)
 
+TUNING = "Fine tuning"
+RESEARCH = "Research settings (the paper's method, the scoring model, LLM baselines)"
+_CACHE_SETTINGS = {"cache_read_price", "cache_write_price", "cache_lifetime"}
+_PAPER_SETTINGS = {"window", "threshold", "layers", "segmenter", "scorer", "schedule"}
+_UNDER_HEADING = {
+    TUNING: _CACHE_SETTINGS | {"ratio", "tail", "store_limit_mb", "store_days"},
+    RESEARCH: _PAPER_SETTINGS | MODEL_SETTINGS | {"method", "rank_by", "deadline", "llm_url", "llm_model"},
+}
+"""The settings that `--help` lists apart. The rest, which any user may need, stand with the command's own options."""
+
 server_url = click.option(
     "--url", envvar="ATTNCOMPRESS_URL", metavar="URL", help="Ask a server: http://HOST:PORT/t/TOKEN."
 )
+
+
+class _ListedApart(click.Option):
+    """A flag that `ContextWithHeadings` lists under a heading, and not among the command's options."""
+
+    def get_help_record(self, ctx: click.Context) -> None:
+        return None
+
+    def help_row(self, ctx: click.Context) -> tuple[str, str] | None:
+        return super().get_help_record(ctx)
+
+
+class ContextWithHeadings(click.Context):
+    """Ends a command's `--help` with the settings that few users need, each group under its heading."""
+
+    def get_help(self) -> str:
+        formatter = self.make_formatter()
+        self.command.format_help(self, formatter)
+        flags = [flag for flag in self.command.params if isinstance(flag, _ListedApart)]
+        for heading, names in _UNDER_HEADING.items():
+            rows = [flag.help_row(self) for flag in flags if flag.name in names]
+            if rows:
+                with formatter.section(heading):
+                    formatter.write_dl([row for row in rows if row])
+        return formatter.getvalue().rstrip("\n")
 
 
 def with_settings(*names: str, without: tuple[str, ...] = ()) -> Callable[[Callable[..., None]], Callable[..., None]]:
@@ -46,6 +81,7 @@ def _flag(name: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
     meaning = field.metadata["help"]
     if name in LAUNCH_SETTINGS:
         return click.option(f"--{word}/--no-{word}", default=None, help=meaning)
-    if isinstance(field.default, str | int | float):
+    if isinstance(field.default, str | int | float) and "Default:" not in meaning:
         meaning += f" [default: {str(field.default).lower()}]"
-    return click.option(f"--{word}", metavar="VALUE", help=meaning)
+    is_apart = any(name in names for names in _UNDER_HEADING.values())
+    return click.option(f"--{word}", cls=_ListedApart if is_apart else click.Option, metavar="VALUE", help=meaning)
