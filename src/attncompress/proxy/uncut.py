@@ -46,7 +46,7 @@ class UncutWatch:
 
     def note_signed(self) -> None:
         """Note a request that we cannot change, because of its signature."""
-        self._add("they are signed for AWS, and the proxy does not sign them again; see docs/clouds.md")
+        self._add("they are signed for AWS, and the proxy does not sign them again; see docs/proxy.md")
 
     def _add(self, cause: str) -> None:
         with self._lock:
