@@ -142,7 +142,7 @@ def test_the_view_fits_the_screen(tmp_path, columns, lines):
         write(tmp_path / f"{n}.jsonl", entries)
     shown = run(tmp_path, "--sample", 1, COLUMNS=str(columns), LINES=str(lines)).stdout
     assert len(shown.splitlines()) < lines and max(map(len, shown.splitlines())) <= columns
-    assert "quota" in shown and "attncompress wrap AGENT (1 of 9 runs)" in shown
+    assert "quota" in shown and "Start anew after breaks: /clear" in shown and "knows nothing" in shown
 
 
 @pytest.mark.parametrize(

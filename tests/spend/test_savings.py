@@ -8,7 +8,7 @@ from attncompress.lab.bench.measure import measure
 from attncompress.logs import read_log
 from attncompress.replay.run import Run
 from attncompress.settings import Settings
-from attncompress.spend.ledger import Conversation
+from attncompress.spend.totals import Conversation
 from attncompress.spend.what_if import sample
 from tests.logs.clients import write
 from tests.spend.logs import MODEL, OUTPUT, PREFIX, READ, STEP, WRITE, session, spend

@@ -14,6 +14,7 @@ from attncompress.cli.terminal import note, progress_bar, writing
 from attncompress.compressor import Compressor
 from attncompress.engine import LocalReader
 from attncompress.engine.availability import require_model
+from attncompress.errors import FormatError
 from attncompress.logs import read_logs
 from attncompress.pages.run import run_page
 from attncompress.result import Result
@@ -24,16 +25,28 @@ from attncompress.settings import load_settings
 @click.argument("file")
 @click.option("--model", metavar="NAME", help="The agent's model, which sets prices and rules. Default: the file's.")
 @click.option("--format", metavar="NAME", help="chat, responses, anthropic, gemini or converse. Default: detected.")
-@click.option(
-    "--html", type=PATH, metavar="FILE", help="Also replay the run turn by turn, and write a page that shows it."
-)
+@click.option("--session", metavar="ID", help="Which session, if the file holds several. Default: the last.")
+@click.option("--page", type=PATH, metavar="FILE", help="Also replay the run turn by turn, and write a page of it.")
+@click.option("--html", type=PATH, hidden=True)  # The earlier name of --page.
 @with_settings(without=("deadline",))
-def command(file: str, model: str | None, format: str | None, html: Path | None, settings: dict[str, Any]) -> None:
+def command(
+    file: str,
+    model: str | None,
+    format: str | None,
+    session: str | None,
+    page: Path | None,
+    html: Path | None,
+    settings: dict[str, Any],
+) -> None:
+    page = page or html
     chosen = load_settings(**settings)
     require_model(chosen)
-    if html:
-        check_destination(html, [Path(file)], chosen.store)
-    *earlier, log = read_logs(file, format)
+    if page:
+        check_destination(page, [Path(file)], chosen.store)
+    logs = [log for log in read_logs(file, format) if session in (None, log.session)]
+    if not logs:
+        raise FormatError(f"{file} holds no session with the id {session}; `attncompress spend --by session` lists ids")
+    *earlier, log = logs
     log = replace(log, model=model or log.model)
     if earlier:
         note(f"The file holds {len(earlier) + 1} conversations. This is the last.")
@@ -41,12 +54,12 @@ def command(file: str, model: str | None, format: str | None, html: Path | None,
     with Compressor(reader=reader, **settings, deadline=None) as compressor, progress_bar(_TokensRead(reader)) as bar:
         task = bar.add_task("Compressing", total=None)
         result = compressor.compress(log.payload, model=log.model, format=log.format)
-        if html:
+        if page:
             bar.update(task, description="Replaying", total=1)
-            page = run_page(log, chosen, reader, lambda step: bar.advance(task, step))
-    if html:
-        with writing(html):
-            write_private(html, page)
+            page_text = run_page(log, chosen, reader, lambda step: bar.advance(task, step))
+    if page:
+        with writing(page):
+            write_private(page, page_text)
     # Half a surrogate pair has no UTF-8 form, and goes out as the JSON escape that it came in as.
     sys.stdout.buffer.write(
         f"{json.dumps(result.body, ensure_ascii=False, indent=2)}\n".encode(errors="backslashreplace")

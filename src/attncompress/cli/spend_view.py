@@ -1,113 +1,223 @@
-"""`spend` in a terminal. All of it fits one screen, and a larger screen shows more."""
+"""`spend` in a terminal. The overview fits one screen, and a larger screen shows more."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from rich.console import Console
+from rich.padding import Padding
 from rich.table import Column, Table
 from rich.text import Text
 
 from attncompress.display.words import dollars, percent, visible
-from attncompress.pages.spend import QUOTA, Row, rows, sample, scope, warnings
+from attncompress.pages import spend as wording
+from attncompress.pages.spend import Row
 from attncompress.spend.report import PARTS, Report
 
-NARROW, WIDEST = 76, 120
-BAR = 12
-TALL = 30
+NARROW_COLUMNS = 76
+"""On a narrower screen, lists stand below each other."""
+MOST_COLUMNS = 120
+TALL_LINES = 30
 """From this many lines on, there is room for sessions and for more advice."""
+BAR_COLUMNS = 12
+MOST_ROWS = 7
+FRAME_LINES = 10
+"""The overview's headings, blank lines and closing hints, and the shell's next prompt."""
+LINES_PER_TIP = 2
+SHORT_ID_CHARS = 13
+"""Codex's ids begin with the time, and this many characters tell them apart to the millisecond."""
 
 
-class View:
+class TerminalView:
     def __init__(self) -> None:
         self._console = Console(markup=False, highlight=False, emoji=False)
-        self._console.width = min(self._console.width, WIDEST)
-        self._is_tall = self._console.height >= TALL
-        self._advice = 4 if self._is_tall else 2
+        self._console.width = min(self._console.width, MOST_COLUMNS)
+        self._is_tall = self._console.height >= TALL_LINES
+        self._lines_for_advice = self._console.height
 
-    def split(self, report: Report) -> None:
+    def show_split(self, report: Report) -> None:
+        """The first half of the overview: where the money went."""
         self._heading(report)
-        parts = rows(report, "part")
-        details = {PARTS["tool_output"][0]: rows(report, "tool"), PARTS["cache_misses"][0]: rows(report, "miss")}
         total = report["total_usd"]
-        self._bars([(n, usd, _leaders(details.get(n, []), total) or about) for n, usd, about in parts], total)
-        # The heading, the advice, the blank lines and the shell's next prompt take the rest.
-        notes = sum(len(Text(warning).wrap(self._console, self._console.width)) for warning in warnings(report))
-        room = self._console.height - len(parts) - notes - 2 * bool(report["skipped"]) - self._advice - 10
-        count = min(max((room - 2) // 2 if self._is_tall else room, 1), 7)
-        kinds = ("day", "project", "model")
-        for some in [kinds] if self._console.width >= NARROW else [(kind,) for kind in kinds]:
-            self._side_by_side({f"By {kind}": rows(report, kind)[:count] for kind in some})
-        if self._is_tall:
-            self._console.print("\nDearest sessions", style="bold")
-            self._bars(rows(report, "session")[:count], total, width=0)
+        leaders = {
+            PARTS["tool_output"].title: _leaders(wording.rows(report, "tool"), total),
+            PARTS["cache_misses"].title: _leaders(wording.rows(report, "miss"), total),
+        }
+        parts = [row._replace(remark=leaders.get(row.name) or row.remark) for row in wording.rows(report, "part")]
+        self._bars(parts, total)
 
-    def savings(self, report: Report) -> None:
-        found = [(a["saved_usd"], a["action"], a["setting"], a["client"]) for a in report["advice"][: self._advice]]
-        if auto := report["auto"]:
-            found.insert(0, (auto["saved_usd"], "Cut old tool output", "attncompress wrap AGENT", sample(report)))
-        if found:
-            self._console.print("\nWould have saved (simulated, and not to be added up)", style="bold")
-            table = _table("right", "right", "left", "left")
-            room = self._console.width - max(len(row[1]) for row in found) - len(dollars(report["total_usd"])) - 9
-            for usd, action, setting, remark in found:
-                how = Text.assemble((setting, "cyan"), (f" ({remark})", "dim"))
-                # A long setting tells its client well enough, and must not be cut short.
-                if len(how) > room and "=" in setting:
-                    how = how[: len(setting)]
-                table.add_row(dollars(usd), percent(usd, report["total_usd"]), action, how)
-            table.columns[-1].overflow = "fold"
-            self._console.print(table)
+        count = self._share_out_lines(report, lines_used=len(parts))
+        lists = {f"By {kind}": wording.rows(report, kind)[:count] for kind in ("day", "project", "model")}
+        if self._console.width >= NARROW_COLUMNS:
+            self._side_by_side(lists)
+        else:
+            for title, rows in lists.items():
+                self._side_by_side({title: rows})
+        if len(report["sessions"]) == 1:
+            self._console.print()
+            self._session(report["sessions"][0])
+        elif self._is_tall:
+            self._console.print("\nDearest sessions (--session ID shows one)", style="bold")
+            self._bars([_session_row(session) for session in report["sessions"][:count]], total, bar_columns=0)
+
+    def show_top_advice(self, report: Report) -> None:
+        """The second half of the overview: the largest savings, two lines each."""
+        remarks = wording.remarks_on_compression(report)
+        count = max((self._lines_for_advice - len(remarks)) // LINES_PER_TIP, 1)
+        tips, rest = report["advice"][:count], report["advice"][count:]
+        if tips:
+            self._console.print("\nWould have saved (estimates, not to be added up)", style="bold")
+        for tip in tips:
+            self._short_tip(tip, report)
+        for remark in remarks:
+            self._console.print(remark, style="dim")
+        if rest:
+            largest = dollars(rest[0]["saved_usd"])
+            self._console.print(f"--by advice shows all in full, with {len(rest)} more (the next saves {largest}).")
+        elif tips:
+            self._console.print("--by advice shows them in full.")
         self._console.print("More: --page spend.html, --by day|project|model|session|tool, --json", style="dim")
 
-    def listing(self, report: Report, kind: str) -> None:
+    def show_list(self, report: Report, kind: str) -> None:
+        """One whole list, however long."""
         self._heading(report)
-        self._bars(rows(report, kind), report["total_usd"], width=0 if kind == "session" else BAR)
+        if kind == "advice":
+            for tip in report["advice"]:
+                self._tip(tip, report)
+            for remark in [*wording.remarks_on_compression(report), wording.remark_on_advice(report)]:
+                self._console.print(remark, style="dim")
+        elif kind == "session":
+            for session in report["sessions"]:
+                share = percent(session["usd"], report["total_usd"])
+                self._unwrapped(f"{dollars(session['usd'])}  {share}  {wording.session_title(session)}", "bold")
+                self._unwrapped(wording.session_summary(session))
+                self._session(session)
+                self._console.print()
+        else:
+            self._bars(wording.rows(report, kind), report["total_usd"])
 
     def _heading(self, report: Report) -> None:
-        self._console.print(
-            Text.assemble((f"{dollars(report['total_usd'])} at list prices", "bold"), ": ", scope(report))
-        )
-        self._console.print(QUOTA, style="dim")
-        for warning in warnings(report):
+        total = Text(f"{dollars(report['total_usd'])} at list prices", "bold")
+        self._console.print(Text.assemble(total, ": ", wording.scope(report)))
+        self._console.print(wording.QUOTA, style="dim")
+        for warning in wording.warnings(report):
             self._console.print(visible(warning), style="yellow")
         self._console.print()
 
-    def _bars(self, found: Sequence[Row], total: float, width: int = BAR) -> None:
-        table, most = _table("left", "right", "right", "left"), max((usd for _, usd, _ in found), default=0)
+    def _share_out_lines(self, report: Report, *, lines_used: int) -> int:
+        """Divide the screen's free lines between the lists and the advice. Returns the rows that each list gets."""
+        for warning in wording.warnings(report):
+            lines_used += len(Text(warning).wrap(self._console, self._console.width))
+        if report["skipped"]:
+            lines_used += 2
+        lines_per_row = 1
+        if len(report["sessions"]) == 1:
+            lines_used += 4
+        elif self._is_tall:
+            lines_used += 2
+            lines_per_row = 2  # The sessions stand below the other lists.
+        free_lines = self._console.height - FRAME_LINES - lines_used
+        rows = min(max(free_lines // 3 // lines_per_row, 1), MOST_ROWS)
+        self._lines_for_advice = free_lines - rows * lines_per_row
+        return rows
+
+    def _short_tip(self, tip: Mapping[str, Any], report: Report) -> None:
+        total = report["total_usd"]
+        amount = dollars(tip["saved_usd"]).rjust(len(dollars(total)) + 1)
+        figures = f"{amount} {percent(tip['saved_usd'], total):>4}  "
+        line = Text(figures + visible(wording.title_of(tip, report)))
+        setting = Text(f": {visible(tip['setting'])}", "cyan")
+        if tip["where"]:
+            setting.append(f" (in {tip['where']})", "dim")
+        # Half a setting would be worse than none.
+        if len(line) + len(setting) <= self._console.width:
+            line.append(setting)
+        elif tip["items"]:
+            line.append(": " + ", ".join(visible(item["name"]) for item in tip["items"]))
+        self._one_line(line)
+        self._one_line(Text(" " * len(figures) + tip["caveat"], "dim"))
+
+    def _tip(self, tip: Mapping[str, Any], report: Report) -> None:
+        share = percent(tip["saved_usd"], report["total_usd"])
+        self._unwrapped(f"{dollars(tip['saved_usd'])}  {share}  {wording.title_of(tip, report)}", "bold")
+        if tip["where"]:
+            self._unwrapped(f"  In {tip['where']}:")
+        self._unwrapped(f"  {tip['setting']}", "cyan")
+        self._console.print(Padding.indent(tip["caveat"], 2))
+        self._console.print(Padding.indent(Text(tip["basis"], "dim"), 2))
+        if tip["items"]:
+            table = _table("right", "left", "left")
+            for row in wording.item_rows(tip):
+                table.add_row(dollars(row.usd), _short(row.name, self._console.width // 2), Text(row.remark, "dim"))
+            self._console.print(Padding.indent(table, 2))
+        self._console.print()
+
+    def _session(self, session: Mapping[str, Any]) -> None:
+        self._unwrapped(f"Id:   {session['id']}")
+        self._unwrapped(f"File: {session['file']}")
+        self._unwrapped(f"Page: {wording.run_page_command(session)}", "cyan")
+
+    def _unwrapped(self, text: str, style: str = "") -> None:
+        """Print text that may be copied. The terminal folds it, so it gains no line breaks."""
+        self._console.print(visible(text), style=style, soft_wrap=True)
+
+    def _one_line(self, text: Text) -> None:
+        self._console.print(text, no_wrap=True, overflow="ellipsis")
+
+    def _bars(self, rows: Sequence[Row], total: float, bar_columns: int = BAR_COLUMNS) -> None:
+        table = _table("left", "right", "right", "left")
+        most = max((row.usd for row in rows), default=0) or 1
         block = "#" if self._console.options.ascii_only else "█"
-        for name, usd, remark in found:
-            bar = (block * round(width * usd / (most or 1))).ljust(width + bool(width))
-            rest = Text.assemble((bar, "blue"), (visible(remark), "dim"), no_wrap=True)
-            table.add_row(_short(name, self._console.width // 2), dollars(usd), percent(usd, total), rest)
+        for row in rows:
+            rest = Text(no_wrap=True)
+            if bar_columns:
+                bar = block * round(bar_columns * row.usd / most)
+                rest.append(bar.ljust(bar_columns + 1), "blue")
+            rest.append(visible(row.remark), "dim")
+            table.add_row(_short(row.name, self._console.width // 2), dollars(row.usd), percent(row.usd, total), rest)
         self._console.print(table)
 
-    def _side_by_side(self, lists: dict[str, list[Row]]) -> None:
-        """Narrow lists leave their room to the later ones."""
-        outer, tables, free = Table.grid(padding=(0, 3)), [], self._console.width + 3
-        for number, (title, found) in enumerate(lists.items()):
-            tables.append(table := _table("left", "right"))
+    def _side_by_side(self, lists: Mapping[str, Sequence[Row]]) -> None:
+        """Print lists in columns. A narrow list leaves its room to the later ones."""
+        gap = 3
+        tables = []
+        free_columns = self._console.width + gap
+        for title, rows in lists.items():
+            beside_name = max(len(dollars(row.usd)) for row in rows) + 2 + gap
+            fair_share = free_columns // (len(lists) - len(tables))
+            name_columns = min(fair_share - beside_name, max(len(row.name) for row in rows))
+            free_columns -= max(name_columns, len(title)) + beside_name
+            table = _table("left", "right")
             table.add_row(Text(title, "bold"))
-            amounts = max(len(dollars(usd)) for _, usd, _ in found)
-            room = min(free // (len(lists) - number) - amounts - 5, max(len(row[0]) for row in found))
-            free -= max(room, len(title)) + amounts + 5
-            for name, usd, remark in found:
-                table.add_row(_short(name, max(room, 10)), "?" if "no listed price" in remark else dollars(usd))
+            for row in rows:
+                amount = "?" if wording.NO_PRICE in row.remark else dollars(row.usd)
+                table.add_row(_short(row.name, max(name_columns, 10)), amount)
+            tables.append(table)
+        outer = Table.grid(padding=(0, gap))
         outer.add_row(*tables)
         self._console.print()
         self._console.print(outer)
 
 
 def _table(*sides: str) -> Table:
-    """Only the last column gives way."""
+    """A table without borders, with each column aligned to one side. Only a last column of text gives way."""
     columns = [Column(justify="right" if side == "right" else "left", no_wrap=True) for side in sides]
     columns[-1].no_wrap = sides[-1] == "right"
     return Table.grid(*columns, padding=(0, 2))
 
 
-def _short(name: str, width: int) -> Text:
+def _short(name: str, columns: int) -> Text:
     text = Text(visible(name))
-    text.truncate(width, overflow="ellipsis")
+    text.truncate(columns, overflow="ellipsis")
     return text
 
 
-def _leaders(found: Sequence[Row], total: float) -> str:
-    return ", ".join(f"{name} {percent(usd, total)}" for name, usd, _ in found[:3])
+def _leaders(rows: Sequence[Row], total: float) -> str:
+    """The three dearest rows, on one line."""
+    return ", ".join(f"{row.name} {percent(row.usd, total)}" for row in rows[:3])
+
+
+def _session_row(session: Mapping[str, Any]) -> Row:
+    remark = f"{wording.session_title(session)}, {wording.session_summary(session)}"
+    if session["id"] == session["file"]:
+        return Row(wording.last_name(session["file"]), session["usd"], remark)
+    return Row(session["id"][:SHORT_ID_CHARS], session["usd"], remark)

@@ -1,21 +1,33 @@
 """How figures and names are written, on pages and in terminals alike."""
 
+HALF_A_CENT = 0.005
+HALF_A_PERCENT = 0.005
+
 
 def dollars(amount: float) -> str:
-    if 0 < amount < 0.005:
+    """An amount to the cent. One that would round to nothing is `<$0.01`."""
+    if 0 < amount < HALF_A_CENT:
         return "<$0.01"
-    return f"{'-' * (amount <= -0.005)}${abs(amount):,.2f}"
+    if amount <= -HALF_A_CENT:
+        return f"-${-amount:,.2f}"
+    return f"${abs(amount):,.2f}"
 
 
 def percent(part: float, whole: float = 1) -> str:
+    """A share in whole percent. One that would round to nothing is `<1%`."""
     share = part / whole if whole else 0
-    return "<1%" if 0 < share < 0.005 else f"{round(100 * share)}%"
+    if 0 < share < HALF_A_PERCENT:
+        return "<1%"
+    return f"{round(100 * share)}%"
 
 
 def visible(text: str) -> str:
-    """Control characters are spelled out, so that a name cannot steer a terminal or reverse a line."""
+    """The text with control characters spelled out, so that a name cannot steer a terminal or reverse a line."""
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
 
 
 def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    """A count with its noun, as in `1 request` and `1,200 requests`."""
+    if count == 1:
+        return f"1 {noun}"
+    return f"{count:,} {noun}s"

@@ -7,6 +7,7 @@ from typing import Any
 
 from attncompress.formats.events import dig
 from attncompress.history.turns import Message
+from attncompress.logs.extras import extras_in, extras_used_in
 from attncompress.logs.log import COPIED, Log, objects
 from attncompress.logs.replies import Reply, count, seconds, word
 
@@ -58,6 +59,8 @@ def read(value: Any) -> Iterator[Log]:
             replies=tuple(_replies(tree, positions)),
             project=next(filter(None, (word(entry.get("cwd")) for entry in tree)), None),
             session=word(tree[-1].get("sessionId")),
+            extras=extras_in(tree, positions),
+            extras_used=extras_used_in(tree),
         )
 
 

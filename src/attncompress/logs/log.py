@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from attncompress.history.turns import Message
+from attncompress.logs.extras import Extra, Name
 from attncompress.logs.replies import Reply
 
 COPIED = "attncompress_copied"
@@ -36,6 +37,9 @@ class Log:
     """The folder that the agent worked in."""
     session: str | None = None
     """The client's id for it, which its parts between compactions and its subagents share."""
+    extras: tuple[Extra, ...] = ()
+    """The skill lists, tool definitions and hook output that its requests carried, where the log records them."""
+    extras_used: frozenset[Name] = frozenset()
 
 
 def objects(value: Any) -> list[dict[str, Any]]:

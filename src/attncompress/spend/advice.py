@@ -1,117 +1,105 @@
-"""What a client's own settings would have saved. Each function gives dollars for one conversation."""
+"""What the user could change to pay less, the largest saving first."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Iterator
 
-from attncompress.billing.models import HOUR
-from attncompress.spend.context import MISSES, OTHER_REQUESTS, PREFIX, THINKING
-from attncompress.spend.split import SHORT_LIFETIME, Charge
-from attncompress.stats.causes import IDLE
+from attncompress.display.words import dollars, plural
+from attncompress.spend.context import TOOL_OUTPUT
+from attncompress.spend.rules import CLAUDE_CODE, CODEX, GEMINI_CLI, OPENCODE, TRIM_PREFIX
+from attncompress.spend.tip import Tip
+from attncompress.spend.totals import ClientTotals, SpendTotals
+from attncompress.spend.unused import tips_on_extras
+from attncompress.spend.what_if import WhatIf
 
-COMPACT_AT = 150_000
-SUMMARY_TOKENS = 5000
-REREAD_TOKENS = 30_000
-"""What an agent is taken to read again after a compaction."""
+MOST_COMMANDS = 3
+"""Advice is given on this many of each client's dearest commands. `--by tool` lists them all."""
+LEAST_USD = 1e-6
+"""A smaller saving is an error of rounding."""
 
-
-@dataclass(frozen=True)
-class Remedy:
-    action: str
-    basis: str
-    saving: Callable[[Sequence[Charge]], float]
-    settings: Mapping[str, str]
-    """By client."""
-
-
-def _longer_cache(charges: Sequence[Charge]) -> float:
-    saved = 0.0
-    for charge in charges:
-        rates, written = charge.rates, charge.reply.cache_write_5m
-        kept = min(charge.missed, written) if (MISSES, IDLE) in charge.parts and charge.pause <= HOUR else 0
-        saved += kept * (rates.write - rates.read) - (written - kept) * (rates.long_write - rates.write)
-    return saved
-
-
-def _shorter_cache(charges: Sequence[Charge]) -> float:
-    if not any(charge.reply.cache_write_1h for charge in charges):
-        return 0
-    saved = 0.0
-    for charge in charges:
-        rates, reply = charge.rates, charge.reply
-        # A first request may have found the prefix of a session that is more than five minutes old.
-        lost = reply.cache_read if charge.pause > SHORT_LIFETIME or charge is charges[0] else 0
-        saved += reply.cache_write_1h * (rates.long_write - rates.write) - lost * (rates.write - rates.read)
-    return saved
+_PROGRAMS = {CLAUDE_CODE: "claude", CODEX: "codex", GEMINI_CLI: "gemini", OPENCODE: "opencode"}
+_RULES_FILES = {CLAUDE_CODE: "CLAUDE.md", CODEX: "AGENTS.md", GEMINI_CLI: "GEMINI.md", OPENCODE: "AGENTS.md"}
+_READING_TOOLS = ("Read", "read", "read_file")
+_SHORTER_OUTPUT = {
+    ("git diff", "git show"): "Run {command} with --stat first, then on single files.",
+    ("git log",): "Run git log with --oneline -n 20.",
+    ("git status",): "Run git status with --short.",
+    ("rg", "grep", "git grep"): "Run {command} with -l first, then on single files.",
+    ("pytest",): "Run pytest with -q --tb=short.",
+    ("cargo test", "cargo build", "cargo check", "cargo clippy"): "Run {command} with -q.",
+    ("go test",): "Run go test without -v.",
+    ("cat", "sed", "nl", *_READING_TOOLS): "Search first, then read at most 100 lines at a time.",
+    ("ls", "find", "tree"): "Run {command} on one folder at a time.",
+}
+"""For some commands, an instruction that makes the agent ask for less output."""
 
 
-def _earlier_compaction(charges: Sequence[Charge]) -> float:
-    saved, removed = 0.0, 0
-    restart = charges[0].reply.context + SUMMARY_TOKENS + REREAD_TOKENS
-    for charge in (charge for charge in charges if OTHER_REQUESTS not in charge.parts):
-        rates, reply = charge.rates, charge.reply
-        write = rates.long_write if reply.cache_write_1h else rates.write
-        removed = min(removed, max(reply.context - restart, 0))
-        if reply.context - removed > COMPACT_AT > restart:
-            saved -= (reply.context - removed) * rates.read + SUMMARY_TOKENS * rates.output
-            saved -= (SUMMARY_TOKENS + REREAD_TOKENS) * write
-            removed = reply.context - restart
-        saved += removed * rates.read + min(removed, charge.missed) * (write - rates.read)
-    return saved
+def advise(totals: SpendTotals, *, auto: WhatIf | None) -> list[Tip]:
+    """Every change that would have saved money, the largest first."""
+    tips: list[Tip] = []
+    for client, sums in totals.clients.items():
+        on_extras = list(tips_on_extras(client, sums))
+        tips += on_extras
+        tips += _tips_from_rules(client, sums, names_unused=bool(on_extras))
+        tips += _tips_on_commands(client, sums)
+    if auto:
+        tips.append(_tip_to_compress(totals, auto))
+    return sorted((tip for tip in tips if tip.saved_usd > LEAST_USD), key=lambda tip: -tip.saved_usd)
 
 
-def _fresh_start(charges: Sequence[Charge]) -> float:
-    """A new session would have to write the prefix too."""
-    late = (charge for charge in charges if charge.pause > HOUR and charge.missed)
-    prefix = charges[0].reply.context
-    return sum(
-        charge.parts.get((MISSES, IDLE), 0) * max(min(charge.reply.context - prefix, charge.missed), 0) / charge.missed
-        for charge in late
+def _tips_from_rules(client: str, sums: ClientTotals, *, names_unused: bool) -> Iterator[Tip]:
+    for rule, usd in sums.savings.items():
+        if rule is TRIM_PREFIX and names_unused:
+            continue  # The other advice says exactly what to trim.
+        yield Tip(
+            action=rule.action,
+            client=client,
+            setting=rule.setting_for(client) or "",
+            saved_usd=usd,
+            caveat=rule.caveat,
+            basis=rule.basis,
+        )
+
+
+def _tips_on_commands(client: str, sums: ClientTotals) -> Iterator[Tip]:
+    usd_by_command: dict[str, float] = defaultdict(float)
+    for (part, label), usd in sums.parts.items():
+        tool, _, program = label.partition(": ")
+        if part == TOOL_OUTPUT and (program or tool in _READING_TOOLS):
+            usd_by_command[program or tool] += usd
+    dearest = sorted(usd_by_command.items(), key=lambda pair: -pair[1])
+    for command, usd in dearest[:MOST_COMMANDS]:
+        yield Tip(
+            action=f"Halve the output of {command}",
+            client=client,
+            setting=_instruction_for(command),
+            where=_RULES_FILES.get(client, "the agent's prompt"),
+            saved_usd=usd / 2,
+            caveat="The agent may need more calls to see enough.",
+            basis=f"Half of the {dollars(usd)} that its output cost. How much an instruction removes varies.",
+        )
+
+
+def _instruction_for(command: str) -> str:
+    for commands, instruction in _SHORTER_OUTPUT.items():
+        if command in commands:
+            return instruction.format(command=command)
+    return f"Filter the output of {command} to the lines that you need."
+
+
+def _tip_to_compress(totals: SpendTotals, auto: WhatIf) -> Tip:
+    clients = {session.client for session in totals.sessions.values() if not session.is_compressed}
+    client = clients.pop() if len(clients) == 1 else None
+    if client is None:
+        setting = "attncompress wrap AGENT"
+    elif client in _PROGRAMS:
+        setting = f"attncompress wrap {_PROGRAMS[client]}"
+    else:
+        setting = "attncompress serve"
+    return Tip(
+        action="Cut old tool output",
+        client=client,
+        setting=setting,
+        saved_usd=auto.saved_usd,
+        caveat="A replay cannot see the extra steps that an agent may take.",
+        basis=f"Simulated by replaying {auto.replayed:,} of {plural(auto.conversations, 'run')}, net of look-ups.",
     )
-
-
-REMEDIES = (
-    Remedy(
-        "Cache for an hour",
-        "Simulated: the misses after pauses of 5 to 60 minutes, less the dearer writes.",
-        _longer_cache,
-        {"Claude Code": "ENABLE_PROMPT_CACHING_1H=1"},
-    ),
-    Remedy(
-        "Cache for five minutes",
-        "Simulated: the cheaper writes, less the misses after pauses of 5 to 60 minutes.",
-        _shorter_cache,
-        {"Claude Code": "FORCE_PROMPT_CACHING_5M=1"},
-    ),
-    Remedy(
-        f"Compact at {COMPACT_AT // 1000}k tokens",
-        f"Simulated: each compaction writes {SUMMARY_TOKENS:,} tokens, and {REREAD_TOKENS:,} are read again. "
-        "A summary loses detail.",
-        _earlier_compaction,
-        {
-            "Claude Code": f"CLAUDE_CODE_AUTO_COMPACT_WINDOW={COMPACT_AT}",
-            "Codex": f"model_auto_compact_token_limit = {COMPACT_AT}",
-        },
-    ),
-    Remedy(
-        "Start anew after breaks",
-        "What it cost to send old history again after more than an hour. A new session knows none of it.",
-        _fresh_start,
-        {"Claude Code": "/clear", "Codex": "/new", "OpenCode": "/new"},
-    ),
-    Remedy(
-        "Think 25% less",
-        "A quarter of what thinking cost. How much a lower effort removes, and what it does to the work, varies.",
-        lambda charges: sum(charge.parts.get(THINKING, 0) for charge in charges) / 4,
-        {"Claude Code": "a lower /effort", "Codex": "a lower model_reasoning_effort"},
-    ),
-    Remedy(
-        "Trim the prefix by 10%",
-        "A tenth of what the prefix cost. Switch off tools that you do not use, and shorten your rules file.",
-        lambda charges: sum(charge.parts.get(PREFIX, 0) for charge in charges) / 10,
-        {
-            "Claude Code": "/context, then /mcp",
-            "Codex": "mcp_servers.NAME.enabled = false",
-            "OpenCode": "mcp.NAME.enabled: false",
-        },
-    ),
-)

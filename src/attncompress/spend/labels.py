@@ -24,25 +24,42 @@ _SHELL = re.compile(r"bash|shell|exec|command|terminal|run|^$", re.IGNORECASE)
 
 
 def label(call: Call) -> str:
-    return _label(call.name, call.command[:_READ_CHARS] if _SHELL.search(call.name) else "")
+    """A call's tool and, for a shell, the first program that does work, as in `Bash: git diff`."""
+    script = ""
+    if _SHELL.search(call.name):
+        script = call.command[:_READ_CHARS]
+    return _label(call.name, script)
 
 
 @lru_cache(maxsize=4096)
 def _label(tool: str, script: str) -> str:
-    program = _program(redacted(script)) if script else ""
-    return ": ".join(filter(None, (tool and _tool(tool), program))) or "unnamed tool"
+    parts = [_redacted_tool(tool)]
+    if script:
+        parts.append(_program(redacted(script)))
+    return ": ".join(part for part in parts if part) or "unnamed tool"
 
 
-_tool = lru_cache(maxsize=256)(redacted)
+_redacted_tool = lru_cache(maxsize=256)(redacted)
 
 
 def _program(script: str) -> str:
+    """The first program in a script that does work, with its subcommand. Empty if there is none."""
     commands = [step[0] for step in script_steps(script) if step[0].program not in _PREPARING]
-    # Codex calls its tools from JavaScript.
-    if (inner := _INNER_TOOL.search(script)) and not (commands := commands[1:]):
-        return inner[1]
-    if not commands or not _PROGRAM.fullmatch(program := commands[0].program):
+    inner_tool = _INNER_TOOL.search(script)
+    if inner_tool:  # Codex calls its tools from JavaScript, which is read as the first command.
+        commands = commands[1:]
+        if not commands:
+            return inner_tool[1]
+    if not commands or not _PROGRAM.fullmatch(commands[0].program):
         return ""
-    words = commands[0].words[1:] if program in _WITH_SUBCOMMANDS else []
-    words = words[2:] if words[:1] == ["-C"] else words[1:] if words[:1] == ["--no-pager"] else words
-    return " ".join([program, *filter(_SUBCOMMAND.fullmatch, words[:1])])
+    program = commands[0].program
+    if program not in _WITH_SUBCOMMANDS:
+        return program
+    arguments = commands[0].words[1:]
+    if arguments[:1] == ["-C"]:
+        arguments = arguments[2:]
+    elif arguments[:1] == ["--no-pager"]:
+        arguments = arguments[1:]
+    if arguments and _SUBCOMMAND.fullmatch(arguments[0]):
+        return f"{program} {arguments[0]}"
+    return program

@@ -2,71 +2,91 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
-from typing import Any
+from typing import Any, NamedTuple
 
-from attncompress.spend.advice import REMEDIES
+from attncompress.spend.advice import advise
 from attncompress.spend.context import MISSES, TOOL_OUTPUT
-from attncompress.spend.ledger import Ledger, Session, Sum
+from attncompress.spend.totals import Session, SpendTotals, Sum, local_minute
 from attncompress.spend.what_if import WhatIf
 
 Report = dict[str, Any]
 
+
+class Part(NamedTuple):
+    """How a part of the bill is shown."""
+
+    title: str
+    holds: str
+
+
 PARTS = {
-    "fixed_prefix": ("Fixed prefix", "system prompt, tools, rules"),
-    "tool_output": ("Tool output", "what tools returned"),
-    "calls": ("Agent's calls", "its commands and edits"),
-    "thinking": ("Thinking", "written, then sent again"),
-    "replies": ("Replies", "what the agent told you"),
-    "prompts": ("Prompts", "yours, reminders, images"),
-    "cache_misses": ("Cache misses", "history paid for again"),
-    "other_requests": ("Other requests", "rewound, or on the side"),
+    "fixed_prefix": Part("Fixed prefix", "system prompt, tools, rules"),
+    "tool_output": Part("Tool output", "what tools returned"),
+    "calls": Part("Agent's calls", "its commands and edits"),
+    "thinking": Part("Thinking", "written, then sent again"),
+    "replies": Part("Replies", "what the agent told you"),
+    "prompts": Part("Prompts", "yours, reminders, images"),
+    "cache_misses": Part("Cache misses", "history paid for again"),
+    "other_requests": Part("Other requests", "rewound, or on the side"),
 }
-"""Each part's title, and what it holds."""
-LEAST_SHARE = 0.005
-"""Advice that saves less of the bill is not worth reading."""
 
 
-def report(ledger: Ledger, what_if: WhatIf | None, skipped: Sequence[str]) -> Report:
-    sessions = sorted(ledger.sessions.items(), key=lambda pair: -pair[1].sum.usd)
+def report(totals: SpendTotals, *, auto: WhatIf | None, skipped: Sequence[str]) -> Report:
+    """Every figure, under the keys that docs/savings.md lists."""
+    sessions = sorted(totals.sessions.items(), key=lambda pair: -pair[1].sum.usd)
     return {
-        "total_usd": ledger.total.usd,
-        "requests": ledger.total.requests,
-        "tokens": _sum(ledger.total)["tokens"],
-        "parts": {part: sum(_details(ledger, part).values()) for part in PARTS},
-        "tool_output": _details(ledger, TOOL_OUTPUT),
-        "cache_misses": _details(ledger, MISSES),
-        "days": dict(sorted(_ranked(ledger.by["day"]).items())),
-        **{f"{kind}s": _ranked(ledger.by[kind]) for kind in ("project", "model", "client")},
-        "sessions": [{"id": key} | _session(session) for key, session in sessions],
-        "auto": asdict(what_if) if what_if else None,
-        "advice": [
-            {"action": remedy.action, "client": client, "setting": remedy.settings[client]}
-            | {"saved_usd": usd, "basis": remedy.basis}
-            for (number, client), usd in sorted(ledger.savings.items(), key=lambda pair: -pair[1])
-            if usd > LEAST_SHARE * ledger.total.usd and (remedy := REMEDIES[number])
-        ],
-        "unpriced_models": sorted(ledger.unpriced),
-        "copied_requests": ledger.left_out["copies"],
-        "conversations_without_usage": ledger.left_out["without_usage"],
+        "total_usd": totals.total.usd,
+        "requests": totals.total.requests,
+        "tokens": _sum(totals.total)["tokens"],
+        "parts": {part: sum(_details(totals, part).values()) for part in PARTS},
+        "tool_output": _details(totals, TOOL_OUTPUT),
+        "cache_misses": _details(totals, MISSES),
+        "days": dict(sorted(_dearest_first(totals.by["day"]).items())),
+        "projects": _dearest_first(totals.by["project"]),
+        "models": _dearest_first(totals.by["model"]),
+        "clients": _dearest_first(totals.by["client"]),
+        "sessions": [_session(key, session) for key, session in sessions],
+        "auto": asdict(auto) if auto else None,
+        "advice": [asdict(tip) for tip in advise(totals, auto=auto)],
+        "unpriced_models": sorted(totals.unpriced_models),
+        "copied_requests": totals.copied_requests,
+        "conversations_without_usage": totals.conversations_without_usage,
         "skipped": list(skipped),
     }
 
 
-def _details(ledger: Ledger, part: str) -> dict[str, float]:
-    ranked = sorted(ledger.parts.items(), key=lambda pair: -pair[1])
-    return {detail: usd for (own, detail), usd in ranked if own == part and usd}
+def _details(totals: SpendTotals, part: str) -> dict[str, float]:
+    """The dollars of one part of the bill by tool or by cause, the dearest first."""
+    ranked = sorted(totals.parts.items(), key=lambda pair: -pair[1])
+    return {detail: usd for (its_part, detail), usd in ranked if its_part == part and usd}
 
 
-def _ranked(sums: Mapping[str, Sum]) -> dict[str, Any]:
-    return {key: _sum(found) for key, found in sorted(sums.items(), key=lambda pair: -pair[1].usd)}
+def _dearest_first(sums: Mapping[str, Sum]) -> dict[str, Any]:
+    ranked = sorted(sums.items(), key=lambda pair: -pair[1].usd)
+    return {name: _sum(found) for name, found in ranked}
 
 
 def _sum(found: Sum) -> dict[str, Any]:
-    tokens = asdict(found)
-    return {"usd": tokens.pop("usd"), "requests": tokens.pop("requests"), "tokens": tokens}
+    return {
+        "usd": found.usd,
+        "requests": found.requests,
+        "tokens": {
+            "input": found.input,
+            "cache_read": found.cache_read,
+            "cache_write": found.cache_write,
+            "output": found.output,
+        },
+    }
 
 
-def _session(session: Session) -> dict[str, Any]:
-    about = {"started": session.started, "client": session.client, "project": session.project}
-    model = max(session.models, key=session.models.__getitem__)
-    return about | {"model": model, "file": str(session.file)} | _sum(session.sum)
+def _session(key: str, session: Session) -> dict[str, Any]:
+    return {
+        "id": key,
+        "started": local_minute(session.first_time),
+        "client": session.client,
+        "project": session.project,
+        "model": max(session.usd_by_model, key=lambda model: session.usd_by_model[model]),
+        "file": str(session.file),
+        "compressed": session.is_compressed,
+        **_sum(session.sum),
+    }

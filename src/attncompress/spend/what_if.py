@@ -8,7 +8,7 @@ from itertools import accumulate, groupby
 
 from attncompress.errors import FormatError
 from attncompress.logs import each_log
-from attncompress.spend.ledger import Conversation
+from attncompress.spend.totals import Conversation
 
 
 @dataclass(frozen=True)
