@@ -1,9 +1,12 @@
 """How each family of models treats thinking, and what its cache costs. A new model is one more row in `FAMILIES`."""
 
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 HOUR = 3600
+SHORT_LIFETIME = 300
+"""The seconds for which a cache entry lives, unless the request or the model's family says otherwise."""
 
 
 class Family(NamedTuple):
@@ -79,6 +82,7 @@ _SPELLINGS = (
 )
 
 
+@lru_cache(maxsize=256)
 def family_of(model: str | None) -> Family:
     """The family of a model, by its name as a provider or a gateway spells it."""
     found = _name_and_version(model)

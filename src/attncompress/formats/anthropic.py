@@ -80,6 +80,7 @@ class Messages(Api):
             read=read,
             written=written,
             output=counts.get("output_tokens", 0),
+            long_written=counts.get("ephemeral_1h_input_tokens"),
         )
 
     def error(self, status: int, message: str) -> dict[str, Any]:

@@ -24,6 +24,12 @@ LIFETIMES = {"5m": 300.0, "30m": 1800.0, "1h": 3600.0, "12h": 43200.0}
 
 # Claude Code opens its system prompt with this line, which may differ each time. The provider takes it out.
 _ATTRIBUTION = re.compile(r"\Ax-anthropic-billing-header:.*\n?")
+_USAGE_DETAILS = (
+    ("prompt_tokens_details",),
+    ("input_tokens_details",),
+    ("cache_creation",),
+    ("prompt_tokens_details", "cache_creation_token_details"),
+)
 _FOREIGN_BLOCKS = {"toolUse", "toolResult", "functionCall", "functionResponse", "tool-call", "tool-result"}
 
 
@@ -111,7 +117,8 @@ class Api(ABC):
         """The token counts in a reply, or in one event of its stream."""
         for holder in (event, dig(event, "message"), dig(event, "response")):
             usage = dig(holder, "usage")
-            for counts in (usage, dig(usage, "prompt_tokens_details"), dig(usage, "input_tokens_details")):
+            details = (dig(usage, *keys) for keys in _USAGE_DETAILS)
+            for counts in (usage, *details):
                 if isinstance(counts, dict):
                     yield from counts.items()
 

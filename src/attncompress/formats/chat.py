@@ -74,7 +74,10 @@ class Chat(Api):
         written = counts.get("cache_creation_input_tokens", counts.get("cache_write_tokens", 0))
         # Some providers count reasoning in the total only.
         output = max(counts.get("completion_tokens", 0), counts.get("total_tokens", 0) - counts["prompt_tokens"])
-        return Usage(input=counts["prompt_tokens"], read=read, written=written, output=output)
+        long_written = counts.get("ephemeral_1h_input_tokens")
+        return Usage(
+            input=counts["prompt_tokens"], read=read, written=written, output=output, long_written=long_written
+        )
 
 
 def _has_signed_thinking(message: Message) -> bool:

@@ -59,16 +59,23 @@ class Converse(Api):
             # Roles have to alternate, so the message cannot be left out.
             yield {**message, "content": kept or [{"text": EMPTY_REPLY}]}
 
+    def counts_in(self, event: Any) -> Iterator[tuple[str, Any]]:
+        yield from super().counts_in(event)
+        for _, granted in parts(dig(event, "usage", "cacheDetails")):
+            yield f"written for {granted.get('ttl')}", granted.get("inputTokens")
+
     def usage(self, counts: Mapping[str, int]) -> Usage | None:
         if "inputTokens" not in counts:
             return None
         read = counts.get("cacheReadInputTokens")
         written = counts.get("cacheWriteInputTokens", 0)
+        says_lifetime = "written for 5m" in counts or "written for 1h" in counts
         return Usage(
             input=counts["inputTokens"] + (read or 0) + written,
             read=read,
             written=written,
             output=counts.get("outputTokens", 0),
+            long_written=counts.get("written for 1h", 0) if says_lifetime else None,
         )
 
     def error(self, status: int, message: str) -> dict[str, Any]:

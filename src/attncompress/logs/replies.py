@@ -1,9 +1,12 @@
 """What a provider counted for one reply, the same for every client."""
 
+from bisect import bisect_right
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
+from attncompress.billing.prices import Usage
 from attncompress.formats.events import dig
 
 
@@ -36,6 +39,27 @@ class Reply:
     @property
     def context(self) -> int:
         return self.input + self.cache_read + self.cache_write_5m + self.cache_write_1h
+
+    @property
+    def usage(self) -> Usage:
+        return Usage(
+            input=self.context,
+            read=self.cache_read,
+            written=self.cache_write_5m + self.cache_write_1h,
+            output=self.output,
+            long_written=self.cache_write_1h,
+        )
+
+    def turn_among(self, starts: Sequence[int]) -> int | None:
+        """The turn that this reply is in, given the position at which each turn starts. None if it is in none."""
+        if self.position is None or not starts or self.position < starts[0]:
+            return None
+        return bisect_right(starts, self.position) - 1
+
+
+def has_long_lifetime(replies: Iterable[Reply]) -> bool:
+    """Whether most of what these replies wrote to the cache was written for an hour."""
+    return sum(reply.cache_write_1h - reply.cache_write_5m for reply in replies) > 0
 
 
 def count(value: Any, *keys: str) -> int:

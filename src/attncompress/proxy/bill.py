@@ -5,143 +5,291 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
+from attncompress.billing import misses
+from attncompress.billing.counterfactual import resized
+from attncompress.billing.models import family_of
+from attncompress.billing.money import cost_of
 from attncompress.billing.prices import Prices, Usage, context_window, prices_for
-from attncompress.formats.api import Tool
+from attncompress.formats.api import Tool, cache_controls
 from attncompress.history.recalls import is_recall_tool
 from attncompress.history.text import digest, estimate_tokens
-from attncompress.proxy.rewrite import Job
 from attncompress.recall import tool
 from attncompress.result import Result
 from attncompress.settings import Settings
-from attncompress.stats import causes
+from attncompress.stats.causes import count_of
 from attncompress.stats.counts import SHADOW, Counts
 from attncompress.stats.names import named
-from attncompress.stats.savings import Comparison
+from attncompress.stats.savings import Saving
 
 MOST_TOOLS = 500
 
 _OUR_TOOL = Tool(tool.NAME, tool.DESCRIPTION, entry={"description": tool.DESCRIPTION, "input_schema": tool.SCHEMA})
 
 
-def passed_through(job: Job, usage: Usage, settings: Settings, shadow: bool) -> Counts:
-    """It saved nothing, and is still a part of the bill."""
-    return _money(usage, usage, job.model, settings, None, shadow)
+def passed_through(model: str, usage: Usage, settings: Settings, shadow: bool) -> Counts:
+    """The bill of a request that we could not change. It saved nothing, and is still a part of the whole."""
+    return _money(uncut=usage, cut=usage, model=model, settings=settings, lifetime=None, shadow=shadow)
+
+
+def notes_key(result: Result) -> str:
+    """The key under which the next request looks for this one's `Bill.notes`."""
+    if result.request.history.turns:
+        return result.entry.request.record_key
+    return _opening_key(result)
+
+
+def earlier_notes_key(result: Result) -> str:
+    """The `notes_key` of the request before this one."""
+    previous = result.context.previous
+    if previous:
+        return previous.record_key
+    return _opening_key(result) if len(result.request.history.turns) == 1 else ""
+
+
+def _opening_key(result: Result) -> str:
+    """A conversation's first request is not stored, and only its task ties it to the second."""
+    return digest("opening", result.request.history.task)
 
 
 class Bill:
+    """The bill of one answered request. `earlier` are the `notes` of the previous request's."""
+
     def __init__(self, result: Result, usage: Usage | None, earlier: Mapping[str, Any], shadow: bool) -> None:
-        """`earlier` are the `notes` of the previous request's bill."""
         self._result = result
+        self._context = result.context
         self._reported = usage
-        self._earlier = earlier
         self._shadow = shadow
-        self._settings = result.context.settings
-        request = result.request
-        self._tools = list(request.api.tools(request.body or {}))
-        self._prefix = {
-            causes.SWITCHED: digest(result.context.model or ""),
-            causes.TOOLS: digest(request.api.cached_tools(request.body or {})),
-            causes.SYSTEM: digest(request.history.system),
-        }
+        self._turns = result.request.history.turns
+        self._is_unbroken = self._context.recorded_turns >= len(self._turns) - 1
+        """No request of this conversation has gone past us since the previous one that we know."""
+        self._earlier = earlier if self._is_unbroken else {}
+        self._body = result.request.body or {}
+        self._tools = list(result.request.api.tools(self._body))
 
     def counts(self) -> Counts:
-        context = self._result.context
-        usage = self._usage
-        uncut = usage if self._shadow else self._comparison.uncut(usage)
-        counts = _money(uncut, self.usage_as_cut, context.model, self._settings, context.caching.lifetime, self._shadow)
-        counts.update(recalls=self._comparison.recalls, no_usage=int(self._reported is None))
+        context = self._context
+        counts = _money(
+            uncut=self._usage_as_uncut,
+            cut=self.usage_as_cut,
+            model=context.model,
+            settings=context.settings,
+            lifetime=context.caching.lifetime,
+            shadow=self._shadow,
+        )
+        counts.update(recalls=self._saving.recalls, no_usage=int(self._reported is None))
         if self._reported:
-            prices = prices_for(context.model, self._settings, tokens=usage.input, lifetime=context.caching.lifetime)
-            counts.update(self._miss(usage, prices) | self._definitions(usage, prices))
+            usage = self._reported
+            prices = prices_for(context.model, context.settings, tokens=usage.input, lifetime=context.caching.lifetime)
+            counts.update(self._miss(usage, prices))
+            counts.update(self._definitions(usage, prices))
         return counts
 
     @cached_property
     def notes(self) -> dict[str, Any]:
         """What the next request's bill needs, on whichever replica that is counted."""
-        spared = self._comparison.spared(self._usage, cut=not self._shadow) if self._reported else None
-        return {**self._prefix, "input": self._usage.input, "spared": spared}
+        harmless = set(self._earlier.get("harmless", ()))
+        outlived = self._earlier.get("outlived", 0)
+        if self._read_history:
+            harmless.update(self._changed_prefix)
+            outlived = max(outlived, self._idle_seconds)
+        return {
+            **self._prefix,
+            "at": self._context.now,
+            "input": self._usage.input,
+            "output": self._usage.output,
+            "reply": self._reply_tokens,
+            "spared": self._removed if self._reported else None,
+            "harmless": sorted(harmless),
+            "outlived": outlived,
+        }
 
     @cached_property
     def usage_as_cut(self) -> Usage:
         """The usage of the cut request: the real one, or in shadow the one that it would have had."""
-        return self._comparison.cut(self._usage) if self._shadow else self._usage
-
-    @cached_property
-    def _usage(self) -> Usage:
-        return self._reported or self._comparison.guess(cut=not self._shadow)
+        return self._saving.cut(self._usage) if self._shadow else self._usage
 
     @property
     def needs_cuts(self) -> bool:
         """Whether the request fitted the model's context window only because of our cuts."""
         if self._shadow or not self._reported:
             return False
-        if self._result.context.too_long:
+        return bool(self._context.too_long) or self._outgrew_window
+
+    @property
+    def _usage_as_uncut(self) -> Usage:
+        # Past the window the client alone would have compacted, and carried no more than it does under us.
+        if self._shadow or self._outgrew_window:
+            return self._usage
+        return self._saving.uncut(self._usage)
+
+    @property
+    def _outgrew_window(self) -> bool:
+        return self._usage.input <= context_window(self._context.model) < self._usage.input + self._removed
+
+    @cached_property
+    def _usage(self) -> Usage:
+        return self._reported or self._saving.guess(is_cut=not self._shadow)
+
+    @cached_property
+    def _removed(self) -> int:
+        return self._saving.removed(self._usage, is_cut=not self._shadow)
+
+    @cached_property
+    def _saving(self) -> Saving:
+        has_changed = bool(self._suspects - {misses.UNCACHED, misses.IDLE})
+        return Saving(
+            result=self._result,
+            definitions=self._definition_tokens,
+            our_definition=self._our_definition_tokens,
+            cache_was_kept=not self._suspects if self._is_unbroken else self._may_have_been_cached,
+            removed_before=None if has_changed else self._earlier.get("spared"),
+            reply_tokens=self._reply_tokens,
+        )
+
+    @cached_property
+    def _definition_tokens(self) -> int:
+        return sum(map(_size, self._tools))
+
+    @property
+    def _our_definition_tokens(self) -> int:
+        declared = sum(map(_size, self._our_tools))
+        if not declared and self._context.recall.kind == "tool":
+            # A script's description lists it, or in shadow it would be there.
+            return _size(_OUR_TOOL)
+        return 0 if self._shadow else declared
+
+    @cached_property
+    def _our_tools(self) -> list[Tool]:
+        return [one for one in self._tools if is_recall_tool(one.name, one.description)]
+
+    @property
+    def _follows_sibling(self) -> bool:
+        """Whether the previous request, such as a retry or a side request, followed the same reply as this one."""
+        return self._context.previous is not None and self._context.previous.turns == len(self._turns)
+
+    @property
+    def _reply_tokens(self) -> int:
+        """The size of the agent's latest reply, or 0 if we did not see it."""
+        if self._follows_sibling:
+            return int(self._earlier.get("reply", 0))
+        usage = self._context.usage if self._is_unbroken else None
+        return int(self._earlier.get("output", usage.output if usage else 0))
+
+    @cached_property
+    def _prefix(self) -> dict[str, str]:
+        """A hash of each thing that the provider caches ahead of the messages, by the cause that its change is."""
+        request = self._result.request
+        model = self._context.model
+        system = request.history.system.removeprefix(request.api.uncached_system(self._body, model))
+        return {
+            misses.SWITCHED: digest(model or ""),
+            misses.TOOLS: digest(request.api.cached_tools(self._body)),
+            misses.SYSTEM: digest(system),
+            misses.PARAMETERS: digest(request.api.cached_parameters(self._body)),
+        }
+
+    @cached_property
+    def _changed_prefix(self) -> set[str]:
+        return {cause for cause, now in self._prefix.items() if self._earlier.get(cause, now) != now}
+
+    @property
+    def _idle_seconds(self) -> float:
+        if self._context.previous:
+            return self._context.idle_seconds
+        return float(self._context.now - self._earlier.get("at", self._context.now))
+
+    @cached_property
+    def _opening_tokens(self) -> float:
+        estimate = self._definition_tokens + self._result.request.history.opening_tokens
+        return self._result.decision.token_ratio * estimate
+
+    @property
+    def _read_history(self) -> bool:
+        """Whether the reply shows that this conversation's own entry was in the cache, and not just a shared prefix."""
+        read = (self._reported.read or 0) if self._reported else 0
+        is_most = 2 * read > self._earlier.get("input", 0)
+        return is_most and read > self._opening_tokens + misses.SMALLEST_MISS
+
+    @cached_property
+    def _suspects(self) -> set[str]:
+        """The things, apart from our edits, that can have cost this request the cache.
+
+        Replies outrank beliefs: a change or a pause after which the history was once read is no suspect again.
+        """
+        usage = self._reported
+        suspects = set()
+        has_shown_cache = self._result.entry.request.cache_misses is None
+        if self._context.previous and usage and not (has_shown_cache or usage.read or usage.written):
+            suspects.add(misses.UNCACHED)
+        if self._result.client_edited and not self._follows_sibling:
+            suspects.add(misses.REWRITTEN)
+        if self._read_history:
+            return suspects
+        suspects |= self._changed_prefix.difference(self._earlier.get("harmless", ()))
+        expiry = self._context.caching.expiry
+        if expiry and self._idle_seconds > max(expiry, self._earlier.get("outlived", 0)):
+            suspects.add(misses.IDLE)
+        return suspects
+
+    @property
+    def _may_have_been_cached(self) -> bool:
+        """Whether the provider may hold a history that reached it without us. In doubt it does, which saves least."""
+        usage = self._reported
+        if usage is None or usage.read:
             return True
-        uncut = self._reported.input + self._comparison.spared(self._reported, cut=True)
-        return self._reported.input <= context_window(self._result.context.model) < uncut
-
-    @cached_property
-    def _comparison(self) -> Comparison:
-        ours = sum(_size(one) for one in self._tools if is_recall_tool(one.name, one.description))
-        if not ours and self._result.context.recall.kind == "tool":
-            ours = _size(_OUR_TOOL)  # A script's description lists it, or in shadow it would be there.
-        elif self._shadow:
-            ours = 0
-        carried = None if self._change else self._earlier.get("spared")
-        return Comparison(self._result, sum(map(_size, self._tools)), ours, self._cause is None, carried)
-
-    @cached_property
-    def _change(self) -> str | None:
-        """The first thing that the client has changed since the previous request."""
-        changed = (cause for cause, now in self._prefix.items() if self._earlier.get(cause, now) != now)
-        return next(changed, causes.REWRITTEN if self._result.client_edited else None)
-
-    @cached_property
-    def _cause(self) -> str | None:
-        """What, apart from us, has cost this request the cache."""
-        result, usage = self._result, self._reported
-        if result.context.previous is None:
-            return None
-        if result.entry.request.cache_misses is not None and usage and not (usage.read or usage.written):
-            return causes.UNCACHED
-        expiry = result.context.caching.expiry
-        return causes.IDLE if expiry and result.context.idle_seconds > expiry else self._change
+        if usage.read is None or (family_of(self._context.model).breakpoints and not usage.written):
+            return False
+        is_deferred = bool(self._our_tools) and not any(map(_size, self._our_tools))
+        if self._context.recall.kind == "tool" and not is_deferred:
+            # Our tool comes first in the prompt, so it may be why nothing was read.
+            return True
+        # Nothing was read, which shows a cold cache only if the opening would have had an entry of its own.
+        has_breakpoint = any(any(cache_controls(self._body.get(field))) for field in ("system", "tools"))
+        has_entry = has_breakpoint or not self._context.caching.breakpoints
+        return not (has_entry and self._opening_tokens > misses.SMALLEST_MISS)
 
     def _miss(self, usage: Usage, prices: Prices) -> dict[str, float]:
-        edited = self._result.stats.edited and not self._shadow
-        old = usage.input - self._comparison.new_tokens if edited else usage.input
-        missed = min(self._earlier.get("input", 0), old) - (usage.read or 0)
-        if missed < causes.SMALLEST_MISS:
+        """The count and the cost of this request's cache miss, if it had one."""
+        suspects = self._suspects
+        sent_before = min(self._earlier.get("input", 0), usage.input)
+        if self._result.stats.edited and not self._shadow:
+            suspects = suspects | {misses.OUR_EDIT}
+            sent_before = min(sent_before, usage.input - self._saving.new_tokens)
+        elif self._follows_sibling and self._result.client_edited:
+            sent_before = min(sent_before, usage.input - self._saving.new_tokens)
+        missed = sent_before - (usage.read or 0)
+        if missed < misses.SMALLEST_MISS:
             return {}
-        name = causes.count_of(self._cause or (causes.OUR_EDIT if edited else causes.UNEXPLAINED))
-        paid = Usage(missed, 0, min(missed, usage.written))
-        return {name: 1, f"{name}_usd": prices.dollars(paid) - prices.dollars(Usage(missed, missed))}
+        name = count_of(misses.cause_of_miss(suspects))
+        as_hit = resized(usage, size=usage.input, read=sent_before)
+        return {name: 1, f"{name}_usd": prices.dollars(usage) - prices.dollars(as_hit)}
 
     def _definitions(self, usage: Usage, prices: Prices) -> dict[str, float]:
-        """They come first, so any read covers them."""
-        token = Usage(1, 1) if usage.read else Usage(1, 0, min(usage.written, 1))
-        price = self._comparison.scale * prices.dollars(token)
+        """What each tool's definition cost, and which tools were called. Definitions come first in the cache."""
+        token = Usage(input=1, read=1) if usage.read else Usage(input=1, written=min(usage.written, 1))
+        price = self._saving.token_ratio * prices.dollars(token)
         # One with no description is the provider's own, whose calls are not in the history as calls.
-        own = (t for t in self._tools if t.description and not is_recall_tool(t.name, t.description))
-        counts = {named("defined", one.name): price * _size(one) for one in list(own)[:MOST_TOOLS]}
-        previous = self._result.context.previous
-        turns = self._result.request.history.turns[previous.turns if previous and self._earlier else 0 :]
-        return counts | {named("called", name): 1 for name in {call.name for turn in turns for call in turn.calls}}
+        clients = [one for one in self._tools if one.description and one not in self._our_tools]
+        counts = {named("defined", one.name): price * _size(one) for one in clients[:MOST_TOOLS]}
+        new_turns = self._turns[self._context.recorded_turns :] if self._earlier else self._turns
+        called = {call.name for turn in new_turns for call in turn.calls}
+        return counts | {named("called", name): 1 for name in called}
 
 
 def _size(one: Tool) -> int:
+    """The estimated tokens that a tool's definition adds to the prompt."""
     if one.entry and one.entry.get("defer_loading"):
         return 0
     return estimate_tokens(json.dumps(one.entry or one.description, ensure_ascii=False, separators=(",", ":")))
 
 
 def _money(
-    raw: Usage, sent: Usage, model: str | None, settings: Settings, lifetime: float | None, shadow: bool
+    *, uncut: Usage, cut: Usage, model: str | None, settings: Settings, lifetime: float | None, shadow: bool
 ) -> Counts:
-    counts, prefix = Counts(), SHADOW * shadow
-    for side, usage in (("raw", raw), ("sent", sent)):
-        # Uncut, a request may be in a dearer tier.
-        prices = prices_for(model, settings, tokens=usage.input, lifetime=lifetime)
-        counts.update({f"{prefix}{side}_bill": prices.cost(usage), f"{prefix}{side}_usd": prices.dollars(usage)})
-        counts["unpriced"] = int(not prices.input_per_token)
+    counts = Counts(unpriced=int(not prices_for(model).input_per_token))
+    prefix = SHADOW if shadow else ""
+    for side, usage in (("raw", uncut), ("sent", cut)):
+        cost = cost_of(usage, model, settings, lifetime=lifetime)
+        counts[f"{prefix}{side}_bill"] = cost.tokens
+        counts[f"{prefix}{side}_usd"] = cost.usd
     return counts

@@ -4,11 +4,15 @@ import json
 import zlib
 from base64 import b64decode
 from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
 
 import httpx
 
-from attncompress.billing.prices import Usage
+from attncompress.billing.prices import Iteration, Usage
 from attncompress.formats.api import Api
+from attncompress.formats.events import dig
+from attncompress.formats.iterations import billed_iterations, writes_reply
 
 MOST_HELD_BYTES = 32 * 2**20
 """Reading stops if one event or document grows to this size."""
@@ -26,6 +30,7 @@ class ReplyReader:
         self.lost_reasoning = 0
         """How many blocks of thinking the provider dropped because something before them had changed."""
         self._counts: dict[str, int] = {}
+        self._iterations: Any = None
         self._is_aws_stream = "vnd.amazon.eventstream" in headers.get("content-type", "")
         self._is_document = "json" in headers.get("content-type", "")
         self._gzip = zlib.decompressobj(31) if headers.get("content-encoding") == "gzip" else None
@@ -64,7 +69,23 @@ class ReplyReader:
     @property
     def usage(self) -> Usage | None:
         """The usage that the reply has reported so far, if any."""
-        return self._api.usage(self._counts)
+        if not self._iterations:
+            return self._api.usage(self._counts)
+        own = None
+        others = []
+        for iteration in billed_iterations({**self._counts, "iterations": self._iterations}):
+            usage = self._api.usage(dict(self._counts_in({"usage": iteration})))
+            if usage and own is None and writes_reply(iteration):
+                own = usage
+            elif usage:
+                model = iteration.get("model")
+                others.append(Iteration(usage=usage, model=model if isinstance(model, str) else None))
+        return replace(own, iterations=tuple(others)) if own else self._api.usage(self._counts)
+
+    def _counts_in(self, event: Any) -> Iterator[tuple[str, int]]:
+        for name, count in self._api.counts_in(event):
+            if isinstance(count, int) and 0 <= count < 2**40:
+                yield name, count
 
     def _take_frames(self) -> Iterator[bytes | bytearray]:
         """The events in the complete frames of an AWS stream. A frame starts with its length and its headers'."""
@@ -94,9 +115,9 @@ class ReplyReader:
             return False
         events = event if isinstance(event, list) else [event]
         for item in events:
-            for name, count in self._api.counts_in(item):
-                if isinstance(count, int) and count < 2**40:
-                    # Counts are cumulative, but some gateways end a stream with zeros.
-                    self._counts[name] = max(count, self._counts.get(name, 0))
+            for name, count in self._counts_in(item):
+                # Counts are cumulative, but some gateways end a stream with zeros.
+                self._counts[name] = max(count, self._counts.get(name, 0))
+            self._iterations = dig(item, "usage", "iterations") or self._iterations
         self.lost_reasoning = self._api.lost_reasoning(event) or self.lost_reasoning
         return True

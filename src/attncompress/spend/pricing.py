@@ -3,14 +3,13 @@
 from dataclasses import dataclass
 from functools import lru_cache
 
-from attncompress.billing.models import HOUR
-from attncompress.billing.prices import Usage, prices_for
+from attncompress.billing.prices import Prices, Usage, prices_for
 from attncompress.logs import Reply
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Rates:
-    """Dollars for one token of each kind. All are 0 for a model with no listed price."""
+    """Dollars for one token of each kind, from `Prices`. All are 0 for a model with no listed price."""
 
     input: float
     read: float
@@ -20,8 +19,8 @@ class Rates:
 
     @classmethod
     def of(cls, model: str | None, context: int) -> "Rates":
-        # Prices step up at whole thousands, so few sizes need looking up.
-        return _rates(model, -(-context // 1000) * 1000)
+        """The rates for a request of `context` tokens."""
+        return _rates(prices_for(model, tokens=context))
 
     def fresh(self, reply: Reply) -> float:
         """The dollars for the input that was not read from the cache."""
@@ -31,13 +30,12 @@ class Rates:
         return self.fresh(reply) + reply.cache_read * self.read + reply.output * self.output
 
 
-@lru_cache(maxsize=4096)
-def _rates(model: str | None, context: int) -> Rates:
-    short, long = (prices_for(model, tokens=context, lifetime=lifetime) for lifetime in (None, HOUR))
+@lru_cache(maxsize=256)
+def _rates(prices: Prices) -> Rates:
     return Rates(
-        input=short.dollars(Usage(1)),
-        read=short.dollars(Usage(1, read=1)),
-        write=short.dollars(Usage(1, written=1)),
-        long_write=long.dollars(Usage(1, written=1)),
-        output=short.dollars(Usage(0, output=1)),
+        input=prices.dollars(Usage(input=1)),
+        read=prices.dollars(Usage(input=1, read=1)),
+        write=prices.dollars(Usage(input=1, written=1, long_written=0)),
+        long_write=prices.dollars(Usage(input=1, written=1, long_written=1)),
+        output=prices.dollars(Usage(input=0, output=1)),
     )

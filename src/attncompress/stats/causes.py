@@ -1,18 +1,25 @@
-"""Why a request paid again for tokens that were sent before."""
+"""The words for each cause of a cache miss, and the names under which misses are counted."""
 
-SMALLEST_MISS = 1024
-"""Tokens. Providers cache in blocks, and nothing that is shorter than this."""
+from attncompress.billing.misses import (
+    IDLE,
+    OUR_EDIT,
+    PARAMETERS,
+    REWRITTEN,
+    SWITCHED,
+    SYSTEM,
+    TOOLS,
+    UNCACHED,
+    UNEXPLAINED,
+)
 
-IDLE, SWITCHED, REWRITTEN = "idle", "model switched", "history shortened"
-UNCACHED, UNEXPLAINED = "nothing cached", "other"
-TOOLS, SYSTEM, OUR_EDIT = "tools changed", "system prompt changed", "our edit"
-"""Only the proxy sees these."""
+__all__ = ["CAUSES", "IDLE", "REWRITTEN", "SWITCHED", "UNCACHED", "UNEXPLAINED", "count_of"]
 
 CAUSES = {
     IDLE: "The cache expired during a pause.",
     SWITCHED: "Each model has its own cache.",
     TOOLS: "Tool definitions come first, so everything after them is lost.",
     SYSTEM: "Everything after it is lost.",
+    PARAMETERS: "Thinking, effort and speed are a part of what is cached.",
     REWRITTEN: "The client or the provider dropped something old.",
     OUR_EDIT: "Old output was cut. The saving is net of this.",
     UNCACHED: "The provider reported no caching at all.",
@@ -21,5 +28,5 @@ CAUSES = {
 
 
 def count_of(cause: str) -> str:
-    """The name of the count of such misses. With `_usd`, of their cost."""
+    """The name of the count of such misses. With `_usd` after it, it names their cost."""
     return f"misses_{cause.replace(' ', '_')}"

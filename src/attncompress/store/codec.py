@@ -8,7 +8,7 @@ import json
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 from attncompress.billing.prices import Usage
@@ -72,6 +72,7 @@ def encode_blobs(
 
 def encode_record(entry: Entry) -> Record:
     request = entry.request
+    usage = request.usage
     decision = request.decision
     dropped = decision.find(DropThinking) or DropThinking(until_turn=0, reason=Reason.UNKNOWN)
     replaced = decision.find(ReplaceTurns) or ReplaceTurns(until_turn=0)
@@ -82,7 +83,7 @@ def encode_record(entry: Entry) -> Record:
         "sent_at": request.sent_at,
         "stamp": entry.revision,
         "cache_misses": request.cache_misses,
-        "usage": request.usage and astuple(request.usage),
+        "usage": usage and (usage.input, usage.read, usage.written, usage.output),
         "notes": request.notes,
         "pages": entry.pages,
         **_page(request, len(entry.pages) * PAGE_TURNS, request.turns),
