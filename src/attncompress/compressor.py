@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self, Unpack
 from attncompress import deadline
 from attncompress.billing.prices import Usage
 from attncompress.billing.thinking import dropping_thinking
-from attncompress.cuts.decision import AskProviderToDrop, Cut, Decision
+from attncompress.cuts.decision import Cut, Decision
 from attncompress.cuts.excerpt import Place, excerpt
 from attncompress.cuts.reasons import Reason
 from attncompress.cuts.render import Recall
@@ -195,8 +195,8 @@ class Compressor:
             return self._finish(opened, self._method(opened.context), overwrite=True, despite_failure=True)
 
     def _hold(self, opened: _Opened, reason: Reason, *, uncut: bool = False, drop_thinking: bool = False) -> Result:
+        """Repeat the earlier cuts, and note `reason` as why no new one is made."""
         context = opened.context
-        turns = len(context.history.turns)
         if uncut and context.previous:
             # The caller has learned that the provider never saw the cuts that we have on record.
             whole = Decision(context.previous.decision.other_changes)
@@ -204,9 +204,10 @@ class Compressor:
             opened = opened._replace(context=context)
         decision = replace(context.inherited, obstacles=[reason])
         if drop_thinking:
-            decision = dropping_thinking(decision, turns, Reason.REFUSED)
-        elif not uncut and reason is not Reason.PAUSED and _may_have_lost_cuts(context):
-            decision = dropping_thinking(decision, turns, Reason.LOST_RECORD)
+            decision = dropping_thinking(decision, len(context.history.turns), Reason.REFUSED)
+        elif context.settings.method == "auto" and not uncut and reason is not Reason.PAUSED:
+            cuts_on_arrival = bool(context.recall) and context.settings.arrival != "none"
+            decision = context.thinking.without_unsafe_thinking(decision, cuts_on_arrival=cuts_on_arrival)
         return self._finish(opened, decision, overwrite=uncut or drop_thinking, despite_failure=True, is_held=True)
 
     def _finish(
@@ -221,41 +222,14 @@ class Compressor:
         """Make a decision valid for the model's thinking, save it with the originals, and only then apply it."""
         if not is_held:
             deadline.check()
-        entry = _entry(opened, _with_valid_thinking(opened.context, decision), is_held=is_held)
-        if not opened.context.dry_run:
+        context = opened.context
+        invalidated_until = context.thinking.invalidated_until(decision)
+        context.stats.voids_reasoning = bool(invalidated_until)
+        entry = _entry(opened, context.thinking.made_valid(decision, invalidated_until), is_held=is_held)
+        if not context.dry_run:
             save = self.archive.save_despite_failure if despite_failure else self.archive.save
             entry = save(opened.keys, entry, opened.previous, overwrite=overwrite)
         return _result(opened, entry)
-
-
-def _may_have_lost_cuts(context: Context) -> bool:
-    """Whether `auto` may have made cuts that we have no record of, and that bound thinking rests on."""
-    if context.settings.method != "auto":
-        return False
-    cuts_on_arrival = bool(context.recall) and context.settings.arrival != "none"
-    may_have_edited = context.edits != "never" and bool(context.history.task_starts)
-    return (cuts_on_arrival or may_have_edited) and context.thinking.may_rest_on_lost_cuts(context.recorded_turns)
-
-
-def _with_valid_thinking(context: Context, decision: Decision) -> Decision:
-    """Apply the rules for thinking, which every decision has to keep, whichever method made it."""
-    rules = context.thinking
-    previous = context.previous
-    if previous:
-        invalidated_until = rules.invalidated_until(decision, previous.decision, previous.turns)
-        context.stats.voids_reasoning = bool(invalidated_until)
-        decision = rules.made_valid(
-            decision,
-            previous.decision,
-            invalidated_until=invalidated_until,
-            provider_can_drop=context.provider_can_drop_thinking,
-        )
-        if previous.lost_reference and rules.is_bound:
-            decision = dropping_thinking(decision, len(context.history.turns), Reason.INVALIDATED)
-    # With this setting nearly every request is an edit, and the store may have lost the record of the earlier ones.
-    if context.edits == "always" and context.provider_can_drop_thinking and rules.first_editable_turn():
-        decision = decision.with_change(AskProviderToDrop())
-    return decision
 
 
 def _entry(opened: _Opened, decision: Decision, *, is_held: bool = False) -> Entry:

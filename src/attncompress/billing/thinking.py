@@ -2,16 +2,25 @@
 
 Newer models *bind* each piece of their thinking to everything before it. After an earlier change the provider refuses
 that thinking, or silently discards it: it is *invalidated*. So on those models an edit has to drop all thinking that
-follows it, and can be made only where that costs the task in hand nothing.
+follows it, and is made only where that costs the task in hand nothing.
+
+Thinking is dropped in four cases, and once dropped it never comes back:
+
+1. An edit may drop that of finished tasks, to save money: `droppable_until`.
+2. A request that is refused as too long may lose that of the task in hand too: `droppable_until_refused`.
+3. Bound thinking goes if it may rest on changes that the store has lost: `rests_on_lost_edit` and
+   `without_unsafe_thinking`.
+4. Bound thinking goes if a change has invalidated it all the same: `made_valid`.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from attncompress.billing.models import family_of
 from attncompress.cuts.decision import AskProviderToDrop, Decision, DropThinking
 from attncompress.cuts.reasons import Reason
 from attncompress.history.turns import History
+from attncompress.settings import Edits
 
 UNCUT_TOKENS = 50
 """No method cuts a smaller output, since the notice and a marker would be as long."""
@@ -25,6 +34,16 @@ class ThinkingRules:
     model: str | None
     user_allows_drop: bool = True
     """False if the setting `thinking` is `keep`."""
+    edits: Edits = "auto"
+    provider_can_drop: bool = False
+    """The provider can be asked to discard invalidated thinking, so we need not leave it out."""
+
+    before: Decision = field(default_factory=Decision)
+    """What the previous request sent."""
+    recorded_turns: int = 0
+    """The length of the previous request, or 0 if we have a record of none."""
+    lost_reference: bool = False
+    """The client has compacted the history, so an output that pointed to an earlier one now has to go whole."""
 
     @cached_property
     def is_bound(self) -> bool:
@@ -33,13 +52,14 @@ class ThinkingRules:
 
     @cached_property
     def may_drop(self) -> bool:
-        """Whether both the user and the model let an edit drop thinking."""
+        """Whether the user and the model both let us drop thinking by choice."""
         return self.user_allows_drop and family_of(self.model).optional_thinking
 
     def first_editable_turn(self, thinking_from: int = 0) -> int:
         """The first turn whose outputs can change while the thinking from turn `thinking_from` on stays valid.
 
-        A turn's thinking comes before its outputs, so this is the last turn with bound thinking.
+        A turn's thinking comes before its outputs, so this is the last turn with bound thinking. If there is no such
+        turn, every turn can change, and the answer is 0.
         """
         if not self.is_bound:
             return 0
@@ -49,59 +69,77 @@ class ThinkingRules:
 
     def droppable_until(self, working_set_start: int) -> int:
         """The turn before which an edit may drop thinking. The thinking of the task in hand always stays."""
-        task_start = max(self.history.task_starts, default=0)
-        if not self.may_drop:
+        if not self.may_drop or self.edits == "never":
             return 0
+        task_start = max(self.history.task_starts, default=0)
         if not self.is_bound:
             return min(task_start, working_set_start)
         # Bound thinking goes all together, that of the working set too, so the task in hand must have none yet.
-        return 0 if self.first_editable_turn(task_start) else task_start
+        task_has_thinking = self.first_editable_turn(task_start) > 0
+        return 0 if task_has_thinking else task_start
 
-    def may_rest_on_lost_edit(self, recorded_turns: int, least_tokens: int) -> bool:
-        """Whether a task began in a request that we have no record of, so that an edit may have been made there.
+    def droppable_until_refused(self, working_set_start: int) -> int:
+        """As `droppable_until`, for a request that is too long. Unless it is edited, its task cannot go on at all."""
+        if self.is_bound and self.may_drop and self.edits != "never":
+            return len(self.history.turns)
+        return self.droppable_until(working_set_start)
 
-        `recorded_turns` is the length of the latest recorded request. No history of up to `least_tokens` is edited.
+    def rests_on_lost_edit(self, least_edited_tokens: int) -> bool:
+        """Whether all thinking so far has to go, because a task began in a request that we have no record of.
+
+        That request may have been an edit, unless the history then had no more than `least_edited_tokens`.
         """
         turns = self.history.turns
-        missed = [start for start in self.history.task_starts if recorded_turns < start < len(turns)]
-        if not (missed and self.may_drop and self.is_bound):
+        missed = [start for start in self.history.task_starts if self.recorded_turns < start < len(turns)]
+        if not (missed and self.is_bound and self.may_drop) or self.edits == "never":
             return False
-        return sum(turn.tokens for turn in turns[: missed[-1]]) > least_tokens
+        return sum(turn.tokens for turn in turns[: missed[-1]]) > least_edited_tokens
 
-    def may_rest_on_lost_cuts(self, recorded_turns: int) -> bool:
-        """Whether bound thinking answers a request that we have no record of, and that held something to cut."""
-        last_bound = self.first_editable_turn()
-        if not self.may_drop or last_bound <= recorded_turns:
-            return False
-        return any(output.tokens >= UNCUT_TOKENS for output in self.history.outputs_in(0, last_bound))
+    def without_unsafe_thinking(self, held: Decision, *, cuts_on_arrival: bool) -> Decision:
+        """A decision that only repeats recorded cuts, without any thinking that may rest on unrecorded ones.
 
-    def invalidated_until(self, decision: Decision, before: Decision, turns_before: int) -> int:
-        """The turn after the last whose thinking `decision` invalidates and still sends. 0 if there is none.
-
-        `before` is what the previous request sent, and `turns_before` its length.
+        `compress` makes lost cuts on arrival again, so it only has to fear a lost edit. `hold` makes no cut at all.
         """
-        last_bound = self.first_editable_turn(max(decision.thinking_from, before.thinking_from))
+        may_have_edited = self.edits != "never" and bool(self.history.task_starts)
+        last_bound = self.first_editable_turn()
+        if not (self.may_drop and (cuts_on_arrival or may_have_edited)) or last_bound <= self.recorded_turns:
+            return held
+        if all(output.tokens < UNCUT_TOKENS for output in self.history.outputs_in(0, last_bound)):
+            return held
+        return dropping_thinking(held, len(self.history.turns), Reason.LOST_RECORD)
+
+    def invalidated_until(self, decision: Decision) -> int:
+        """The turn after the last whose thinking this decision invalidates and still sends. 0 if there is none."""
+        last_bound = self.first_editable_turn(max(decision.thinking_from, self.before.thinking_from))
         if not last_bound:
             return 0
-        first_change = decision.view(self.history).first_change(before.view(self.history), turns_before)
+        first_change = decision.view(self.history).first_change(self.before.view(self.history), self.recorded_turns)
         if first_change is None or first_change >= last_bound:
             return 0
         return last_bound + 1
 
-    def made_valid(
-        self, decision: Decision, before: Decision, *, invalidated_until: int, provider_can_drop: bool
-    ) -> Decision:
-        """The decision with whatever keeps its request from being refused for its thinking."""
+    def made_valid(self, decision: Decision, invalidated_until: int) -> Decision:
+        """The decision with whatever keeps its request from being refused. Every decision passes through here."""
         # Thinking that was dropped never comes back: all that the model has thought since rests on its absence.
-        dropped_before = before.find(DropThinking)
+        dropped_before = self.before.find(DropThinking)
         if dropped_before and dropped_before.until_turn > decision.thinking_from:
             decision = decision.with_change(dropped_before)
-        # The client keeps sending invalidated thinking, so the provider has to be asked on every later request too.
-        if before.find(AskProviderToDrop) or (invalidated_until and provider_can_drop):
-            decision = decision.with_change(AskProviderToDrop())
-        if not provider_can_drop:
+        if self.lost_reference and self.is_bound:
+            decision = dropping_thinking(decision, len(self.history.turns), Reason.INVALIDATED)
+        if not self.provider_can_drop:
             decision = dropping_thinking(decision, invalidated_until, Reason.INVALIDATED)
+        if self._must_ask_provider(invalidated_until):
+            decision = decision.with_change(AskProviderToDrop())
         return decision
+
+    def _must_ask_provider(self, invalidated_until: int) -> bool:
+        # The client keeps sending invalidated thinking, so the provider has to be asked on every later request too.
+        if self.before.find(AskProviderToDrop):
+            return True
+        if not self.provider_can_drop:
+            return False
+        # With this setting nearly every request is an edit, and the store may have lost the record of earlier ones.
+        return bool(invalidated_until) or (self.edits == "always" and self.first_editable_turn() > 0)
 
 
 def dropping_thinking(decision: Decision, until_turn: int, reason: Reason) -> Decision:

@@ -118,7 +118,16 @@ class Context:
 
     @cached_property
     def thinking(self) -> ThinkingRules:
-        return ThinkingRules(history=self.history, model=self.model, user_allows_drop=self.thinking_setting != "keep")
+        return ThinkingRules(
+            history=self.history,
+            model=self.model,
+            user_allows_drop=self.thinking_setting != "keep",
+            edits=self.edits,
+            provider_can_drop=self.provider_can_drop_thinking,
+            before=self.previous.decision if self.previous else Decision(),
+            recorded_turns=self.recorded_turns,
+            lost_reference=self.previous is not None and self.previous.lost_reference,
+        )
 
     @cached_property
     def caching(self) -> Caching:

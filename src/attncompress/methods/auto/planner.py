@@ -103,7 +103,7 @@ class _Planner:
         start = 0 if thinking else self._earliest_turn
         if context.edits == "always":
             return self._edited(Edit(start=start, thinking=thinking, reason=Reason.ALWAYS_EDITS))
-        if self._costs.cache_is_lost or self._may_rest_on_lost_edit:
+        if self._costs.cache_is_lost or self._rests_on_lost_edit:
             return self._edited(Edit(start=start, thinking=thinking, reason=Reason.CACHE_LOST))
         if not context.recall:
             # The client may tell the agent to look at a view that we have cut, and that it cannot get back.
@@ -182,12 +182,7 @@ class _Planner:
 
     def _plan_after_refusal(self) -> _Plan:
         """The edit for a request that the provider has refused as too long. Each refusal makes it deeper."""
-        thinking = self._old_thinking
-        if self._may_drop_thinking and self._context.thinking.is_bound:
-            # The one exception to keeping the task's thinking: without a cut the task cannot go on at all.
-            calibration = self._state.calibration
-            tokens = calibration.finished_thinking + calibration.task_thinking
-            thinking = OldThinking(start=self._context.inherited.thinking_from, end=self._turns, tokens=tokens)
+        thinking = self._thinking_before(self._context.thinking.droppable_until_refused(self._costs.working_set_start))
         edit = Edit(start=0 if thinking else self._earliest_turn, thinking=thinking, reason=Reason.TOO_LONG)
         depth = min(self._context.too_long, DEPTHS)
         end, protected = self._depths()[depth - 1]
@@ -230,22 +225,14 @@ class _Planner:
             reason=edit.reason,
         )
 
-    # What becomes of thinking. `ThinkingRules` has the rules.
-
-    @property
-    def _may_drop_thinking(self) -> bool:
-        return self._context.edits != "never" and self._context.thinking.may_drop
+    # Which thinking goes, and its size. `ThinkingRules` decides what may.
 
     @cached_property
-    def _may_rest_on_lost_edit(self) -> bool:
-        """Whether all thinking so far has to go, because the store lacks a request that may have been an edit."""
-        context = self._context
-        if context.edits == "never":
-            return False
-        if not context.thinking.may_rest_on_lost_edit(context.recorded_turns, self._policy.boundary_tokens):
-            return False
-        log.warning("part of this conversation is not in the store, so its thinking so far is left out")
-        return True
+    def _rests_on_lost_edit(self) -> bool:
+        is_lost = self._context.thinking.rests_on_lost_edit(least_edited_tokens=self._policy.boundary_tokens)
+        if is_lost:
+            log.warning("part of this conversation is not in the store, so its thinking so far is left out")
+        return is_lost
 
     @cached_property
     def _earliest_turn(self) -> int:
@@ -253,24 +240,28 @@ class _Planner:
         context = self._context
         if context.edits == "never":
             return max(context.recorded_turns, self._turns - 1)
-        if context.edits == "always" or self._may_rest_on_lost_edit:
+        if context.edits == "always" or self._rests_on_lost_edit:
             return 0
         return context.thinking.first_editable_turn(context.inherited.thinking_from)
 
     @cached_property
     def _old_thinking(self) -> OldThinking | None:
         """The thinking that an edit of this request may drop, if there is any."""
-        if not self._may_drop_thinking:
-            return None
-        end = self._context.thinking.droppable_until(self._costs.working_set_start)
-        if not end:
-            return None
-        finished = self._turns_with_thinking(self._context.inherited.thinking_from, self._costs.task_start)
-        going = [turn for turn in finished if turn < end]
+        return self._thinking_before(self._context.thinking.droppable_until(self._costs.working_set_start))
+
+    def _thinking_before(self, end: int) -> OldThinking | None:
+        """The thinking that is still sent in the turns before turn `end`, and its size. None if there is none."""
+        sent_from = self._context.inherited.thinking_from
+        task_start = self._costs.task_start
+        calibration = self._state.calibration
+        if end > task_start:
+            all_tokens = calibration.finished_thinking + calibration.task_thinking
+            return OldThinking(start=sent_from, end=end, tokens=all_tokens)
+        going = self._turns_with_thinking(sent_from, end)
         if not going:
             return None
-        tokens = self._state.calibration.finished_thinking * len(going) / len(finished)
-        return OldThinking(start=going[0], end=end, tokens=tokens)
+        finished = self._turns_with_thinking(sent_from, task_start)
+        return OldThinking(start=going[0], end=end, tokens=calibration.finished_thinking * len(going) / len(finished))
 
     def _turns_with_thinking(self, start: int, end: int) -> list[int]:
         turns = self._history.turns
@@ -285,7 +276,7 @@ class _Planner:
             tokens += edit.thinking.tokens
             until_turn = max(edit.thinking.end, inherited.thinking_from)
             dropped = DropThinking(until_turn=until_turn, reason=edit.reason, tokens=tokens)
-        if self._may_rest_on_lost_edit:
+        if self._rests_on_lost_edit:
             dropped = DropThinking(until_turn=self._turns, reason=Reason.LOST_RECORD, tokens=tokens)
         return dropped
 
@@ -323,7 +314,7 @@ class _Planner:
             return []
         # An edit that drops thinking starts at the first turn that has any.
         earlier_thinking: Sequence[int] = []
-        if self._may_drop_thinking:
+        if context.thinking.may_drop:
             earlier_thinking = self._turns_with_thinking(thinking_from, min(next_edit, self._turns))
         for_next_edit = [*earlier_thinking[:1], next_edit]
         cached = sorted(self._state.cache.breakpoints, reverse=True)

@@ -145,7 +145,7 @@ class Balance:
     removed: int = 0
     """The provider's tokens that were taken out of the latest request."""
     removed_before: int = 0
-    """Those of them that an uncut request would have found in the cache."""
+    """Those of them that were not new in that request. Left in, they would have been read from the cache."""
 
 
 @dataclass(frozen=True, kw_only=True)
