@@ -26,7 +26,7 @@ from attncompress.methods.auto.scorers.text import read_signals
 from attncompress.methods.auto.state import State
 from attncompress.methods.auto.timing import Costs
 from attncompress.methods.context import Context
-from attncompress.replay.evidence import items_in
+from attncompress.replay.quotes import items_in
 from attncompress.settings import Settings
 
 EVERY_TURNS, LEAST_APART, HORIZON, LOOK_BACK = 25, 10, 60, 80

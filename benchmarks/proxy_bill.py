@@ -19,6 +19,8 @@ from attncompress import Compressor
 from attncompress.billing.prices import Usage, prices_for
 from attncompress.lab.bench.corpus import load_runs
 from attncompress.lab.bench.measure import measure
+from attncompress.lab.bench.messages_client import as_anthropic, requests_with_breakpoints
+from attncompress.logs.whole_sessions import WholeSession
 from attncompress.proxy import ProxyConfig, proxy_settings, running
 from attncompress.replay.run import Run
 from tests.mock_provider import MockProvider
@@ -45,7 +47,7 @@ def charge(run, mock, url):
     """None if the mock refuses a request."""
     mock.reset()
     with httpx.Client(base_url=url, timeout=120, trust_env=False) as client:
-        for body in run.as_anthropic().requests():
+        for body in requests_with_breakpoints(as_anthropic(run)):
             tools = [{**body["tools"][0], "name": "attncompress_expand"}]
             if client.post("/v1/messages", content=json.dumps({**body, "model": MODEL, "tools": tools})).is_error:
                 return None
@@ -53,8 +55,9 @@ def charge(run, mock, url):
     return mock.bill
 
 
-def compare(run, mock):
+def compare(log, mock):
     """None for a run that breaks the Messages API's rules as it was recorded."""
+    run = Run.of(log)
     if (raw := charge(run, mock, mock.url)) is None:
         return None
     with tempfile.TemporaryDirectory() as folder:
@@ -64,7 +67,7 @@ def compare(run, mock):
     totals = proxy.ledger.totals()
     if charged is None or totals["failures"]:
         raise RuntimeError("the proxy failed on a run that the mock accepts")
-    predicted = measure(run, MODEL, compressor.settings, None)
+    predicted = measure(WholeSession.of(log.as_model(MODEL)), compressor.settings)
     # `stats` counts the output too, which is the mock's "ok" and not the run's.
     output = prices_for(MODEL).cost(Usage(0, output=round(totals["output_tokens"])))
     estimated = totals["raw_bill"] - output, totals["sent_bill"] - output
@@ -78,7 +81,7 @@ def main():
     print("charged predicted estimated")
     with MockProvider(bound=False, record=False) as mock:
         for log in load_runs(parser.parse_args().runs, MODEL, lambda why: print(why, file=sys.stderr)):
-            if bills := compare(Run.of(log), mock):
+            if bills := compare(log, mock):
                 rows.append(bills)
                 print("{:7.3f} {:9.3f} {:9.3f} ".format(*bills.shares()), Path(log.name).stem, flush=True)
             else:

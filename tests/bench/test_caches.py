@@ -3,8 +3,8 @@ import random
 import pytest
 
 from attncompress.billing.prices import Prices, Usage
-from attncompress.replay.caches import ENTRY_REQUESTS, BreakpointCache, PrefixCache
-from attncompress.replay.prompt import Piece, Prompt
+from attncompress.lab.bench.caches import ENTRY_REQUESTS, BreakpointCache, PrefixCache
+from attncompress.lab.bench.prompt import BilledPrompt, Piece
 from tests.mock_provider import cache as mock_cache
 from tests.mock_provider.prompt import Block
 
@@ -16,7 +16,7 @@ def prompt(turns, edited=(), marks=()):
     pieces = [SYSTEM]
     for turn in range(turns):
         pieces += [Piece("call", f"{turn}", 10), Piece("result", f"{turn}", 20 if turn in edited else 100)]
-    return Prompt(pieces, list(marks))
+    return BilledPrompt(pieces, list(marks))
 
 
 def warmed(cache, turns):
@@ -52,11 +52,11 @@ def test_a_deep_edit_misses_the_history_unless_a_breakpoint_reaches_a_live_entry
 def test_parallel_calls_and_their_results_are_two_positions():
     cache = warmed(BreakpointCache(), 1)
     many = [Piece(kind, f"{n}", 1) for kind in ("call", "result") for n in range(30)]
-    assert cache(Prompt(prompt(1).pieces + many, [])) == Usage(2170, 2110, 60)
+    assert cache(BilledPrompt(prompt(1).pieces + many, [])) == Usage(2170, 2110, 60)
 
 
 def test_a_short_prompt_is_not_cached():
-    cache, short = BreakpointCache(), Prompt([Piece("system", "", 500)], [])
+    cache, short = BreakpointCache(), BilledPrompt([Piece("system", "", 500)], [])
     assert [cache(short), cache(short)] == [Usage(500, 0)] * 2
 
 

@@ -23,9 +23,9 @@ def methods(capsys):
 def test_the_default_table_needs_no_model_and_leaves_the_store_alone(bench, capsys):
     assert bench("--model", MODEL) == 0
     printed = capsys.readouterr().out
-    assert f"2 runs, 20 requests, priced as {MODEL}" in printed
+    assert f"2 sessions, 20 requests, priced as {MODEL}" in printed
     assert all(word in printed for word in ("auto recall=tool", "obsmask", "Lookups", "the whole bill is $0."))
-    assert "simulated for 2 of 2 runs" in printed and "Evidence" not in printed
+    assert "simulated for 2 of 2 sessions" in printed and "Evidence" not in printed
     assert not Path(os.environ["ATTNCOMPRESS_STORE"]).exists()
 
 

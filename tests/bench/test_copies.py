@@ -5,9 +5,11 @@ from dataclasses import astuple
 
 import pytest
 
-from attncompress.lab.bench.corpus import load_runs
+from attncompress.lab.bench.corpus import load_runs, load_sessions
 from attncompress.lab.bench.measure import measure
+from attncompress.lab.bench.prompt import BilledPrompts
 from attncompress.logs.documents import zstd
+from attncompress.logs.whole_sessions import WholeSession
 from attncompress.replay.run import Run
 from attncompress.settings import load_settings
 from tests.logs.clients import calls, entry, line, ordered_id, rollout, said, turns, use, write
@@ -27,7 +29,7 @@ def counted(tmp_path_factory):
             if name.endswith(".zst"):
                 path.write_bytes(zstd.compress(path.read_bytes()))
         settings = load_settings(method=method, scoring_model="none")
-        runs = [measure(Run.of(log), "gpt-5", settings, None) for log in load_runs([folder], None, print)]
+        runs = [measure(session, settings) for session in load_sessions([folder], "gpt-5", print)]
         bills = zip(*(astuple(run.raw) for run in runs), strict=True)
         return sum(len(run.seconds) for run in runs), *(round(sum(sums)) for sums in bills)
 
@@ -107,13 +109,16 @@ def test_turns_that_a_claude_code_compaction_kept_are_history_only(tmp_path, nam
     boundary = {"uuid": "boundary", "parentUuid": None, "type": "system", "compactMetadata": named}
     later = calls(parent, "de")
     later[0]["message"]["usage"] = {"input_tokens": 1000}
+    later[2]["message"]["usage"] = {"input_tokens": 1100}
     lines = [TASK, *calls("task", "abc"), boundary, entry("summary", "boundary", "summary"), *later]
-    before, after = map(Run.of, load_runs([write(tmp_path / "s.jsonl", lines)], None, pytest.fail))
+    logs = load_runs([write(tmp_path / "s.jsonl", lines)], "gpt-5", pytest.fail)
+    before, after = map(Run.of, logs)
+    assert "".join(turn.action.strip() for turn in Run.of(*logs).history.turns) == "abcde"
     assert ["".join(turn.action.strip() for turn in run.history.turns) for run in (before, after)] == ["abc", "bcde"]
     assert after.unrecorded_tokens + after.history.until(2).tokens == 1000
-    found = measure(after, "gpt-5", load_settings(method="original"), None)
+    found = measure(WholeSession.of(logs[1]), load_settings(method="original"))
     assert len(found.seconds) == 2
-    assert found.raw.cached_tokens == after.prompts(after.messages[: after.history.turns[2].start]).tokens
+    assert found.raw.cached_tokens == BilledPrompts(after)(after.messages[: after.history.turns[2].start]).tokens
 
 
 def chat(*words):

@@ -7,11 +7,13 @@ import pytest
 
 from attncompress import formats
 from attncompress.lab.bench.corpus import load_runs
-from attncompress.lab.bench.measure import Bill, Measurement, measure
+from attncompress.lab.bench.measure import InputBill, Measurement, measure
+from attncompress.lab.bench.messages_client import as_anthropic, requests_with_breakpoints
 from attncompress.lab.bench.summary import ratio, summarise
 from attncompress.logs import Log
+from attncompress.logs.whole_sessions import WholeSession
+from attncompress.replay.play import WholeBill
 from attncompress.replay.run import Run
-from attncompress.replay.whole_bill import WholeBill
 from attncompress.settings import load_settings
 from tests.bench.runs import MODEL, steps
 from tests.histories import FORMATS, build, run, small_steps, source
@@ -19,7 +21,7 @@ from tests.mock_provider import MockProvider
 
 
 def measured(messages, model=MODEL, **settings):
-    return measure(Run.of(Log(messages)), model, load_settings(scoring_model="none", **settings), None)
+    return measure(WholeSession.of(Log(messages, model=model)), load_settings(scoring_model="none", **settings))
 
 
 def test_the_original_costs_what_it_costs_and_loses_nothing():
@@ -40,7 +42,7 @@ def test_prompts_that_a_log_leaves_out_are_billed():
     opening = Run.of(recorded).history.opening_tokens
     settings = load_settings(method="original")
     plain, padded = (
-        measure(Run.of(replace(recorded, first_input_tokens=count)), MODEL, settings, None).raw.tokens
+        measure(WholeSession.of(replace(recorded, first_input_tokens=count)), settings).raw.tokens
         for count in (0, opening + 5000)
     )
     assert padded - plain == 10 * 5000
@@ -49,7 +51,7 @@ def test_prompts_that_a_log_leaves_out_are_billed():
 @pytest.mark.parametrize("format", FORMATS)
 def test_the_anthropic_replay_sends_the_same_history_with_one_breakpoint_to_spare(format):
     native = Run.of(Log(build(steps(said="Next.", note="Go on."), format), format))
-    *_, body = native.as_anthropic().requests()
+    *_, body = requests_with_breakpoints(as_anthropic(native))
     request = formats.parse(body)
     caching = request.caching(MODEL)
     assert (request.format, caching.breakpoints, caching.free_breakpoints) == ("anthropic", True, 1)
@@ -64,7 +66,8 @@ def test_a_strict_provider_accepts_the_anthropic_replay():
         httpx.Client(headers={"x-api-key": "k", "anthropic-version": "2023-06-01"}) as client,
     ):
         messages = json.loads(json.dumps(build(steps()[:1])))
-        for body in Run.of(Log([*messages, {"role": "assistant", "content": "Done."}])).as_anthropic().requests():
+        recorded = Run.of(Log([*messages, {"role": "assistant", "content": "Done."}]))
+        for body in requests_with_breakpoints(as_anthropic(recorded)):
             client.post(f"{provider.url}/v1/messages", json={**body, "model": MODEL, "max_tokens": 10})
     assert [seen.status for seen in provider.requests] == [200, 200], provider.rejected
 
@@ -97,7 +100,7 @@ def test_an_llm_baseline_pays_for_its_llm_at_that_models_prices():
 
 def test_runs_weigh_by_their_size_and_the_worst_is_named():
     runs = [
-        Measurement(WholeBill(raw, sent), Bill(raw, 0, raw, raw), Bill(sent, 0, sent, sent), seconds=[0])
+        Measurement(whole=WholeBill(raw=raw, sent=sent), raw=InputBill(prefix=raw), sent=InputBill(prefix=sent))
         for raw, sent in [(90, 45), (10, 15)]
     ]
     row = summarise("m", runs, ["Codex", "pi"])
@@ -105,6 +108,13 @@ def test_runs_weigh_by_their_size_and_the_worst_is_named():
     assert {client: bill.value for client, bill in row.whole_bill_by_client.items()} == {"Codex": 0.5, "pi": 1.5}
     assert (row.bill.value, row.bill.low, row.bill.high, row.worst_bill) == (0.6, 0.5, 1.5, 1.5)
     assert (row.all_evidence, row.raw_dollars) == (None, None)
+
+
+def test_sessions_weigh_by_their_dollars_and_not_by_their_tokens():
+    cheap = WholeBill(raw=1000, sent=1000, raw_usd=1, sent_usd=1)
+    dear = WholeBill(raw=1000, sent=500, raw_usd=9, sent_usd=4.5)
+    row = summarise("m", [Measurement(whole=bill, dollars_per_token=bill.raw_usd / bill.raw) for bill in (cheap, dear)])
+    assert (row.whole_bill.value, row.raw_whole_dollars, row.sent_whole_dollars) == (0.55, 10, 5.5)
 
 
 def test_the_interval_is_the_usual_one_for_a_mean():
@@ -119,7 +129,7 @@ def test_the_figures_agree_with_an_independent_measure(recorded, monkeypatch, se
     names = "sweagent-pandas-53856", "swesmith-sqlfluff", "trae-gpt5-sglang-ab4a83b2", "mini-gemini3-scikit-learn-12973"
     logs = load_runs([recorded / "runs" / "dev" / f"{name}.json" for name in names], MODEL, pytest.fail)
     theirs = yardstick.summary(yardstick.replay([log.payload["messages"] for log in logs], **settings))
-    row = summarise("", [measure(Run.of(log), MODEL, load_settings(**settings), None) for log in logs])
+    row = summarise("", [measure(WholeSession.of(log), load_settings(**settings)) for log in logs])
     ours = {name: getattr(row, name).value for name in ("tokens", "bill", "all_evidence", "old_evidence")}
     assert {**ours, "worst_bill": row.worst_bill} == pytest.approx(
         {n: theirs[n] for n in (*ours, "worst_bill")}, abs=0.01

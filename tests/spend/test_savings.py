@@ -6,12 +6,12 @@ from pytest import approx
 
 from attncompress.lab.bench.measure import measure
 from attncompress.logs import read_log
-from attncompress.replay.run import Run
+from attncompress.logs.whole_sessions import WholeSession
 from attncompress.settings import Settings
 from attncompress.spend.totals import Conversation
 from attncompress.spend.what_if import sample
 from tests.logs.clients import write
-from tests.spend.logs import MODEL, OUTPUT, PREFIX, READ, STEP, WRITE, session, spend
+from tests.spend.logs import OUTPUT, PREFIX, READ, STEP, WRITE, session, spend
 
 
 def advice(found):
@@ -46,8 +46,8 @@ def test_a_compaction_must_repay_its_summary(tmp_path):
 def test_auto_saves_what_the_bench_says(tmp_path):
     path = write(tmp_path / "a.jsonl", session(requests=30, misses={20: 900}, command="make"))
     found, settings = spend(path, sample=1), Settings(recall="tool", scoring_model="none")
-    bill = measure(Run.of(read_log(path)), MODEL, settings, None, details=False).whole
-    assert 0 < found["auto"]["saved_usd"] == approx((bill.raw - bill.sent) * 3e-6)
+    bill = measure(WholeSession.of(read_log(path)), settings, details=False).whole
+    assert 0 < found["auto"]["saved_usd"] == approx(bill.raw_usd - bill.sent_usd)
 
 
 def test_the_sample_follows_the_dollars():

@@ -1,4 +1,3 @@
-import os
 from pathlib import Path
 from typing import Any
 
@@ -8,11 +7,12 @@ from attncompress.cli import benching
 from attncompress.cli.destination import check_destination
 from attncompress.cli.options import POSITIVE, with_settings
 from attncompress.engine.availability import require_model
-from attncompress.lab.bench.corpus import load_runs
+from attncompress.lab.bench.corpus import load_sessions
 from attncompress.lab.bench.disk_cache import DiskCache, default_folder
 from attncompress.lab.bench.plot import check_plot
 from attncompress.lab.bench.suite import Suite
 from attncompress.lab.bench.variant import Variant
+from attncompress.replay.parallel import usable_cores
 
 DEFAULT_METHODS = ("auto recall=tool", "auto", "obsmask")
 MOST_PROCESSES = 8
@@ -50,7 +50,7 @@ def command(
     if plot:
         check_plot(plot)
         check_destination(plot, paths)
-    processes = jobs or min(os.cpu_count() or 1, MOST_PROCESSES)
+    processes = jobs or min(usable_cores(), MOST_PROCESSES)
     suite = Suite(DiskCache(cache or default_folder(), fresh), processes=processes, details=details or as_json)
-    logs = load_runs(paths, model, benching.skipped)
-    benching.compare(suite, logs, variants, as_json=as_json, markdown=markdown, plot=plot)
+    sessions = load_sessions(paths, model, benching.skipped)
+    benching.compare(suite, sessions, variants, as_json=as_json, markdown=markdown, plot=plot)

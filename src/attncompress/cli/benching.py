@@ -5,18 +5,21 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import click
 
 from attncompress.billing.prices import Prices, prices_for
 from attncompress.cli.options import PATH
 from attncompress.cli.terminal import note, progress_bar, writing
+from attncompress.display.words import plural
+from attncompress.lab.bench.measure import Measurement
 from attncompress.lab.bench.plot import save_plot
 from attncompress.lab.bench.suite import Suite
-from attncompress.lab.bench.summary import summarise
-from attncompress.lab.bench.table import DETAIL, INPUT, headline, print_table, remarks
+from attncompress.lab.bench.summary import Row, summarise
+from attncompress.lab.bench.table import CONTEXT, DETAIL, INPUT, headline, print_table, remarks
 from attncompress.lab.bench.variant import Variant
-from attncompress.logs import Log
+from attncompress.logs.whole_sessions import WholeSession
 
 UNUSED_SETTINGS = ("method", "store", "store_limit_mb", "store_days", "deadline")
 MOST_CLIENTS = 3
@@ -45,44 +48,72 @@ def skipped(reason: str) -> None:
 
 
 def compare(
-    suite: Suite, logs: Sequence[Log], variants: Sequence[Variant], *, as_json: bool, markdown: bool, plot: Path | None
+    suite: Suite,
+    sessions: Sequence[WholeSession],
+    variants: Sequence[Variant],
+    *,
+    as_json: bool,
+    markdown: bool,
+    plot: Path | None,
 ) -> None:
+    """Replay every session through every variant, and print the figures."""
     for variant in variants:
         if variant.ignored:
             note(f"The row {variant.label} ignores {', '.join(variant.ignored)}.")
     with progress_bar() as bar:
-        task = bar.add_task("Replaying", total=len(logs) * len(variants))
-        measured = suite.measure(logs, variants, lambda step: bar.advance(task, step))
-    clients = [log.client or "Other" for log in logs]
+        task = bar.add_task("Replaying", total=len(sessions) * len(variants))
+        measured = suite.measure(sessions, variants, lambda step: bar.advance(task, step))
+    clients = [session.first.client or "Other" for session in sessions]
     rows = [summarise(variant.label, runs, clients) for variant, runs in zip(variants, measured, strict=True)]
-    models = sorted({log.model or "an unnamed model" for log in logs})
-    scope = (
-        f"{len(logs):,} {'run' if len(logs) == 1 else 'runs'}, {sum(len(run.seconds) for run in measured[0]):,} "
-        f"requests, priced as {models[0] if len(models) == 1 else f'their {len(models)} models'}"
-    )
+    models = _models(sessions)
+    requests = sum(run.whole.requests for run in measured[0])
+    priced_as = models[0] if len(models) == 1 else f"their {len(models)} models"
+    scope = f"{plural(len(sessions), 'session')}, {requests:,} requests, priced as {priced_as}"
     if as_json:
-        methods = [
-            asdict(row)
-            | {"settings": variant.settings.model_dump(exclude={*UNUSED_SETTINGS[1:], "llm_url"})}
-            | {
-                "runs": [
-                    {"name": log.name, "model": log.model, "client": log.client} | asdict(run)
-                    for log, run in zip(logs, runs, strict=True)
-                ]
-            }
-            for row, variant, runs in zip(rows, variants, measured, strict=True)
-        ]
+        methods = [_as_json(*method, sessions) for method in zip(rows, variants, measured, strict=True)]
         print(json.dumps({"methods": methods}, indent=2))
     else:
         print(scope, end="\n\n")
-        commonest = [client for client, _ in Counter(clients).most_common(MOST_CLIENTS)]
-        for columns in (headline(commonest), *((INPUT, DETAIL) if suite.details else ())):
+        tables = [headline([client for client, _ in Counter(clients).most_common(MOST_CLIENTS)]), CONTEXT]
+        if suite.details:
+            tables += [INPUT, DETAIL]
+        for columns in tables:
             print_table("Method", {row.method: row for row in rows}, columns, markdown=markdown)
-        print(*remarks(rows, len(logs), sum(run.whole.simulated for run in measured[0])), sep="\n")
-    if unknown := [model for model in models if prices_for(model).input_per_token is None]:
-        note(
-            f"No prices are listed for {', '.join(unknown)}: reads default to {Prices.read}, writes to {Prices.write}."
-        )
+        print(*remarks(rows, len(sessions), sum(run.whole.simulated for run in measured[0])), sep="\n")
+    _note_unpriced(models)
     if plot:
+        subtitle = f"{scope}. Bars are 95% intervals over sessions." if len(sessions) > 1 else scope
         with writing(plot):
-            save_plot(rows, f"{scope}. Bars are 95% intervals over runs." if len(logs) > 1 else scope, plot)
+            save_plot(rows, subtitle, plot)
+
+
+def _models(sessions: Sequence[WholeSession]) -> list[str]:
+    """The models that any request is priced as."""
+    models = set()
+    for session in sessions:
+        for log in session.logs:
+            recorded = {reply.model or log.model for reply in log.replies} or {log.model}
+            models |= {log.priced_as} if log.priced_as else recorded
+    return sorted(model or "an unnamed model" for model in models)
+
+
+def _note_unpriced(models: Sequence[str]) -> None:
+    unpriced = [model for model in models if prices_for(model).input_per_token is None]
+    if not unpriced:
+        return
+    consequence = f"reads default to {Prices.read}, writes to {Prices.write}"
+    if len(unpriced) < len(models):
+        consequence = "their requests are left out of the sums in dollars"
+    note(f"No prices are listed for {', '.join(unpriced)}: {consequence}.")
+
+
+def _as_json(
+    row: Row, variant: Variant, measured: Sequence[Measurement], sessions: Sequence[WholeSession]
+) -> dict[str, Any]:
+    runs = []
+    for session, measurement in zip(sessions, measured, strict=True):
+        log = session.first
+        about = {"name": log.name, "session": log.session, "model": log.model, "client": log.client}
+        runs.append(about | asdict(measurement))
+    settings = variant.settings.model_dump(exclude={*UNUSED_SETTINGS, "llm_url"} - {"method"})
+    return asdict(row) | {"settings": settings, "runs": runs}

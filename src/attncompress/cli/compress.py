@@ -12,11 +12,14 @@ from attncompress.cli.destination import check_destination, write_private
 from attncompress.cli.options import PATH, with_settings
 from attncompress.cli.terminal import note, progress_bar, writing
 from attncompress.compressor import Compressor
+from attncompress.display.words import dollars, plural
 from attncompress.engine import LocalReader
 from attncompress.engine.availability import require_model
 from attncompress.errors import FormatError
-from attncompress.logs import read_logs
+from attncompress.logs import Log, read_logs
+from attncompress.logs.whole_sessions import WholeSession, conversations_in, sessions_of, subagent_files
 from attncompress.pages.run import run_page
+from attncompress.replay.play import WholeBill
 from attncompress.result import Result
 from attncompress.settings import load_settings
 
@@ -43,20 +46,26 @@ def command(
     require_model(chosen)
     if page:
         check_destination(page, [Path(file)], chosen.store)
-    logs = [log for log in read_logs(file, format) if session in (None, log.session)]
-    if not logs:
-        raise FormatError(f"{file} holds no session with the id {session}; `attncompress spend --by session` lists ids")
-    *earlier, log = logs
-    log = replace(log, model=model or log.model)
-    if earlier:
-        note(f"The file holds {len(earlier) + 1} conversations. This is the last.")
+    logs = _logs_of(file, format, session, model)
+    log = logs[-1]
+    if len(logs) > 1:
+        note(f"The file holds {len(logs)} conversations. The last is printed.")
+    bill = WholeBill()
     reader = LocalReader(chosen) if chosen.uses_model else None
     with Compressor(reader=reader, **settings, deadline=None) as compressor, progress_bar(_TokensRead(reader)) as bar:
         task = bar.add_task("Compressing", total=None)
         result = compressor.compress(log.payload, model=log.model, format=log.format)
         if page:
             bar.update(task, description="Replaying", total=1)
-            page_text = run_page(log, chosen, reader, lambda step: bar.advance(task, step))
+            # Like `spend`, the page shows what `wrap` would have done, and that gives the agent recall.
+            has_no_recall = chosen.recall == "none" and not settings.get("recall")
+            page_text = run_page(
+                _whole_session(logs, Path(file), model),
+                replace(chosen, recall="tool") if has_no_recall else chosen,
+                reader,
+                lambda step: bar.advance(task, step),
+                on_request=bill.add,
+            )
     if page:
         with writing(page):
             write_private(page, page_text)
@@ -65,7 +74,41 @@ def command(
         f"{json.dumps(result.body, ensure_ascii=False, indent=2)}\n".encode(errors="backslashreplace")
     )
     sys.stdout.flush()
-    note(_summary(result))
+    note(_replay_summary(bill, page) if page else _summary(result))
+
+
+def _logs_of(file: str, format: str | None, session: str | None, model: str | None) -> list[Log]:
+    logs = [log.as_model(model) for log in read_logs(file, format) if session in (None, log.session)]
+    if not logs:
+        raise FormatError(f"{file} holds no session with the id {session}; `attncompress spend --by session` lists ids")
+    return logs
+
+
+def _whole_session(logs: list[Log], file: Path, model: str | None) -> WholeSession:
+    """The session of a file's last log, with the subagents that its client keeps beside that file."""
+    files = [logs]
+    for subagent_file in subagent_files(file):
+        try:
+            files.append([log.as_model(model) for log in read_logs(subagent_file)])
+        except FormatError as error:
+            note(f"Skipped: {error}")
+    # A subagent that has a file of its own may also be logged inside its parent's.
+    in_own_files = {log.subagent for of_file in files[1:] for log in of_file if log.subagent}
+    files[0] = [log for log in logs if log.subagent not in in_own_files or log is logs[-1]]
+    sessions = sessions_of(stretches for of_file in files for stretches in conversations_in(of_file))
+    return next(session for session in sessions if any(log is logs[-1] for log in session.logs))
+
+
+def _replay_summary(bill: WholeBill, page: Path) -> str:
+    raw = bill.raw_usd or bill.raw
+    sent = bill.sent_usd if bill.raw_usd else bill.sent
+    change = round(100 * (sent / raw - 1)) if raw else 0
+    words = "about the same"
+    if change:
+        words = f"{abs(change)}% {'less' if change < 0 else 'more'}"
+    if bill.raw_usd:
+        words += f": {dollars(sent)} in place of {dollars(raw)}"
+    return f"Replayed, the session's {plural(bill.requests, 'request')} would have cost {words}. See {page}"
 
 
 class _TokensRead(ProgressColumn):
@@ -86,7 +129,8 @@ def _summary(result: Result) -> str:
     sizes = f"About {stats.raw_tokens:,} tokens cut to {stats.sent_tokens:,} ({saving})"
     lines = [f"{sizes} in {stats.seconds:.1f} s. Outputs cut: {len(result.cuts)}."]
     if stats.model_tokens:
-        lines.append(f"The scoring model read {stats.model_tokens:,} tokens{', in windows' * stats.windowed}.")
+        windows = ", in windows" if stats.windowed else ""
+        lines.append(f"The scoring model read {stats.model_tokens:,} tokens{windows}.")
     if result.cuts:
         lines.append(f"To get an original back: attncompress expand {result.cuts[0].id}")
     return "\n".join(lines)

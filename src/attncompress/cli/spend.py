@@ -15,12 +15,11 @@ from attncompress.errors import FormatError, SettingsError, StoreError
 from attncompress.pages.spend import spend_page
 from attncompress.settings import load_settings
 from attncompress.spend.files import find_files
-from attncompress.spend.proxied import add_store_counts
+from attncompress.spend.proxied import add_store_counts, read_tallies
 from attncompress.spend.report import Report, report
 from attncompress.spend.selection import Selection, parse_moment
 from attncompress.spend.totals import SpendTotals
 from attncompress.spend.what_if import WhatIf, sample, what_if
-from attncompress.store import open_store
 
 SAMPLE_SIZE = 20
 LISTS = ("advice", "day", "project", "model", "session", "tool")
@@ -134,7 +133,7 @@ def _read_logs(
 def _read_store(totals: SpendTotals, *, skip: Callable[[str], None]) -> None:
     """Add what the proxy's store knows. The report is of use without it."""
     try:
-        tallies = open_store(load_settings()).tallies(None)
+        tallies = read_tallies(load_settings())
     except (SettingsError, StoreError) as error:
         skip(f"the proxy's store: {error}")
     else:
@@ -146,7 +145,7 @@ def _replay(totals: SpendTotals, sample_size: int, *, skip: Callable[[str], None
     chosen = sample(conversations, sample_size)
     with progress_bar() as bar:
         task = bar.add_task("Replaying through auto", total=sum(conversation.requests for conversation in chosen))
-        return what_if(chosen, len(conversations), lambda: bar.advance(task), skip)
+        return what_if(chosen, conversations, lambda requests: bar.advance(task, requests), skip)
 
 
 def _note_skipped(skipped: Sequence[str]) -> None:

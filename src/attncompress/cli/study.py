@@ -12,7 +12,7 @@ from attncompress.cli.terminal import progress_bar
 from attncompress.engine.availability import require_model
 from attncompress.errors import FormatError, SettingsError
 from attncompress.lab.bench.agreement import agreement
-from attncompress.lab.bench.corpus import load_runs
+from attncompress.lab.bench.corpus import load_sessions
 from attncompress.lab.bench.disk_cache import DiskCache, default_folder
 from attncompress.lab.bench.plot import check_plot
 from attncompress.lab.bench.studies import STUDIES
@@ -62,11 +62,12 @@ def command(
     variants = [Variant.parse(method, settings) for method in STUDIES.get(study, ["paper"])]
     require_model(variants[0].settings)
     suite = Suite(DiskCache(cache or default_folder(), fresh), wide=not fresh)
-    logs = load_runs(paths, model, benching.skipped)
+    sessions = load_sessions(paths, model, benching.skipped)
     if study == "agreement":
+        logs = [log for session in sessions for log in session.logs]
         _agreement(suite, logs, variants[0].settings, against, as_json=as_json, markdown=markdown)
     else:
-        benching.compare(suite, logs, variants, as_json=as_json, markdown=markdown, plot=plot)
+        benching.compare(suite, sessions, variants, as_json=as_json, markdown=markdown, plot=plot)
 
 
 def _agreement(suite: Suite, logs: list[Log], first: Settings, against: str, *, as_json: bool, markdown: bool) -> None:

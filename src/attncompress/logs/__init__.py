@@ -65,7 +65,9 @@ def each_log(
             logs = opencode.read(file, skip)
         else:
             logs = _conversations(_value(_documents(file, _name(path), skip)))
-        yield from (_checked(log, format) for log in logs)
+        for log in logs:
+            parent = gemini_cli.parent_session(file) if file and log.client == gemini_cli.NAME else None
+            yield _checked(replace(log, session=parent, subagent=log.session) if parent else log, format)
     except FormatError as error:
         raise FormatError(f"cannot read {_name(path)}: {error}") from None
 

@@ -1,11 +1,12 @@
 """The Agent Trajectory Interchange Format, which Harbor writes for many agents."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from attncompress.formats.events import dig
 from attncompress.history.turns import Message
-from attncompress.logs.log import Log, assistant, tool_call, tool_result
+from attncompress.logs.log import Compaction, Log, assistant, tool_call, tool_result
 from attncompress.logs.replies import Reply, count, seconds, word
 
 NAME = "ATIF"
@@ -16,23 +17,35 @@ def matches(value: Any) -> bool:
 
 
 def read(value: Any) -> Iterator[Log]:
-    for subagent in value.get("subagent_trajectories") or ():
-        yield from read(subagent)
+    for number, subagent in enumerate(value.get("subagent_trajectories") or ()):
+        for log in read(subagent):
+            yield replace(log, subagent=f"{number}/{log.subagent or ''}")
     model = dig(value, "agent", "model_name")
     messages: list[Message] = []
     replies: list[Reply] = []
-    kept, asked = 0, False
+    kept = 0
+    has_asked = False
+    compaction = None
     for step in value["steps"]:
         model = step.get("model_name") or model
         if dig(step, "extra", "context_management", "boundary") == "replace":
-            yield Log(messages, "chat", model, kept=kept, replies=tuple(replies))
-            messages, kept, asked, replies = list(_results(step)), 0, False, []
-        else:
-            replies.append(_reply(len(messages), step, model))
-            messages += [_spoken(step), *_results(step)]
-            asked = asked or (step["source"] == "agent" and not step.get("is_copied_context"))
-            kept = kept if asked else len(messages)
-    yield Log(messages, "chat", model, kept=kept, replies=tuple(replies))
+            yield Log(messages, format="chat", model=model, kept=kept, replies=tuple(replies), compaction=compaction)
+            messages = list(_results(step))
+            replies = []
+            kept = len(messages)
+            has_asked = False
+            compaction = Compaction(new_messages=())
+            continue
+        replies.append(_reply(len(messages), step, model))
+        messages += [_spoken(step), *_results(step)]
+        is_own = not step.get("is_copied_context")
+        has_asked = has_asked or (is_own and step["source"] == "agent")
+        if has_asked:
+            continue
+        kept = len(messages)
+        if compaction and is_own:
+            compaction = Compaction(new_messages=[*(compaction.new_messages or ()), _spoken(step)])
+    yield Log(messages, format="chat", model=model, kept=kept, replies=tuple(replies), compaction=compaction)
 
 
 def _reply(position: int, step: Message, model: Any) -> Reply:

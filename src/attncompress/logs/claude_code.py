@@ -1,14 +1,15 @@
 """Claude Code's session files, ~/.claude/projects/*/*.jsonl: a tree of entries, one content block to an entry."""
 
 from collections.abc import Iterator, Mapping
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from pathlib import Path
 from typing import Any
 
 from attncompress.formats.events import dig
+from attncompress.formats.iterations import billed_iterations, writes_reply
 from attncompress.history.turns import Message
 from attncompress.logs.extras import extras_in, extras_used_in
-from attncompress.logs.log import COPIED, Log, objects
+from attncompress.logs.log import COPIED, Compaction, Log, objects
 from attncompress.logs.replies import Reply, count, seconds, word
 
 NAME = "Claude Code"
@@ -17,7 +18,6 @@ _BOOKKEEPING = ("ai-title", "custom-title", "file-history-snapshot", "fork-conte
 _KEPT = "attncompress_kept"
 _NO_MODEL = "<synthetic>"
 _INPUT_COUNTS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
-_REPLY_ITERATIONS = ("message", "fallback_message")
 
 Entry = dict[str, Any]
 
@@ -41,27 +41,77 @@ def matches(value: Any) -> bool:
 
 
 def read(value: Any) -> Iterator[Log]:
-    """The subagents' conversations first, then the main one's parts between compactions."""
-    trees = [tree for tree in _trees(_joined(objects(value))) if not all(entry.get(COPIED) for entry in tree)]
-    for tree in sorted(trees, key=lambda tree: not tree[0].get("isSidechain")):
-        branch = _live_branch(tree)
-        sent = [entry["message"] for entry in branch if not entry.get(_KEPT)]
-        replies = [reply for reply in sent if reply["role"] == "assistant" and reply.get("model") != _NO_MODEL] or [{}]
-        first_usage = next((part for part in _billed_parts(replies[0].get("usage")) if _is_reply(part)), None)
-        first_input = sum(count(first_usage, name) for name in _INPUT_COUNTS)
-        kept, copied = (_messages_up_to(mark, branch) for mark in (_KEPT, COPIED))
-        messages, positions = _merged([entry["message"] for entry in branch])
-        yield Log(
-            *(messages, "anthropic", replies[-1].get("model"), first_input),
-            kept=kept,
-            copied=copied,
-            forks=True,
-            replies=tuple(_replies(tree, positions)),
-            project=next(filter(None, (word(entry.get("cwd")) for entry in tree)), None),
-            session=word(tree[-1].get("sessionId")),
-            extras=extras_in(tree, positions),
-            extras_used=extras_used_in(tree),
-        )
+    """The subagents' conversations first, then the main one's stretches between compactions."""
+    entries = objects(value)
+    trees = [*_inline_subagents(entries), *_trees(_joined(entries))]
+    own_trees = [tree for tree in trees if not all(entry.get(COPIED) for entry in tree)]
+    return map(_log, sorted(own_trees, key=lambda tree: _subagent(tree) is None))
+
+
+def _log(tree: list[Entry]) -> Log:
+    branch = _live_branch(tree)
+    sent = [entry["message"] for entry in branch if not entry.get(_KEPT)]
+    replies = [reply for reply in sent if reply["role"] == "assistant" and reply.get("model") != _NO_MODEL] or [{}]
+    first_usage = next(filter(writes_reply, _iterations(replies[0].get("usage"))), None)
+    messages, positions = _merged([entry["message"] for entry in branch])
+    return Log(
+        messages,
+        format="anthropic",
+        model=replies[-1].get("model"),
+        first_input_tokens=sum(count(first_usage, name) for name in _INPUT_COUNTS),
+        kept=_messages_up_to(_KEPT, branch),
+        copied=_messages_up_to(COPIED, branch),
+        forks=True,
+        replies=tuple(_replies(tree, positions)),
+        project=next(filter(None, (word(entry.get("cwd")) for entry in tree)), None),
+        session=word(tree[-1].get("sessionId")),
+        extras=extras_in(tree, positions),
+        extras_used=extras_used_in(tree),
+        subagent=_subagent(tree),
+        compaction=_compaction(tree, branch),
+    )
+
+
+def _subagent(tree: list[Entry]) -> str | None:
+    """The id of the subagent whose entries these are. A forked one's open with its parent's."""
+    last = tree[-1]
+    if not (tree[0].get("isSidechain") or last.get("isSidechain")):
+        return None
+    return word(last.get("agentId")) or ""
+
+
+def _compaction(tree: list[Entry], branch: list[Entry]) -> Compaction | None:
+    """The compaction that these entries follow, if any."""
+    boundary = tree[0]
+    is_boundary = "compactMetadata" in boundary or boundary.get("subtype") == "compact_boundary"
+    if not (is_boundary or boundary.get("isCompactSummary")):
+        return None
+    new_entries = (entry for entry in branch if not entry.get(_KEPT))
+    before_reply = list(takewhile(lambda entry: entry["type"] == "user", new_entries))
+    # The summary comes first.
+    new_messages, _ = _merged([entry["message"] for entry in before_reply[1:]])
+    return Compaction(was_asked_for=dig(boundary, "compactMetadata", "trigger") == "manual", new_messages=new_messages)
+
+
+def _inline_subagents(entries: list[Entry]) -> list[list[Entry]]:
+    """Some releases log each message of a subagent inside a `progress` entry of its parent's."""
+    trees: dict[str, list[Entry]] = {}
+    seen = set()
+    for entry in entries:
+        if entry.get("type") != "progress" or entry.get(COPIED):
+            continue
+        inner = dig(entry, "data", "message")
+        if dig(inner, "type") not in ("user", "assistant") or not dig(inner, "message", "content"):
+            continue
+        uuid = inner.get("uuid") or entry.get("uuid") or str(len(seen))
+        if uuid in seen:
+            continue
+        seen.add(uuid)
+        agent = word(dig(entry, "data", "agentId")) or word(entry.get("parentToolUseID")) or ""
+        tree = trees.setdefault(agent, [])
+        place = {"uuid": uuid, "parentUuid": tree[-1]["uuid"] if tree else None, "isSidechain": True, "agentId": agent}
+        tree.append(entry | inner | place)
+    return list(trees.values())
 
 
 def _replies(tree: list[Entry], positions: dict[str, int]) -> Iterator[Reply]:
@@ -75,10 +125,10 @@ def _replies(tree: list[Entry], positions: dict[str, int]) -> Iterator[Reply]:
         usage = max((message["usage"] for message in reversed(messages)), key=lambda u: count(u, "output_tokens"))
         model, reply_id = word(messages[0].get("model")), word(messages[0].get("id"))
         thinks = any("thinking" in str(block.get("type")) for message in messages for block in _blocks(message))
-        for number, part in enumerate(_billed_parts(usage)):
+        for number, part in enumerate(_iterations(usage)):
             long_write = count(part, "cache_creation", "ephemeral_1h_input_tokens")
             yield Reply(
-                positions.get(key) if _is_reply(part) else None,
+                positions.get(key) if writes_reply(part) else None,
                 input=count(part, "input_tokens"),
                 cache_read=count(part, "cache_read_input_tokens"),
                 cache_write_5m=max(count(part, "cache_creation_input_tokens") - long_write, 0),
@@ -93,26 +143,8 @@ def _replies(tree: list[Entry], positions: dict[str, int]) -> Iterator[Reply]:
             )
 
 
-def _billed_parts(usage: Any) -> list[dict[str, Any]]:
-    """The usage of each run of a model that one reply took, in order.
-
-    An advisor and a compaction are billed only under `iterations`: the top-level counts leave them out.
-    """
-    if not isinstance(usage, dict):
-        return []
-    iterations = objects(usage.get("iterations"))
-    of_reply = [part for part in iterations if _is_reply(part)]
-    if not of_reply:
-        return [*iterations, usage]
-    if len(of_reply) == 1:
-        # The top level is then that one's usage, with more detail.
-        return [part | usage if part is of_reply[0] else part for part in iterations]
-    return iterations
-
-
-def _is_reply(usage: dict[str, Any]) -> bool:
-    """Whether this usage is of writing the reply itself, as opposed to work that was done on the side."""
-    return usage.get("type", "message") in _REPLY_ITERATIONS
+def _iterations(usage: Any) -> list[dict[str, Any]]:
+    return billed_iterations(usage) if isinstance(usage, dict) else []
 
 
 def _messages_up_to(mark: str, branch: list[Entry]) -> int:

@@ -1,7 +1,7 @@
 """Codex's rollouts, ~/.codex/sessions/**/rollout-*.jsonl: Responses items among other events."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,7 +9,7 @@ from typing import Any
 from attncompress.formats.events import dig, texts
 from attncompress.history.turns import Message
 from attncompress.logs.documents import PACKED
-from attncompress.logs.log import COPIED, Log, objects
+from attncompress.logs.log import COPIED, Compaction, Log, objects
 from attncompress.logs.parents import CODEX_FOLDERS
 from attncompress.logs.replies import Reply, count, seconds, word
 
@@ -37,17 +37,36 @@ def read(value: Any) -> Iterator[Log]:
     sessions = (line for line in lines if line.get("type") == "session_meta")
     rules = next(filter(None, (dig(line, "payload", "base_instructions", "text") for line in sessions)), None)
     opening = [{"role": "system", "content": rules}] if rules else []
-    items, model, first_input, kept, copied = list(opening), None, 0, 0, 0
+    items = list(opening)
+    model = None
+    first_input = 0
+    kept = 0
+    copied = 0
+    compaction = None
     project = next(filter(None, (word(dig(line, "payload", "cwd")) for line in lines if not line.get(COPIED))), None)
     own = next((line.get("payload") for line in objects(value) if _is_own_start(line)), None)
-    session = word(dig(own, "session_id")) or word(dig(own, "id"))
+    thread = word(dig(own, "id"))
+    parent = word(dig(own, "source", "subagent", "thread_spawn", "parent_thread_id"))
+    is_subagent = dig(own, "source", "subagent") is not None
     replies: list[Reply] = []
 
     def log() -> Log:
-        found = Log(items, "responses", model, first_input, kept=kept, copied=copied, forks=True)
-        return replace(found, replies=tuple(replies), project=project, session=session)
+        return Log(
+            items,
+            format="responses",
+            model=model,
+            first_input_tokens=first_input,
+            kept=kept,
+            copied=copied,
+            forks=True,
+            replies=tuple(replies),
+            project=project,
+            session=word(dig(own, "session_id")) or parent or thread,
+            subagent=(thread or "") if is_subagent else None,
+            compaction=compaction,
+        )
 
-    for line in lines:
+    for index, line in enumerate(lines):
         payload = line.get("payload") or {}
         if reply := line.get(_REPLY):
             replies.append(replace(reply, position=len(items) if line.get("type") == "response_item" else None))
@@ -66,9 +85,27 @@ def read(value: Any) -> Iterator[Log]:
                     yield log()
                 summary = {"role": "user", "content": payload.get("message") or ""}
                 items = opening + list(map(_item, payload.get("replacement_history") or [summary]))
-                first_input, kept, copied, replies = 0, len(items), 0, []
+                first_input = 0
+                kept = len(items)
+                copied = 0
+                replies = []
+                compaction = Compaction(was_asked_for=_is_a_task_of_its_own(lines, index))
     if items != opening:
         yield log()
+
+
+def _is_a_task_of_its_own(lines: list[Line], index: int) -> bool:
+    """Whether the compaction on this line was all that its task did, as when the user types /compact."""
+
+    def first_mark(others: Iterable[Line]) -> Any:
+        for line in others:
+            if line.get("type") == "response_item" and _is_request(line["payload"]):
+                return "request"
+            if _event(line) in ("task_started", "task_complete"):
+                return _event(line)
+        return None
+
+    return first_mark(reversed(lines[:index])) == "task_started" and first_mark(lines[index:]) == "task_complete"
 
 
 def _with_replies(lines: list[Line]) -> list[Line]:

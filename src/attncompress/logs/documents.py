@@ -6,9 +6,11 @@ import lzma
 import re
 import sys
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any
+
+from pydantic_core import from_json
 
 from attncompress.errors import FormatError
 
@@ -33,6 +35,9 @@ def read_documents(path: Path | None, is_log: Callable[[list[Any]], bool]) -> tu
     Broken lines are left out only if `is_log` accepts the others.
     """
     data = _read_bounded(path)
+    documents = _parse_if_flawless(data)
+    if documents:
+        return documents, []
     try:
         documents, broken = _parse(data, is_log)
     except RecursionError:
@@ -70,6 +75,20 @@ def _open(path: Path) -> io.BufferedIOBase:
     if path.suffix.lower() == XZ:
         return lzma.LZMAFile(path)
     return zstd.ZstdFile(path) if path.suffix.lower() == PACKED else path.open("rb")
+
+
+def _parse_if_flawless(data: bytes) -> list[Any]:
+    """The values in UTF-8 that is one object, or a value on each line. Nothing, for any other data.
+
+    This parser is much faster than the standard one and limits nesting by itself, but it refuses more.
+    """
+    if not data.startswith(b"{"):
+        return []
+    with suppress(ValueError):
+        return [from_json(line) for line in io.BytesIO(data) if not line.isspace()]
+    with suppress(ValueError):
+        return [from_json(data)]
+    return []
 
 
 def _parse(data: bytes, is_log: Callable[[list[Any]], bool]) -> tuple[list[Any], list[int]]:

@@ -8,7 +8,7 @@ from typing import Any
 from attncompress.formats.events import dig
 from attncompress.formats.wrapped import strings_in
 from attncompress.history.turns import Message
-from attncompress.logs.log import Log, assistant, objects, tool_call, tool_result
+from attncompress.logs.log import Compaction, Log, assistant, objects, tool_call, tool_result
 from attncompress.logs.replies import Reply, count, seconds, word
 
 NAME = "Gemini CLI"
@@ -32,23 +32,27 @@ def read(value: Any) -> Iterator[Log]:
     lines = objects(value) or [value]
     entries: Entries = {}
     paid: dict[str, Reply] = {}
+    is_compacted = False
     for line in lines:
         written = objects(dig(line, "$set", "messages") or line.get("messages"))
         dropped = entries.keys() - {m["id"] for m in written} if written else dig(line, "$patch", "removeIds") or ()
         if any(id in paid for id in dropped):
             # A compaction. Its summary may have been written already.
             end = max(n for n, id in enumerate(entries, 1) if id in paid or n == 1)
-            yield _log(lines[0], dict(list(entries.items())[:end]), paid)
+            yield _log(lines[0], dict(list(entries.items())[:end]), paid, is_compacted=is_compacted)
             paid = {}
+            is_compacted = True
         for id in dropped:
             entries.pop(id, None)
-        for entry in written or [line] * ("id" in line):
+        if not written and "id" in line:
+            written = [line]
+        for entry in written:
             # A message is written again whenever it grows.
             if entry.get("tokens") and not dig(entries, entry["id"], "tokens"):
                 paid[entry["id"]] = _reply(entry)
             entries[entry["id"]] = entry
         entries = _changed(entries, line)
-    yield _log(lines[0], entries, paid)
+    yield _log(lines[0], entries, paid, is_compacted=is_compacted)
 
 
 def _changed(entries: Entries, line: dict[str, Any]) -> Entries:
@@ -62,7 +66,7 @@ def _changed(entries: Entries, line: dict[str, Any]) -> Entries:
     return entries
 
 
-def _log(header: dict[str, Any], entries: Entries, paid: dict[str, Reply]) -> Log:
+def _log(header: dict[str, Any], entries: Entries, paid: dict[str, Reply], *, is_compacted: bool) -> Log:
     messages: list[Message] = []
     positions, answered = {}, set[str]()
     for id, entry in entries.items():
@@ -83,8 +87,24 @@ def _log(header: dict[str, Any], entries: Entries, paid: dict[str, Reply]) -> Lo
     replies = tuple(replace(reply, position=positions.get(id)) for id, reply in paid.items())
     model = next((reply.model for reply in reversed(replies) if reply.model), None)
     kept = next((reply.position for reply in replies if reply.position is not None), 0)
-    first_input = replies[0].context if replies else 0
-    return Log(messages, "chat", model, first_input, kept=kept, replies=replies, session=word(header["sessionId"]))
+    # The first message after a compaction is its summary.
+    prompts = [message for message in messages[1:kept][-1:] if message["role"] == "user"]
+    return Log(
+        messages,
+        format="chat",
+        model=model,
+        first_input_tokens=replies[0].context if replies else 0,
+        kept=kept,
+        replies=replies,
+        session=word(header["sessionId"]),
+        subagent=str(header["sessionId"]) if header.get("kind") == "subagent" else None,
+        compaction=Compaction(new_messages=prompts) if is_compacted else None,
+    )
+
+
+def parent_session(file: Path) -> str | None:
+    """The id of the session that started the subagent in this file."""
+    return file.parent.name if file.parent.parent.name == "chats" else None
 
 
 def _all(blocks: list[dict[str, Any]], kind: str) -> list[dict[str, Any]]:

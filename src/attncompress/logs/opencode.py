@@ -11,7 +11,7 @@ from typing import Any
 from attncompress.errors import FormatError
 from attncompress.formats.events import dig
 from attncompress.history.turns import Message
-from attncompress.logs.log import Log, assistant, signed, tool_call, tool_result
+from attncompress.logs.log import Compaction, Log, assistant, signed, tool_call, tool_result
 from attncompress.logs.replies import Reply, count, word
 
 NAME = "OpenCode"
@@ -30,13 +30,17 @@ def files(home: Path, environ: Mapping[str, str]) -> Iterator[Path]:
 def read(file: Path, skip: Callable[[str], None]) -> Iterator[Log]:
     try:
         with closing(sqlite3.connect(f"{file.absolute().as_uri()}?mode=ro", uri=True)) as database:
+            roots: dict[str, str] = {}
             for session, parent, folder in database.execute(_SESSIONS).fetchall():
+                roots[session] = roots.get(parent, parent) if parent else session
                 try:
                     logs = [log for log in _conversations(database, session) if log.payload]
                 except (ValueError, LookupError, TypeError, AttributeError):
                     skip(f"session {session} of {file} is damaged; the rest is read")
                     continue
-                yield from (replace(log, client=NAME, project=word(folder), session=parent or session) for log in logs)
+                subagent = session if parent else None
+                for log in logs:
+                    yield replace(log, client=NAME, project=word(folder), session=roots[session], subagent=subagent)
     except sqlite3.Error as error:
         raise FormatError(f"not a readable database of {NAME}: {error}") from None
 
@@ -45,11 +49,19 @@ def _conversations(database: sqlite3.Connection, session: str) -> Iterator[Log]:
     messages: list[Message] = []
     replies: list[Reply] = []
     model = None
+    compaction = None
+    was_asked_for = False
+
+    def log() -> Log:
+        kept = 1 if compaction else 0
+        return Log(messages, format="chat", model=model, kept=kept, replies=tuple(replies), compaction=compaction)
+
     for key, data in database.execute(_MESSAGES, [session]).fetchall():
         entry, parts = json.loads(data), [json.loads(part) for (part,) in database.execute(_PARTS, [key])]
         text = "\n".join(part["text"] for part in parts if part["type"] == "text")
         if entry["role"] == "user":
             messages.append({"role": "user", "content": text})
+            was_asked_for = any(part["type"] == "compaction" and part.get("auto") is False for part in parts)
             continue
         tools = [part for part in parts if part["type"] == "tool"]
         replies.append(reply := _reply(len(messages), entry, parts))
@@ -58,9 +70,11 @@ def _conversations(database: sqlite3.Connection, session: str) -> Iterator[Log]:
         messages.append(signed(said) if reply.thinks and "claude" in str(model) else said)
         messages += [tool_result(t["callID"], t["state"].get("output") or t["state"].get("error")) for t in tools]
         if entry.get("summary"):
-            yield Log(messages, "chat", model, replies=tuple(replies))
-            messages, replies = [{"role": "user", "content": text}], []
-    yield Log(messages, "chat", model, replies=tuple(replies))
+            yield log()
+            messages = [{"role": "user", "content": text}]
+            replies = []
+            compaction = Compaction(was_asked_for=was_asked_for)
+    yield log()
 
 
 def _reply(position: int, entry: Any, parts: list[Any]) -> Reply:

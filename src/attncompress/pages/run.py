@@ -3,23 +3,26 @@
 import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from attncompress.billing.prices import prices_for
-from attncompress.cuts.decision import Cut
+from attncompress.billing.money import Money
+from attncompress.cuts.decision import Breakpoint, Change, Cut, changed_slots
+from attncompress.cuts.reasons import Reason
 from attncompress.cuts.render import GAP, NOTICE
 from attncompress.display.render import POLICY, render
 from attncompress.history.secrets import MASK, find_secrets, redacted
 from attncompress.history.text import Span
 from attncompress.history.turns import Call, Output, Slot
-from attncompress.logs import Log
+from attncompress.logs import Log, Reply
+from attncompress.logs.whole_sessions import WholeSession
 from attncompress.methods.auto.protection import why_never_cut
 from attncompress.methods.base import can_cut
 from attncompress.reading import Reader
-from attncompress.replay.caches import PrefixCache
-from attncompress.replay.replay import replay
+from attncompress.replay.account import Outcome, is_left_out
+from attncompress.replay.play import Replayed, replay
 from attncompress.replay.run import Run
 from attncompress.settings import Settings
 
@@ -28,49 +31,146 @@ LABEL_CHARS = 300
 SAID_CHARS = 1500
 
 
+@dataclass(kw_only=True)
+class _Frame:
+    """One request of the conversation that the page shows. Its fields are the keys that run.js reads."""
+
+    tokens: tuple[int, int] = (0, 0)
+    """The request's size as recorded, and with the method."""
+    cost: tuple[Money, Money] = field(default=(Money(), Money()))
+    """The same two bills, with all else that the session paid for before the next request, such as a subagent."""
+    edited: bool = False
+    edit: dict[str, Any] | None = None
+    """An edit's `reason`, the `turn` from which it changed the history, and the `cost` of the cache that it lost."""
+    unthought: int = 0
+    """How many turns have lost their thinking so far."""
+    dropped: int = 0
+    """The turns before this one are not sent."""
+    gone: list[int] = field(default_factory=list)
+    """Later turns that are not sent."""
+    whole: str = ""
+    """Why no more was cut."""
+    lookup: bool = False
+    compacted: tuple[bool, bool] = (False, False)
+    """Whether the client compacted just before this request: as recorded, and with the method."""
+
+
 def run_page(
-    log: Log, settings: Settings, reader: Reader | None = None, advance: Callable[[float], None] = lambda _: None
+    recorded: WholeSession | Log,
+    settings: Settings,
+    reader: Reader | None = None,
+    advance: Callable[[float], None] = lambda _: None,
+    *,
+    on_request: Callable[[Outcome], None] = lambda _: None,
 ) -> str:
-    """Replay the run in a temporary store. `advance` is told each share of the work that is done."""
-    run, prices = Run.of(log), prices_for(log.model, settings)
-    turns = run.history.turns
-    # Entry t holds t turns. The last is the request that would come next.
-    bodies = [*run.requests(), run.body(len(run.messages))]
-    outputs = {output.slot: _output(output, settings) for output in run.history.outputs}
-    originals = {output.slot: output for output in run.history.outputs}
-    raw_cache, sent_cache = PrefixCache(), PrefixCache()
-    frames, earlier = [], dict[Slot, Cut]()
-    for index, result in enumerate(replay(bodies, run.format, log.model, settings, reader)):
-        cuts = {cut.slot: cut for cut in result.cuts}
-        for slot, version in _changes(earlier, cuts, originals).items():
-            outputs[slot]["versions"].append({"from": index, "cut": version})
-        earlier = cuts
-        sent = run.prompts(result.messages)
-        usages = raw_cache(run.prompts(bodies[index]["messages"])), sent_cache(sent)
-        frames.append(
-            {
-                "tokens": [usage.input for usage in usages],
-                "cost": [round(prices.cost(usage)) for usage in usages],
-                "edited": result.stats.edited,
-                "unthought": sum(turn.has_signed_thinking for turn in turns[: result.decision.thinking_from]),
-                "dropped": result.view.first_turn,
-                "whole": " and ".join(reason.value for reason in result.decision.obstacles),
-            }
-        )
-        advance(1 / len(bodies))
+    """Replay a session, and show its last main conversation. The bill is the whole session's.
+
+    `advance` is told each share of the work that is done, and `on_request` each request's outcome.
+    """
+    session = WholeSession.of(recorded) if isinstance(recorded, Log) else recorded
+    runs = [Run.of(*stretches) for stretches in session.conversations]
+    shown = next((run for run in reversed(runs) if run.kind == "main"), runs[-1])
+    requests = sum(len(run.history.turns) for run in runs)
+
+    def replayed(run: Run) -> Iterator[Replayed]:
+        for request in replay(run, settings, reader):
+            on_request(request.outcome)
+            advance(1 / requests)
+            yield request
+
+    frames, outputs = _frames_and_outputs(shown, replayed(shown), settings)
+    for run in runs:
+        if run is not shown:
+            for _, outcome in replayed(run):
+                frame = frames[_request_before(shown, run.replies.get(outcome.turn))]
+                frame.cost = (frame.cost[0] + outcome.paid, frame.cost[1] + outcome.cost)
+    is_priced = any(frame.cost[0].usd for frame in frames)
     data = {
-        "dollarsPerToken": prices.input_per_token,
-        "said": [redacted(turn.assistant_text)[:SAID_CHARS] for turn in turns],
-        "outputs": list(outputs.values()),
-        "frames": frames,
+        # Costs are in dollars, or else in input tokens.
+        "dollarsPerToken": 1 if is_priced else None,
+        "said": [redacted(turn.assistant_text)[:SAID_CHARS] for turn in shown.history.turns],
+        "outputs": outputs,
+        "frames": [_as_json(vars(frame), is_priced=is_priced) for frame in frames],
     }
+    models = dict.fromkeys(run.model_at(turn) for run in runs for turn in range(len(run.history.turns)))
+    priced_as = ", ".join(model or "an unknown model" for model in models or [shown.model])
     return render(
-        *("attncompress.pages", "run.html"),
-        name=redacted(log.name.replace("\\", "/").rpartition("/")[2]),
-        about=f"Method {settings.method}, recall {settings.recall}, priced as {log.model or 'an unknown model'}",
+        "attncompress.pages",
+        "run.html",
+        name=redacted(session.first.name.replace("\\", "/").rpartition("/")[2].partition("#")[0]),
+        about=f"Method {settings.method}, recall {settings.recall}, priced as {priced_as}",
         data=data,
         policy=f"{POLICY}; script-src 'unsafe-inline'",
     )
+
+
+def _frames_and_outputs(
+    run: Run, requests: Iterator[Replayed], settings: Settings
+) -> tuple[list[_Frame], list[dict[str, Any]]]:
+    """Frame t is of the request that holds t turns. The last turn's outputs were in no request, and are left out."""
+    originals = {output.slot: output for output in run.history.outputs_in(0, len(run.history.turns) - 1)}
+    outputs = {slot: _output(output, settings) for slot, output in originals.items()}
+    frames = []
+    earlier: dict[Slot, Cut] = {}
+    for request in requests:
+        start = request.outcome.compacted_at
+        cuts = {(start + turn, index): cut for (turn, index), cut in request.result.view.cuts.items()}
+        earlier = {slot: cut for slot, cut in earlier.items() if slot[0] >= start}
+        for slot, version in _changes(earlier, cuts, originals).items():
+            outputs[slot]["versions"].append({"from": request.outcome.turn, "cut": version})
+        earlier = cuts
+        frames.append(_frame(run, request))
+    return frames or [_Frame()], list(outputs.values())
+
+
+def _frame(run: Run, request: Replayed) -> _Frame:
+    result, outcome = request
+    view = result.view
+    start = outcome.compacted_at
+    edit = None
+    if outcome.first_edited_turn is not None:
+        edit = {"reason": _why_edited(request), "turn": outcome.first_edited_turn, "cost": outcome.edit_cost}
+    return _Frame(
+        tokens=(outcome.recorded.input, outcome.usage.input),
+        cost=(outcome.paid, outcome.cost),
+        edited=edit is not None,
+        edit=edit,
+        unthought=sum(turn.has_signed_thinking for turn in run.history.turns[: start + view.thinking_from]),
+        dropped=start + view.first_turn,
+        gone=[start + turn for turn in range(view.first_turn, len(view.history.turns)) if is_left_out(view, turn)],
+        whole=" and ".join(reason.value for reason in result.decision.obstacles),
+        lookup=outcome.looks_up,
+        compacted=(outcome.was_compacted, outcome.compacts),
+    )
+
+
+def _why_edited(request: Replayed) -> str:
+    """The reason for the earliest cut that an edit made, or else for another of its changes."""
+    decision = request.result.decision
+    before = request.result.context.inherited
+    old_turns = request.outcome.turn - request.outcome.compacted_at - 1
+    slots = [slot for slot in changed_slots(before.cuts, decision.cuts) if slot[0] < old_turns]
+    changes: list[Change] = [decision.cuts[slot] for slot in sorted(slots) if slot in decision.cuts]
+    changes += (change for change in decision.other_changes if change not in before.other_changes)
+    reasons = (change.reason for change in changes if not isinstance(change, Breakpoint))
+    return next(reasons, Reason.METHOD_RULE).value
+
+
+def _request_before(run: Run, reply: Reply | None) -> int:
+    """The latest of a run's requests that came before another conversation's reply. Its last, if times are lacking."""
+    if reply is None or reply.time is None:
+        return max(len(run.history.turns) - 1, 0)
+    return max((turn for turn, own in run.replies.items() if own.time and own.time <= reply.time), default=0)
+
+
+def _as_json(value: Any, *, is_priced: bool) -> Any:
+    if isinstance(value, Money):
+        return value.usd if is_priced else value.tokens
+    if isinstance(value, dict):
+        return {key: _as_json(item, is_priced=is_priced) for key, item in value.items()}
+    if isinstance(value, tuple):
+        return [_as_json(item, is_priced=is_priced) for item in value]
+    return value
 
 
 def _label(call: Call) -> str:

@@ -1,92 +1,170 @@
-"""A run's requests as its provider counted them, and what each part of the history adds to those counts."""
+"""A run's requests as its provider counted them, and what each turn adds to those counts."""
 
-import re
-from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import pairwise
-from statistics import median
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import accumulate, pairwise
+from math import inf
+from typing import NamedTuple
 
-from attncompress.billing.models import HOUR
+from attncompress.billing.calibration import DENSEST, LEAST_SAMPLE_TOKENS, token_ratio
+from attncompress.billing.counterfactual import resized
+from attncompress.billing.models import HOUR, SHORT_LIFETIME, bills_old_thinking, family_of
 from attncompress.billing.prices import Usage
-from attncompress.history.text import estimate_tokens
-from attncompress.history.turns import Turn
+from attncompress.logs import Reply
+from attncompress.logs.log import SUMMARY_TOKENS
+from attncompress.logs.replies import has_long_lifetime
 from attncompress.replay.run import Run
 
 SECONDS_A_TURN = 15
-"""Where the log has no clock."""
-SHORT_LIFETIME = 300
-TELLING_TOKENS = 1000
-"""In a smaller turn, the client's own additions hide the size of the text."""
-FEWEST_TELLING_TURNS = 3
-SCALES = (0.8, 2.4)
-DENSEST = 2
-"""Logs and hashes take up to this many times the tokens of a run's usual text. More is something unrecorded."""
+"""The time between requests, where the log has no clock."""
+WARM_SHARE = 0.9
+"""A request that read this share of the one before it found the cache alive."""
+MOST_MARKUP_TOKENS = 200
+"""The ids and wrappers of one turn take no more than this."""
 
-_FORGETS_THINKING = re.compile(r"^(?!.*claude)|haiku|claude-3|sonnet-4(-5|-20|$)|opus-4(-1|-20|$)")
-"""These leave out earlier tasks' thinking by themselves, or are not known to bill it."""
+
+class TurnSize(NamedTuple):
+    """What one turn adds to the requests after it, in the provider's tokens."""
+
+    token_ratio: float
+    """For each estimated token of its text. It is higher for dense text, and lower where the client shortened it."""
+    thinking: float
+    """0 if the model leaves old thinking out by itself."""
+    markup: float
 
 
 @dataclass(frozen=True)
 class Recorded:
     """Entry t of each list is about turn t, or about the request that it answered."""
 
-    usages: list[Usage]
-    times: list[float]
-    scale: float
-    """The provider's tokens for one of our estimate."""
-    scales: list[float]
-    """More for dense text, and less where the client shortened the turn."""
-    thinking: list[float]
-    """Tokens of it that later requests carry."""
-    caches: bool
-    """False if the provider cached nothing, and so charged for no writes."""
+    run: Run
 
-    @classmethod
-    def of(cls, run: Run) -> "Recorded":
-        """A request with no counts in the log gets those of a perfect cache."""
-        turns, usages, times = run.history.turns, list[Usage](), list[float]()
-        for index, turn in enumerate(turns):
-            if reply := run.replies.get(index):
-                usages.append(Usage(reply.context, reply.cache_read, output=reply.output))
-            elif index:
-                read = usages[-1].input if index > run.kept else 0
-                usages.append(Usage(usages[-1].input + turns[index - 1].tokens, read, output=_written(turn)))
-            else:
-                usages.append(
-                    Usage(max(run.history.opening_tokens + run.unrecorded_tokens, 1), 0, output=_written(turn))
-                )
-            time = (reply.time or reply.elapsed) if reply else None
-            times.append(time if time is not None else times[-1] + SECONDS_A_TURN if times else 0)
-        growths = [later.input - earlier.input for earlier, later in pairwise(usages)]
-        scale = _scale(turns, usages, growths) if run.replies else 1.0
-        scales, thinking = [], []
-        for index, (turn, growth) in enumerate(zip(turns, growths, strict=False)):
-            own = min(_own_scale(turn, usages[index], growth) or scale, DENSEST * scale)
-            scales.append(min(max(own, scale), max(growth, 0) / max(turn.tokens, 1)))
-            reply = run.replies.get(index)
-            carried = reply and reply.thinks and not _FORGETS_THINKING.search(reply.model or "")
-            unseen = min(usages[index].output - scale * _written(turn), growth - scale * turn.tokens)
-            thinking.append(max(unseen, 0) if carried else 0)
-        counted = run.replies.values()
-        caches = not counted or any(reply.context > reply.input for reply in counted)
-        return cls(usages, times, scale, scales, thinking, caches)
+    @cached_property
+    def lifetime(self) -> float:
+        """The seconds that the cache lived for. Claude's is the client's choice, which shows in the writes."""
+        if has_long_lifetime(self.run.replies.values()):
+            return HOUR
+        return family_of(self.run.priced_as or self.run.model).expiry or SHORT_LIFETIME
+
+    @cached_property
+    def has_cache(self) -> bool:
+        """False if the provider cached nothing, and so charged for no writes."""
+        replies = self.run.replies.values()
+        return not replies or any(reply.context > reply.input for reply in replies)
+
+    @cached_property
+    def usages(self) -> list[Usage]:
+        """The recorded usage. A request with none in the log gets that of a perfect cache."""
+        usages: list[Usage] = []
+        for turn in range(len(self.run.history.turns)):
+            reply = self.run.replies.get(turn)
+            usages.append(self.usage_of(reply) if reply else self._simulated(turn, usages))
+        return usages
+
+    @cached_property
+    def times(self) -> list[float]:
+        """Seconds since the first request."""
+        times = [0.0]
+        for turn in range(1, len(self.run.history.turns)):
+            before = _time_of(self.run.replies.get(turn - 1))
+            now = _time_of(self.run.replies.get(turn))
+            pause = SECONDS_A_TURN if before is None or now is None else max(now - before, 0)
+            times.append(times[-1] + pause)
+        return times
+
+    @cached_property
+    def uncompacted(self) -> list[Usage]:
+        """The usage, had the client gone on with its whole history in place of each compaction."""
+        found: list[Usage] = []
+        dropped = 0
+        opening = 0
+        for turn, usage in enumerate(self.usages):
+            read = usage.read or 0
+            if turn in self.run.compactions:
+                last_turn = round(self.token_ratio * self.run.history.turns[turn - 1].tokens)
+                dropped = found[-1].input + last_turn - usage.input
+                opening = usage.input
+                if self._would_be_warm(turn):
+                    read = found[-1].input
+            elif dropped and read >= min(opening, WARM_SHARE * self.usages[turn - 1].input):
+                read += dropped
+            found.append(resized(usage, size=usage.input + dropped, read=read) if dropped else usage)
+        return found
+
+    @cached_property
+    def peaks(self) -> list[int]:
+        """The size of the largest uncompacted request so far."""
+        return list(accumulate((usage.input for usage in self.uncompacted), max))
+
+    @cached_property
+    def full_context(self) -> float:
+        """The size at which this client compacts by itself. Infinite if it never did."""
+        if all(compaction.was_asked_for for compaction in self.run.compactions.values()):
+            return inf
+        return max(usage.input for usage in self.usages)
+
+    @cached_property
+    def token_ratio(self) -> float:
+        """The provider's tokens for each token that we estimate."""
+        run = self.run
+        counted = [turn for turn in run.replies if turn + 1 in run.replies and turn + 1 not in run.compactions]
+        return token_ratio(self._received(turn, self.usages) for turn in counted)
+
+    @cached_property
+    def turn_sizes(self) -> list[TurnSize]:
+        """One for each turn but the last, which no request holds."""
+        growths = (max(later.input - earlier.input, 0) for earlier, later in pairwise(self.uncompacted))
+        return [self._turn_size(turn, growth) for turn, growth in enumerate(growths)]
+
+    def usage_of(self, reply: Reply) -> Usage:
+        """A reply's usage. Priced as another model, its uncached input is written to that model's cache."""
+        usage = reply.usage
+        if self.run.priced_as and self.has_cache and not usage.written:
+            return replace(usage, written=usage.uncached, long_written=None)
+        return usage
+
+    def _simulated(self, turn: int, earlier: list[Usage]) -> Usage:
+        history = self.run.history
+        size = max(history.opening_tokens + self.run.unrecorded_tokens, 1)
+        read = 0
+        if turn in self.run.compactions:
+            size += SUMMARY_TOKENS
+        elif turn:
+            size = earlier[-1].input + history.turns[turn - 1].tokens
+            read = earlier[-1].input if turn > self.run.kept else 0
+        output = history.turns[turn].assistant_tokens
+        if not self.has_cache:
+            return Usage(input=size, read=0, output=output)
+        return Usage(input=size, read=read, written=size - read, output=output)
+
+    def _would_be_warm(self, turn: int) -> bool:
+        has_expired = self.times[turn] - self.times[turn - 1] > self.lifetime
+        is_same_model = self.run.model_at(turn) == self.run.model_at(turn - 1)
+        return self.has_cache and is_same_model and not has_expired
+
+    def _received(self, turn: int, usages: list[Usage]) -> tuple[int, int]:
+        """The size of what came back in a turn: by the provider's counts, and by our estimate."""
+        counted = usages[turn + 1].input - usages[turn].input - usages[turn].output
+        recorded = self.run.history.turns[turn]
+        return counted, recorded.tokens - recorded.assistant_tokens
+
+    def _turn_size(self, turn: int, growth: int) -> TurnSize:
+        recorded = self.run.history.turns[turn]
+        ratio = self.token_ratio
+        counted, estimated = self._received(turn, self.uncompacted)
+        if estimated > LEAST_SAMPLE_TOKENS:
+            ratio = min(max(counted / estimated, ratio), DENSEST * ratio)
+        ratio = min(ratio, growth / max(recorded.tokens, 1))
+        thinking = 0.0
+        reply = self.run.replies.get(turn)
+        if reply and reply.thinks and recorded.has_signed_thinking and bills_old_thinking(reply.model):
+            unseen_output = reply.output - self.token_ratio * recorded.assistant_tokens
+            thinking = max(min(unseen_output, growth - self.token_ratio * recorded.tokens), 0)
+        markup = min(max(growth - ratio * recorded.tokens - thinking, 0), MOST_MARKUP_TOKENS)
+        return TurnSize(token_ratio=ratio, thinking=thinking, markup=markup)
 
 
-def cache_lifetime(run: Run, model: str | None) -> float:
-    """Claude's is the client's choice, which shows in the writes. OpenAI's lasts for about an hour."""
-    long_writes = sum(reply.cache_write_1h - reply.cache_write_5m for reply in run.replies.values())
-    return HOUR if long_writes > 0 or "gpt" in (model or "") else SHORT_LIFETIME
-
-
-def _written(turn: Turn) -> int:
-    return estimate_tokens(turn.action)
-
-
-def _own_scale(turn: Turn, usage: Usage, growth: int) -> float | None:
-    received = turn.tokens - _written(turn)
-    return (growth - usage.output) / received if received > TELLING_TOKENS else None
-
-
-def _scale(turns: Sequence[Turn], usages: Sequence[Usage], growths: Sequence[int]) -> float:
-    ratios = [ratio for ratio in map(_own_scale, turns, usages, growths) if ratio is not None]
-    return min(max(median(ratios), SCALES[0]), SCALES[1]) if len(ratios) >= FEWEST_TELLING_TURNS else 1.0
+def _time_of(reply: Reply | None) -> float | None:
+    if reply is None:
+        return None
+    return reply.elapsed if reply.time is None else reply.time

@@ -1,32 +1,37 @@
-"""Replay one run through one method, and count."""
+"""Replay one session through one method, and count."""
 
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field, replace
+import time
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
 from functools import lru_cache
-from itertools import islice
 
+from attncompress.billing.money import cost_of
 from attncompress.billing.prices import Prices, Usage, prices_for
 from attncompress.formats.wrapped import unwrap
+from attncompress.lab.bench.caches import BreakpointCache, PrefixCache
+from attncompress.lab.bench.evidence import needed, share_kept
+from attncompress.lab.bench.messages_client import as_anthropic, requests_with_breakpoints
+from attncompress.lab.bench.prompt import BilledPrompt, BilledPrompts
 from attncompress.lab.bench.readings import CachedReader
-from attncompress.replay.caches import BreakpointCache, PrefixCache
-from attncompress.replay.evidence import Items, missing, needed, share_kept
-from attncompress.replay.prompt import Prompt
-from attncompress.replay.recorded import cache_lifetime
-from attncompress.replay.replay import replay
+from attncompress.logs.whole_sessions import WholeSession
+from attncompress.replay.lookups import recent_lines
+from attncompress.replay.play import Replayed, WholeBill, replay, scratch_compressor
+from attncompress.replay.quotes import Items, missing
+from attncompress.replay.recorded import SECONDS_A_TURN
 from attncompress.replay.run import Run
-from attncompress.replay.whole_bill import Meter, WholeBill
-from attncompress.result import Result, Stats
 from attncompress.settings import Settings
 
 OLD_TAIL = 2
 """Old evidence lies in no output of this many newest turns, whatever the method's own tail."""
+SAMPLE_EVERY = 5
+"""The recent lines are counted on every request of this many."""
 
 _unwrapped = lru_cache(maxsize=4096)(unwrap)
 
 
-@dataclass
-class Bill:
-    """The estimated input alone, summed over a run's requests. Costs are in input tokens at the full price."""
+@dataclass(kw_only=True)
+class InputBill:
+    """The estimated input alone, summed over a session's requests. Costs are in input tokens at the full price."""
 
     tokens: int = 0
     cached_tokens: int = 0
@@ -34,117 +39,172 @@ class Bill:
     breakpoints: float = 0.0
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Measurement:
-    whole: WholeBill
-    raw: Bill = field(default_factory=Bill)
-    sent: Bill = field(default_factory=Bill)
+    """The figures of one session under one method."""
+
+    whole: WholeBill = field(default_factory=WholeBill)
+    raw: InputBill = field(default_factory=InputBill)
+    sent: InputBill = field(default_factory=InputBill)
     all_evidence: float | None = None
     old_evidence: float | None = None
     breakpoint_evidence: float | None = None
     """All evidence, in the replay that gave the breakpoint bill."""
     llm_tokens: int = 0
     llm_cost: float = 0.0
+    """What a baseline paid its LLM, in the agent's input tokens."""
     model_tokens: int = 0
     edits: int = 0
     voided_reasoning: int = 0
     windowed: bool = False
     dollars_per_token: float | None = None
+    """The mean price of an input token, over the session's models. None if none has a listed price."""
     seconds: list[float] = field(default_factory=list)
     """By request."""
 
 
 def measure(
-    run: Run,
-    model: str | None,
+    session: WholeSession,
     settings: Settings,
-    reader: CachedReader | None,
-    advance: Callable[[], None] = lambda: None,
+    reader: CachedReader | None = None,
     *,
+    advance: Callable[[], None] = lambda: None,
     details: bool = True,
 ) -> Measurement:
     """`advance` is called after each request. `details` adds the input bills and the evidence, which take longer."""
-    lifetime = settings.cache_lifetime or cache_lifetime(run, model)
-    timed = replace(settings, cache_lifetime=lifetime)
-    meter = Meter(run, lambda tokens: prices_for(model, settings, tokens=tokens, lifetime=lifetime))
-    prompts, stats = [], []
-    for result in replay(
-        run.requests(), run.format, model, timed, reader, meter.recorded.times, lambda r: meter.charge(r.decision)
-    ):
-        result.stats.seconds += reader.take_saved_seconds() if reader else 0
-        stats.append(result.stats)
-        if details:
-            prompts.append(run.prompts(result.messages))
-        advance()
-    prices = prices_for(model, settings)
-    found = Measurement(meter.bill, dollars_per_token=prices.input_per_token)
-    _add_work(found, stats[run.inherited :], prices, prices_for(settings.llm_model or model))
-    if details:
-        found.raw, found.sent = _bill(run, _uncompressed(run), prices), _bill(run, prompts, prices)
-        found.all_evidence = found.breakpoint_evidence = _evidence(run, prompts)
-        found.old_evidence = _evidence(run, prompts, OLD_TAIL)
-    # The other methods pay no heed to the cache, so a second replay would only repeat their decisions and their cost.
-    if details and settings.method == "auto":
-        marked = run.as_anthropic()
-        marked_prompts = _with_breakpoints(marked, model, settings, reader)
-        found.raw.breakpoints = _bill(marked, _uncompressed(marked), prices).breakpoints
-        found.sent.breakpoints = _bill(marked, marked_prompts, prices).breakpoints
-        found.breakpoint_evidence = _evidence(marked, marked_prompts)
+    found = Measurement(whole=WholeBill(simulated=not any(log.replies for log in session.logs)))
+    found_details = _Details(found, settings, reader)
+    llm_usage = Usage(input=0)
+    for stretches in session.conversations:
+        run = Run.of(*stretches)
+        prompts_of = BilledPrompts(run) if details and len(stretches) == 1 else None
+        prompts = []
+        for replayed in replay(run, settings, reader):
+            stats = replayed.result.stats
+            if reader:
+                stats.seconds += reader.take_saved_seconds()
+            found.whole.add(replayed.outcome)
+            if replayed.outcome.is_counted:
+                _add_work(found, replayed)
+                llm_usage += Usage(input=stats.llm_input_tokens, output=stats.llm_output_tokens)
+            if prompts_of:
+                prompts.append(prompts_of(replayed.result.messages))
+            advance()
+        if prompts_of:
+            found_details.add(run, prompts)
+        elif details:
+            for log in stretches:
+                found_details.add_stretch(Run.of(log))
+    if found.whole.raw_usd:
+        found.dollars_per_token = found.whole.raw_usd / found.whole.raw
+    _add_llm_cost(found, llm_usage, settings.llm_model or session.first.model)
     return found
 
 
-def _with_breakpoints(run: Run, model: str | None, settings: Settings, reader: CachedReader | None) -> list[Prompt]:
-    cache, prompts = BreakpointCache(), []
-
-    def provider(result: Result) -> Usage:
-        prompts.append(run.prompts(result.messages))
-        return cache(prompts[-1])
-
-    for _ in replay(run.requests(), run.format, model, settings, reader, provider=provider):
-        if reader:
-            reader.take_saved_seconds()
-    return prompts
-
-
-def _uncompressed(run: Run) -> Iterator[Prompt]:
-    return (run.prompts(body["messages"]) for body in run.requests())
+def _add_work(found: Measurement, replayed: Replayed) -> None:
+    stats = replayed.result.stats
+    found.model_tokens += stats.model_tokens
+    found.edits += stats.edited
+    found.voided_reasoning += stats.voids_reasoning
+    found.windowed = found.windowed or stats.windowed
+    found.seconds.append(round(stats.seconds, 5))
+    if (replayed.outcome.turn + 1) % SAMPLE_EVERY == 0:
+        in_view, lines = recent_lines(replayed.result.view)
+        found.whole.recent_lines_in_view += in_view
+        found.whole.recent_lines += lines
 
 
-def _bill(run: Run, prompts: Iterable[Prompt], prices: Prices) -> Bill:
-    bill, prefix, breakpoints = Bill(), PrefixCache(), BreakpointCache()
-    sent = islice(prompts, run.kept, None)
-    for prompt in islice(sent, run.inherited - run.kept):
-        prefix(prompt)
-        breakpoints(prompt)
-    for prompt in sent:
-        usage = prefix(prompt)
-        bill.tokens += usage.input
-        bill.cached_tokens += usage.read or 0
-        bill.prefix += prices.cost(usage)
-        bill.breakpoints += prices.cost(breakpoints(prompt))
-    return bill
-
-
-def _lacking(wanted: Items, prompt: Prompt) -> Items:
-    received = (piece.text for piece in reversed(prompt.pieces) if piece.kind in ("result", "user"))
-    return missing(wanted, (shown for text in received for shown, _ in _unwrapped(text)))
-
-
-def _evidence(run: Run, prompts: list[Prompt], tail: int = 0) -> float | None:
-    wanted = needed(run.history, tail)[run.inherited :]
-    return share_kept(wanted, list(map(_lacking, wanted, prompts[run.inherited :])))
-
-
-def _add_work(found: Measurement, stats: list[Stats], agent: Prices, llm: Prices) -> None:
-    read, written = sum(stat.llm_input_tokens for stat in stats), sum(stat.llm_output_tokens for stat in stats)
-    found.llm_tokens = read + written
-    usage = Usage(read, output=written)
-    if agent.input_per_token and llm.input_per_token and llm.output_per_token:
-        found.llm_cost = llm.dollars(usage) / agent.input_per_token
+def _add_llm_cost(found: Measurement, usage: Usage, model: str | None) -> None:
+    found.llm_tokens = usage.input + usage.output
+    # The usage is of many requests, so its size says nothing of their price tier.
+    dollars = prices_for(model).dollars(usage)
+    if dollars and found.dollars_per_token:
+        found.llm_cost = dollars / found.dollars_per_token
     else:
         found.llm_cost = Prices().cost(usage)
-    found.model_tokens = sum(stat.model_tokens for stat in stats)
-    found.edits = sum(stat.edited for stat in stats)
-    found.voided_reasoning = sum(stat.voids_reasoning for stat in stats)
-    found.windowed = any(stat.windowed for stat in stats)
-    found.seconds = [round(stat.seconds, 5) for stat in stats]
+
+
+@dataclass
+class _Evidence:
+    """By request: what the agent went on to quote, and what of that the request lacked."""
+
+    wanted: list[Items] = field(default_factory=list)
+    lost: list[Items] = field(default_factory=list)
+
+    def add(self, run: Run, prompts: Sequence[BilledPrompt], tail: int = 0) -> float | None:
+        """Add a run's requests, and return the share that was kept in all so far."""
+        wanted = needed(run.history, tail)[run.inherited :]
+        self.wanted += wanted
+        self.lost += map(_lacking, wanted, prompts[run.inherited :])
+        return share_kept(self.wanted, self.lost)
+
+
+class _Details:
+    """Adds the input bills and the evidence to a measurement. These keep to the recorded compactions."""
+
+    def __init__(self, found: Measurement, settings: Settings, reader: CachedReader | None) -> None:
+        self._found = found
+        self._settings = settings
+        self._reader = reader
+        self._all_evidence = _Evidence()
+        self._old_evidence = _Evidence()
+        self._breakpoint_evidence = _Evidence()
+
+    def add_stretch(self, run: Run) -> None:
+        """Replay a stretch between compactions alone, and add it."""
+        prompts_of = BilledPrompts(run)
+        self.add(run, [prompts_of(result.messages) for result, _ in replay(run, self._settings, self._reader)])
+
+    def add(self, run: Run, prompts: Sequence[BilledPrompt]) -> None:
+        """Add a run with no compaction, whose requests were sent as these prompts."""
+        found = self._found
+        uncut = _uncut_prompts(run)
+        self._add_prefix_bill(found.raw, run, uncut)
+        self._add_prefix_bill(found.sent, run, prompts)
+        found.all_evidence = self._all_evidence.add(run, prompts)
+        found.old_evidence = self._old_evidence.add(run, prompts, OLD_TAIL)
+        # The other methods pay no heed to the cache, so a second replay would only repeat their decisions.
+        if self._settings.method == "auto":
+            run = as_anthropic(run)
+            uncut = _uncut_prompts(run)
+            prompts = self._replay_with_breakpoints(run)
+        found.raw.breakpoints += self._cost(run, map(BreakpointCache(), uncut[run.kept :]))
+        found.sent.breakpoints += self._cost(run, map(BreakpointCache(), prompts[run.kept :]))
+        found.breakpoint_evidence = self._breakpoint_evidence.add(run, prompts)
+        if self._reader:
+            self._reader.take_saved_seconds()
+
+    def _add_prefix_bill(self, bill: InputBill, run: Run, prompts: Sequence[BilledPrompt]) -> None:
+        usages = list(map(PrefixCache(), prompts[run.kept :]))
+        counted = sum(usages[run.inherited - run.kept :], Usage(input=0))
+        bill.tokens += counted.input
+        bill.cached_tokens += counted.read or 0
+        bill.prefix += self._cost(run, usages)
+
+    def _cost(self, run: Run, usages: Iterable[Usage]) -> float:
+        """The cost of a run's own requests, given the usage of each from turn `run.kept` on."""
+        counted = ((turn, usage) for turn, usage in enumerate(usages, run.kept) if turn >= run.inherited)
+        return sum(cost_of(usage, run.model_at(turn), self._settings).tokens for turn, usage in counted)
+
+    def _replay_with_breakpoints(self, run: Run) -> list[BilledPrompt]:
+        cache = BreakpointCache()
+        prompts_of = BilledPrompts(run)
+        prompts = []
+        started = time.time()
+        with scratch_compressor(self._settings, self._reader) as compressor:
+            for turn, body in enumerate(requests_with_breakpoints(run)):
+                at = started + turn * SECONDS_A_TURN
+                result = compressor.compress(body, model=run.model, format=run.format, kind=run.kind, at=at)
+                prompts.append(prompts_of(result.messages))
+                compressor.record_reply(result, cache(prompts[-1]))
+        return prompts
+
+
+def _uncut_prompts(run: Run) -> list[BilledPrompt]:
+    prompts_of = BilledPrompts(run)
+    return [prompts_of(body["messages"]) for body in run.requests()]
+
+
+def _lacking(wanted: Items, prompt: BilledPrompt) -> Items:
+    received = (piece.text for piece in reversed(prompt.pieces) if piece.kind in ("result", "user"))
+    return missing(wanted, (shown for text in received for shown, _ in _unwrapped(text)))

@@ -1,11 +1,9 @@
-"""Measure every method on every run: in parallel where no model is needed, and never twice."""
+"""Measure every method on every session: in parallel where no model is needed, and never twice."""
 
 import json
-import multiprocessing
 from collections.abc import Callable, Sequence
-from concurrent.futures import ProcessPoolExecutor, as_completed
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from importlib.metadata import version
 from pathlib import Path
 
@@ -13,49 +11,66 @@ from pydantic import TypeAdapter, ValidationError
 
 import attncompress
 from attncompress.engine import LocalReader
+from attncompress.formats.parser import history_in
 from attncompress.history.text import digest
 from attncompress.lab.bench.disk_cache import DiskCache
 from attncompress.lab.bench.measure import Measurement, measure
 from attncompress.lab.bench.readings import CachedReader
 from attncompress.lab.bench.variant import Variant
-from attncompress.logs import Log
+from attncompress.logs.whole_sessions import WholeSession
 from attncompress.reading import Reader
+from attncompress.replay.parallel import in_parallel
 from attncompress.replay.run import Run
 from attncompress.settings import MODEL_SETTINGS, Settings
 
 _MEASUREMENT = TypeAdapter(Measurement)
+_UNUSED_FIELDS = dict.fromkeys(("name", "extras", "extras_used"))
+"""The fields of a log that have no bearing on its measurement."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class _Job:
-    run: int
-    variant: int
+    """One session through one method."""
+
+    session: WholeSession
     settings: Settings
     name: str
-    """Of its result on disk."""
+    """The name of its result on disk."""
 
 
 class Suite:
-    """`advance` is told each step of progress, in measurements: one is a whole run through one method."""
+    """Measures sessions, and keeps each result on disk."""
 
     def __init__(self, disk: DiskCache, *, processes: int = 1, wide: bool = False, details: bool = True) -> None:
-        self._disk, self._processes, self._wide, self.details = disk, processes, wide, details
+        self.details = details
+        self._disk = disk
+        self._processes = processes
+        self._wide = wide
         self._readers: dict[str, Reader] = {}
 
     def measure(
-        self, logs: Sequence[Log], variants: Sequence[Variant], advance: Callable[[float], None] = lambda _: None
+        self,
+        sessions: Sequence[WholeSession],
+        variants: Sequence[Variant],
+        advance: Callable[[float], None] = lambda _: None,
     ) -> list[list[Measurement]]:
-        """By variant, then by run."""
-        jobs = [job for index, log in enumerate(logs) for job in self._jobs(index, log, variants)]
-        found = {job.name: kept for job in jobs if (kept := self._kept(job.name))}
-        advance(sum(job.name in found for job in jobs))
-        waiting = [job for job in jobs if job.name not in found]
-        found |= self._in_parallel(logs, [job for job in waiting if not _loads_model(job.settings)], advance)
-        # Model by model, then run by run, while each is in memory.
-        slow = (job for job in waiting if _loads_model(job.settings))
+        """The measurements by variant, then by session. `advance` is told each step of progress, in measurements."""
+        by_session = [self._jobs(session, variants) for session in sessions]
+        found = {job.name: kept for jobs in by_session for job in jobs if (kept := self._kept(job.name))}
+        waiting = [[job for job in jobs if job.name not in found] for jobs in by_session]
+        advance(sum(map(len, by_session)) - sum(map(len, waiting)))
+
+        batches = [[job for job in jobs if not _loads_model(job.settings)] for jobs in waiting]
+        longest_first = sorted(filter(None, batches), key=lambda batch: -_messages(batch[0].session))
+        work = partial(_measure_batch, disk=self._disk, details=self.details)
+        for batch, measured in in_parallel(work, longest_first, processes=self._processes):
+            found |= measured
+            advance(len(batch))
+        # Model by model, then session by session, while each is in memory.
+        slow = [job for jobs in waiting for job in jobs if _loads_model(job.settings)]
         for job in sorted(slow, key=lambda job: job.settings.scoring_model):
-            found[job.name] = self._with_model(logs[job.run], job, advance)
-        return [[found[job.name] for job in jobs if job.variant == index] for index in range(len(variants))]
+            found[job.name] = self._with_model(job, advance)
+        return [[found[jobs[index].name] for jobs in by_session] for index in range(len(variants))]
 
     def reader(self, settings: Settings) -> CachedReader:
         # Methods that share a reader share its KV cache, which is quicker but blurs what each costs.
@@ -65,12 +80,14 @@ class Suite:
             self._readers = {key: LocalReader(settings)}
         return CachedReader(self._readers[key], self._disk, f"reuse={settings.reuse}", wide=self._wide)
 
-    def _jobs(self, index: int, log: Log, variants: Sequence[Variant]) -> list[_Job]:
-        run = digest(
-            _code_version(), json.dumps(vars(log) | {"name": ""}, default=vars), f"{self._wide} {self.details}"
-        )
-        names = (f"run-{digest(run, one.settings.model_dump_json(exclude={'store'}))}.json" for one in variants)
-        return [_Job(index, position, variants[position].settings, name) for position, name in enumerate(names)]
+    def _jobs(self, session: WholeSession, variants: Sequence[Variant]) -> list[_Job]:
+        logs = json.dumps([vars(log) | _UNUSED_FIELDS for log in session.logs], default=vars)
+        inputs = digest(_code_version(), logs, f"{self._wide} {self.details}")
+        jobs = []
+        for variant in variants:
+            settings = variant.settings.model_dump_json(exclude={"store"})
+            jobs.append(_Job(session=session, settings=variant.settings, name=f"run-{digest(inputs, settings)}.json"))
+        return jobs
 
     def _kept(self, name: str) -> Measurement | None:
         try:
@@ -78,46 +95,24 @@ class Suite:
         except ValidationError:
             return None
 
-    def _with_model(self, log: Log, job: _Job, advance: Callable[[float], None]) -> Measurement:
-        run = Run.of(log)
-        step = 1 / len(run.history.turns)
+    def _with_model(self, job: _Job, advance: Callable[[float], None]) -> Measurement:
+        requests = sum(len(Run.of(*stretches).history.turns) for stretches in job.session.conversations)
         reader = self.reader(job.settings) if job.settings.uses_model else None
-        found = measure(run, log.model, job.settings, reader, lambda: advance(step), details=self.details)
+        found = measure(job.session, job.settings, reader, advance=lambda: advance(1 / requests), details=self.details)
         self._disk.put(job.name, _MEASUREMENT.dump_json(found))
         return found
 
-    def _in_parallel(
-        self, logs: Sequence[Log], jobs: list[_Job], advance: Callable[[float], None]
-    ) -> dict[str, Measurement]:
-        batches: dict[int, list[_Job]] = {}
-        for job in jobs:
-            batches.setdefault(job.run, []).append(job)
-        found: dict[str, Measurement] = {}
-        if min(self._processes, len(batches)) < 2:
-            for run, batch in batches.items():
-                found |= _measure_batch(logs[run], batch, self._disk, self.details)
-                advance(len(batch))
-            return found
-        pool = ProcessPoolExecutor(min(self._processes, len(batches)), multiprocessing.get_context("spawn"))
-        try:
-            futures = {
-                pool.submit(_measure_batch, logs[run], batch, self._disk, self.details): batch
-                for run, batch in batches.items()
-            }
-            for future in as_completed(futures):
-                found |= future.result()
-                advance(len(futures[future]))
-        finally:
-            pool.shutdown(cancel_futures=True)
-        return found
 
-
-def _measure_batch(log: Log, jobs: list[_Job], disk: DiskCache, details: bool) -> dict[str, Measurement]:
-    run, found = Run.of(log), {}
+def _measure_batch(jobs: list[_Job], *, disk: DiskCache, details: bool) -> dict[str, Measurement]:
+    found = {}
     for job in jobs:
-        found[job.name] = measure(run, log.model, job.settings, None, details=details)
+        found[job.name] = measure(job.session, job.settings, details=details)
         disk.put(job.name, _MEASUREMENT.dump_json(found[job.name]))
     return found
+
+
+def _messages(session: WholeSession) -> int:
+    return sum(len(history_in(log.payload)[1]) for log in session.logs)
 
 
 def _loads_model(settings: Settings) -> bool:

@@ -1,4 +1,4 @@
-"""Sum up one method over all runs."""
+"""Sum up one method over all sessions."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,24 +13,30 @@ RESAMPLES = 2000
 
 @dataclass(frozen=True)
 class Estimate:
-    """With its 95% interval, from resampling whole runs. One run gives none."""
+    """A figure with its 95% interval, from resampling whole sessions. One session gives none."""
 
     value: float
     low: float | None = None
     high: float | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Row:
     """Tokens and bills are shares of the uncompressed ones. An LLM baseline's own cost is part of its bills."""
 
     method: str
     whole_bill: Estimate | None
     whole_bill_by_client: dict[str, Estimate | None]
+    compacting_whole_bill: Estimate | None
+    """Of the sessions that their client compacted."""
     median_whole_bill: float
     worst_whole_bill: float
     lookups_per_100: Estimate | None
     recent_lines_in_view: Estimate | None
+    raw_compactions: int
+    sent_compactions: int
+    raw_largest_context: int
+    sent_largest_context: int
     raw_whole_dollars: float | None
     sent_whole_dollars: float | None
     tokens: Estimate | None
@@ -54,30 +60,34 @@ class Row:
 
 
 def summarise(method: str, runs: Sequence[Measurement], clients: Sequence[str] = ()) -> Row:
-    """`clients` names each run's."""
-    whole = [(run.whole.sent + run.llm_cost, run.whole.raw) for run in runs]
-    by_client: dict[str, list[tuple[float, float]]] = {}
-    for client, pair in zip(clients, whole, strict=False):
-        by_client.setdefault(client, []).append(pair)
+    """One row for these sessions. `clients` names the client of each."""
+    by_client: dict[str, list[Measurement]] = {}
+    for client, run in zip(clients, runs, strict=False):
+        by_client.setdefault(client, []).append(run)
+    whole_shares = _shares([_whole_bills([run])[0] for run in runs])
     bills = [(run.sent.prefix + run.llm_cost, run.raw.prefix) for run in runs]
     breakpoint_bills = [(run.sent.breakpoints + run.llm_cost, run.raw.breakpoints) for run in runs]
-    p50, p95 = np.percentile([seconds for run in runs for seconds in run.seconds], [50, 95])
-    rates = [run.dollars_per_token or 0.0 for run in runs]
-    sent_dollars, raw_dollars = map(float, np.dot(rates, bills)) if all(rates) else (None, None)
-    sent_whole, raw_whole = map(float, np.dot(rates, whole)) if all(rates) else (None, None)
+    p50, p95 = np.percentile([seconds for run in runs for seconds in run.seconds] or [0], [50, 95])
+    sent_dollars, raw_dollars = _dollars(runs, _in_one_unit(runs, bills))
+    sent_whole, raw_whole = _dollars(runs, _whole_bills(runs))
     return Row(
         method=method,
-        whole_bill=ratio(whole),
-        whole_bill_by_client={client: ratio(pairs) for client, pairs in sorted(by_client.items())},
-        median_whole_bill=median(_shares(whole) or [1]),
-        worst_whole_bill=max(_shares(whole), default=1),
+        whole_bill=ratio(_whole_bills(runs)),
+        whole_bill_by_client={client: ratio(_whole_bills(own)) for client, own in sorted(by_client.items())},
+        compacting_whole_bill=ratio(_whole_bills([run for run in runs if run.whole.raw_compactions])),
+        median_whole_bill=median(whole_shares or [1]),
+        worst_whole_bill=max(whole_shares, default=1),
+        raw_compactions=sum(run.whole.raw_compactions for run in runs),
+        sent_compactions=sum(run.whole.sent_compactions for run in runs),
+        raw_largest_context=max(run.whole.raw_largest_context for run in runs),
+        sent_largest_context=max(run.whole.sent_largest_context for run in runs),
         lookups_per_100=ratio([(100 * run.whole.lookups, run.whole.requests) for run in runs]),
         recent_lines_in_view=ratio([(run.whole.recent_lines_in_view, run.whole.recent_lines) for run in runs]),
         raw_whole_dollars=raw_whole,
         sent_whole_dollars=sent_whole,
         tokens=ratio([(run.sent.tokens, run.raw.tokens) for run in runs]),
-        bill=ratio(bills),
-        breakpoint_bill=ratio(breakpoint_bills),
+        bill=ratio(_in_one_unit(runs, bills)),
+        breakpoint_bill=ratio(_in_one_unit(runs, breakpoint_bills)),
         worst_bill=max(_shares(bills), default=None),
         worst_breakpoint_bill=max(_shares(breakpoint_bills), default=None),
         cache_hit_rate=ratio([(run.sent.cached_tokens, run.sent.tokens) for run in runs]),
@@ -94,6 +104,31 @@ def summarise(method: str, runs: Sequence[Measurement], clients: Sequence[str] =
         windowed=any(run.windowed for run in runs),
         voided_reasoning=sum(run.voided_reasoning for run in runs),
     )
+
+
+def _is_priced(runs: Sequence[Measurement]) -> bool:
+    return any(run.dollars_per_token for run in runs)
+
+
+def _whole_bills(runs: Sequence[Measurement]) -> list[tuple[float, float]]:
+    """Each session's bill with the method and without: in dollars, or in tokens if no model has a listed price."""
+    if not _is_priced(runs):
+        return [(run.whole.sent + run.llm_cost, run.whole.raw) for run in runs]
+    return [(run.whole.sent_usd + run.llm_cost * (run.dollars_per_token or 0), run.whole.raw_usd) for run in runs]
+
+
+def _in_one_unit(runs: Sequence[Measurement], bills: Sequence[tuple[float, float]]) -> list[tuple[float, float]]:
+    """Bills in each session's own tokens as dollars, unless no model has a listed price."""
+    if not _is_priced(runs):
+        return list(bills)
+    prices = [run.dollars_per_token or 0 for run in runs]
+    return [(sent * price, raw * price) for (sent, raw), price in zip(bills, prices, strict=True)]
+
+
+def _dollars(runs: Sequence[Measurement], bills: Sequence[tuple[float, float]]) -> tuple[float | None, float | None]:
+    if not _is_priced(runs):
+        return None, None
+    return sum(sent for sent, _ in bills), sum(raw for _, raw in bills)
 
 
 def _shares(pairs: Sequence[tuple[float, float]]) -> list[float]:

@@ -12,6 +12,13 @@ from attncompress.lab.bench.summary import Estimate, Row
 
 Columns = Mapping[str, Callable[[Any], Estimate | float | str | None]]
 
+CONTEXT: Columns = {
+    "Sessions that compact": lambda row: row.compacting_whole_bill,
+    "Compactions": lambda row: f"{row.sent_compactions:,}",
+    "Recorded compactions": lambda row: f"{row.raw_compactions:,}",
+    "Largest context": lambda row: f"{row.sent_largest_context:,}",
+    "Largest recorded": lambda row: f"{row.raw_largest_context:,}",
+}
 INPUT: Columns = {
     "Tokens": lambda row: row.tokens,
     "Bill, prefix cache": lambda row: row.bill,
@@ -68,11 +75,12 @@ def print_table(first: str, rows: Mapping[str, Any], columns: Columns, *, markdo
 
 
 def remarks(rows: Sequence[Row], runs: int, simulated: int) -> Iterator[str]:
-    intervals = ", with 95% intervals over runs" if runs > 1 else ""
+    intervals = ", with 95% intervals over sessions" if runs > 1 else ""
     yield f"Bills are shares of the uncompressed one{intervals}."
     yield "A look-up is charged wherever the agent quotes what is out of view. It is not a pass rate."
     if simulated:
-        yield f"Usage is simulated for {simulated:,} of {runs:,} runs, whose logs record none: no thinking, no pauses."
+        scope = f"{simulated:,} of {runs:,} sessions"
+        yield f"Usage is simulated for {scope}, whose logs record none: no thinking, no pauses."
     if first := next((row for row in rows if row.raw_whole_dollars and row.method != "original"), None):
         yield (
             f"At list prices the whole bill is ${first.raw_whole_dollars:,.2f}, "

@@ -8,6 +8,7 @@ from attncompress.formats import APIS
 from attncompress.formats.events import Instruction, Returned, Said, UserText, parts
 from attncompress.history.text import estimate_tokens
 from attncompress.history.turns import Message
+from attncompress.replay.run import Run
 
 PIECE_TOKENS = 2
 """A role or a delimiter."""
@@ -22,7 +23,7 @@ class Piece(NamedTuple):
     tokens: int
 
 
-class Prompt(NamedTuple):
+class BilledPrompt(NamedTuple):
     pieces: list[Piece]
     marks: list[int]
     """Where its messages set breakpoints, each as the number of pieces before it."""
@@ -32,18 +33,18 @@ class Prompt(NamedTuple):
         return sum(piece.tokens for piece in self.pieces)
 
 
-class Prompts:
+class BilledPrompts:
     """Makes the prompts of one run. Its requests share most messages, so those are measured once."""
 
-    def __init__(self, format: str, messages: Sequence[Message], system: str, unrecorded_tokens: int) -> None:
-        self._events = APIS[format].events
-        self._opening = Piece("system", system, estimate_tokens(system) + unrecorded_tokens)
+    def __init__(self, run: Run) -> None:
+        self._events = APIS[run.format].events
+        self._opening = Piece("system", run.system, estimate_tokens(run.system) + run.unrecorded_tokens)
         # Holding each message keeps its id from being reused.
-        self._known = {id(message): (message, list(self._pieces(message))) for message in messages}
+        self._known = {id(message): (message, list(self._pieces(message))) for message in run.messages}
         # Every request brings its own copy of each cut. One is enough.
         self._changed: dict[Piece, Piece] = {}
 
-    def __call__(self, messages: Sequence[Message]) -> Prompt:
+    def __call__(self, messages: Sequence[Message]) -> BilledPrompt:
         pieces, marks = [self._opening], []
         for message in messages:
             if known := self._known.get(id(message)):
@@ -52,7 +53,7 @@ class Prompts:
             pieces += (self._changed.setdefault(piece, piece) for piece in self._pieces(message))
             if any("cache_control" in block for _, block in parts(message.get("content"))):
                 marks.append(len(pieces))
-        return Prompt(pieces, marks)
+        return BilledPrompt(pieces=pieces, marks=marks)
 
     def _pieces(self, message: Message) -> Iterator[Piece]:
         for event in self._events(message, 0):
@@ -60,8 +61,10 @@ class Prompts:
                 case Said(call=call) if call:
                     yield _piece("call", call.name + json.dumps(call.arguments, ensure_ascii=False), CALL_TOKENS)
                 case Said(text=text, signed=signed):
-                    yield from [Piece("thinking", "", 0)] * signed
-                    yield from [_piece("said", text)] * bool(text)
+                    if signed:
+                        yield Piece("thinking", "", 0)
+                    if text:
+                        yield _piece("said", text)
                 case Returned(text=text):
                     yield _piece("result", text)
                 case UserText(text=text):

@@ -3,7 +3,7 @@
 from itertools import accumulate, takewhile
 
 from attncompress.billing.prices import Usage
-from attncompress.replay.prompt import Piece, Prompt
+from attncompress.lab.bench.prompt import BilledPrompt, Piece
 
 LOOK_BACK = 20
 SHORTEST_ENTRY = 1024
@@ -21,10 +21,10 @@ class PrefixCache:
     def __init__(self) -> None:
         self._previous: list[Piece] = []
 
-    def __call__(self, prompt: Prompt) -> Usage:
+    def __call__(self, prompt: BilledPrompt) -> Usage:
         read = sum(piece.tokens for piece in shared_start(self._previous, prompt.pieces))
         self._previous = prompt.pieces
-        return Usage(prompt.tokens, read, prompt.tokens - read)
+        return Usage(input=prompt.tokens, read=read, written=prompt.tokens - read)
 
 
 class BreakpointCache:
@@ -37,7 +37,7 @@ class BreakpointCache:
         self._last_used: dict[int, int] = {}
         self._now = 0
 
-    def __call__(self, prompt: Prompt) -> Usage:
+    def __call__(self, prompt: BilledPrompt) -> Usage:
         self._now += 1
         pieces = prompt.pieces
         sizes = list(accumulate((piece.tokens for piece in pieces), initial=0))
@@ -47,7 +47,7 @@ class BreakpointCache:
         hits = [self._look_back(pieces, prefixes, mark) for mark in marks]
         self._last_used.update((prefixes[end], self._now) for end in (*hits, *marks))
         read, cached = sizes[max(hits, default=0)], sizes[max(marks, default=0)]
-        return Usage(sizes[-1], read, cached - read)
+        return Usage(input=sizes[-1], read=read, written=cached - read)
 
     def _look_back(self, pieces: list[Piece], prefixes: list[int], mark: int) -> int:
         """The number of pieces in the longest live entry that this breakpoint reaches."""
