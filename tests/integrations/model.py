@@ -4,6 +4,7 @@ import asyncio
 import time
 
 from attncompress.cuts.render import NOTICE
+from attncompress.stats.summary import Summary
 from tests.histories import log
 from tests.mock_provider import Reply, ToolCall
 
@@ -63,14 +64,23 @@ def long_task(read=read_file, last="done", thinking=None):
 
 def observed(compressor, monkeypatch):
     """A list that grows by the input, cached and output tokens of each reply that the compressor is told of."""
-    observe, counts = compressor.observe, []
+    record_reply, counts = compressor.record_reply, []
 
-    def noting(result, **usage):
-        counts.append((usage["input_tokens"], usage["cache_read_tokens"] or 0, usage["output_tokens"]))
-        observe(result, **usage)
+    def noting(result, usage, *, in_store=True, **more):
+        if in_store:
+            counts.append((usage.input, usage.read or 0, usage.output))
+        record_reply(result, usage, in_store=in_store, **more)
 
-    monkeypatch.setattr(compressor, "observe", noting)
+    monkeypatch.setattr(compressor, "record_reply", noting)
     return counts
+
+
+def only_session(compressor, *, shadow=False):
+    """The one session that `stats` would list, which must hold every request."""
+    summary = Summary(compressor.store.tallies(None), shadow=shadow)
+    [session] = summary.sessions.values()
+    assert session.counts["requests"] == summary.total["requests"]
+    return session
 
 
 def billed(mock):

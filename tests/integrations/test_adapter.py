@@ -3,11 +3,16 @@ import copy
 import pytest
 
 from attncompress import Compressor, SettingsError
+from attncompress.billing.prices import Usage
 from attncompress.history.recalls import expand_command
-from attncompress.integrations.adapter import Adapter
+from attncompress.integrations.adapter import Adapter, usage_in
 from attncompress.integrations.recalls import with_answers
+from attncompress.proxy import ProxyConfig, running
 from attncompress.recall.tool import Answer
+from attncompress.stats.summary import Summary
 from tests.histories import FORMATS, Step, Use, build, log, run, small_steps
+from tests.integrations.model import only_session
+from tests.proxy.harness import EXPAND, PATHS, Proxy, body
 
 CUTTING = {"scoring_model": "none", "edits": "always"}
 STEPS = [run("make", log()), *small_steps(3)]
@@ -28,7 +33,43 @@ def test_a_failure_keeps_earlier_cuts_then_falls_back_to_the_original(monkeypatc
     monkeypatch.setattr(adapter.compressor, "hold", fail)
     assert adapter.compress(later) is None
     assert adapter.fallbacks == sum("broken" in message for message in caplog.messages) == 2
-    assert [tally.counts for tally in adapter.compressor.store.tallies(None)] == [{"failures": 2}]
+    for result in (first, held, None):
+        adapter.observe(result, Usage(input=1000), model="gpt-5")
+    total = Summary(adapter.compressor.store.tallies(None)).total
+    assert (total["requests"], total["failures"], total["input_tokens"]) == (3, 2, 3000)
+
+
+@pytest.mark.parametrize("shadow", [False, True])
+def test_an_adapter_counts_a_session_as_the_proxy_does(mock, tmp_path, shadow):
+    settings = {"edits": "auto", "recall": "tool", "shadow": shadow}
+    adapter = Adapter("tool", settings, client="mine")
+    requests = [body(STEPS[:count], "anthropic") for count in range(len(STEPS) + 1)]
+    with Proxy(mock.url) as direct:
+        for request in requests:
+            result = adapter.compress(request, recall_name=EXPAND)
+            reply = direct.post(PATHS["anthropic"], json=result.body)
+            adapter.observe(result, usage_in(reply.json()["usage"]))
+    assert (mock.requests[-1].results[0] == log()) == shadow
+    session = only_session(adapter.compressor, shadow=shadow)
+    assert "mine" in session.title and session.counts.saved_usd > 0
+
+    mock.reset()
+    with (
+        Compressor(store=str(tmp_path / "other.db"), **settings) as compressor,
+        running(compressor, ProxyConfig(mock.url, shadow=shadow)) as server,
+        Proxy(server.url, server.ledger) as proxy,
+    ):
+        for count, request in enumerate(requests, 1):
+            proxy.post(PATHS["anthropic"], json=request)
+            totals = proxy.totals(count)
+    assert session.counts == pytest.approx({name: value for name, value in totals.items() if value})
+
+
+def test_a_fault_in_counting_never_reaches_the_agent(monkeypatch, caplog):
+    adapter = Adapter("tool", CUTTING)
+    monkeypatch.setattr(adapter.compressor.store, "add_to_tally", fail)
+    adapter.observe(adapter.compress(build(STEPS)), None)
+    assert "missing from `stats`" in caplog.text
 
 
 def test_equal_settings_share_one_compressor():

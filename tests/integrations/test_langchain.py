@@ -8,6 +8,7 @@ needs("langchain")
 from langchain.agents import create_agent
 from langchain.agents.middleware import wrap_model_call
 from langchain.chat_models import init_chat_model
+from langgraph.checkpoint.memory import InMemorySaver
 
 from attncompress.integrations.langchain import CompressionMiddleware
 from examples import langchain_agent
@@ -21,6 +22,7 @@ from tests.integrations.model import (
     long_task,
     loop_stays_free,
     observed,
+    only_session,
 )
 
 TASK = {"messages": ["Why did the build fail?"]}
@@ -72,6 +74,18 @@ def test_each_replys_usage_is_fed_back(mock, monkeypatch, model):
     counts = observed(middleware.adapter.compressor, monkeypatch)
     agent(model, middleware).invoke(TASK)
     assert counts == billed(mock)
+
+
+@pytest.mark.parametrize("shadow", [False, True])
+def test_a_thread_is_a_session_in_stats(mock, shadow):
+    mock.script, middleware = Reading(), CompressionMiddleware(shadow=shadow)
+    tools = [langchain_agent.read_file]
+    working = create_agent("openai:gpt-4.1", tools, middleware=[middleware], checkpointer=InMemorySaver())
+    working.invoke(TASK, {"configurable": {"thread_id": "thread-1"}})
+    session = only_session(middleware.adapter.compressor, shadow=shadow)
+    assert (session.id, session.counts["requests"]) == ("thread-1", len(mock.requests))
+    assert session.counts.has_cuts and session.counts["recalls"] == (0 if shadow else 1)
+    assert (mock.requests[-1].results[0] == LOG and mock.requests[-1].tools == ["read_file"]) == shadow
 
 
 def test_a_failed_recall_is_an_error_result_and_no_exception(mock):

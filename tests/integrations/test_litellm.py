@@ -23,6 +23,7 @@ from attncompress.cuts.render import NOTICE
 from attncompress.history.text import digest
 from attncompress.integrations import hidden_turns
 from attncompress.integrations.litellm import MOST_HIDDEN_TURNS, CompressionCallback
+from attncompress.stats.summary import Summary
 from attncompress.store.codec import decode_record
 from attncompress.store.keys import ConversationKeys
 from tests.histories import FORMATS, Step, Use, build, log, run, small_steps
@@ -161,6 +162,29 @@ def test_each_replys_usage_reaches_the_store(gateway, upstream, format, model, s
     send(gateway, format, model, steps, stream=stream)
     wait_until(usages, 10)
     assert usages() == [upstream.requests[0].usage.total]
+
+
+@pytest.mark.parametrize(("format", "model"), [("chat", "gpt"), ("responses", "gpt"), ("anthropic", "sonnet")])
+def test_requests_and_hidden_recalls_count_under_the_clients_session(gateway, upstream, format, model):
+    def counts():
+        with Compressor(store=gateway.store, scoring_model="none") as compressor:
+            return Summary(compressor.store.tallies(None)).of_session(f"session-{format}")
+
+    headers = {"X-Session-Id": f"session-{format}"}
+    for script in (
+        lambda seen: "Done.",
+        lambda seen: "Done." if seen.results[-1] == LOG else Reply("", [expand(cut_id(seen))]),
+    ):
+        upstream.script = script
+        assert gateway.client.post(ROUTES[format], json=request(format, model), headers=headers).is_success
+    wait_until(lambda: counts()["requests"] == 2, 10)
+    assert (counts()["recalls"], counts()["hidden_turns"], counts()["no_usage"]) == (1, 1, 1)
+
+
+def test_in_shadow_the_request_goes_as_it_came():
+    hook = CompressionCallback(scoring_model="none", shadow=True).async_pre_call_hook
+    sent = asyncio.run(hook(SimpleNamespace(api_key=None), None, request("chat", "gpt-4.1"), "acompletion"))
+    assert sent == request("chat", "gpt-4.1")
 
 
 def test_no_breakpoint_is_added_to_responses():

@@ -17,7 +17,7 @@ from attncompress import SettingsError
 from attncompress.cuts.render import NOTICE
 from attncompress.integrations.mini import CompressedModel, CompressedResponseModel, CompressedTextModel
 from examples import mini_agent
-from tests.integrations.model import FREE_EDITS, LOG, Reading, billed, long_task, observed
+from tests.integrations.model import FREE_EDITS, LOG, Reading, billed, long_task, observed, only_session
 from tests.mock_provider import Reply, ToolCall
 
 SUBMIT = "echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"
@@ -110,6 +110,7 @@ def test_each_replys_usage_is_fed_back(mock, monkeypatch, kind, name):
     counts = observed(model.adapter.compressor, monkeypatch)
     play(model)
     assert counts == billed(mock)
+    assert only_session(model.adapter.compressor).counts["requests"] == len(counts)
 
 
 def test_a_misspelt_setting_is_refused():

@@ -11,7 +11,16 @@ from openhands.sdk.event import CondensationRequest, ObservationEvent
 
 from attncompress.integrations.openhands import CompressionCondenser, with_compression
 from examples import openhands_agent
-from tests.integrations.model import FREE_EDITS, LOG, Reading, billed, long_task, loop_stays_free, observed
+from tests.integrations.model import (
+    FREE_EDITS,
+    LOG,
+    Reading,
+    billed,
+    long_task,
+    loop_stays_free,
+    observed,
+    only_session,
+)
 
 TASK = "Why did the build fail?"
 
@@ -67,6 +76,14 @@ def test_each_replys_usage_is_fed_back_before_the_next_request(mock, monkeypatch
     counts = observed(compressed.condenser.adapter.compressor, monkeypatch)
     started(compressed).run()
     assert counts == billed(mock)[:-1]
+    assert only_session(compressed.condenser.adapter.compressor).counts["requests"] == len(counts)
+
+
+def test_in_shadow_the_agent_gets_no_tool_and_no_cut(mock):
+    mock.script, shadowed = Reading(), with_compression(agent(), shadow=True)
+    started(shadowed).run()
+    assert mock.requests[-1].results[0] == LOG and "expand" not in mock.requests[-1].tools
+    assert only_session(shadowed.condenser.adapter.compressor, shadow=True).counts.has_cuts
 
 
 def test_a_summariser_runs_after_ours_and_still_gets_its_requests(mock):

@@ -131,7 +131,7 @@ def test_a_session_that_outlasts_the_time_to_start_is_not_started_again(user):
 
 
 def test_a_fault_after_the_client_has_run_keeps_its_exit_code(user, packages):
-    breaking = "import attncompress.clients.session as session; session._report = None"
+    breaking = "import attncompress.clients.session as session; session.closing_lines = None"
     (packages / "zz.pth").write_text(breaking)
     done = user.run("claude", CLIENT_DOES="sys.exit(7)")
     assert (len(user.starts), done.returncode) == (1, 7)
@@ -264,7 +264,8 @@ def test_the_status_line_wrap_and_status_say_when_we_are_paused(user):
     assert "paused" in paused.stderr and "\npaused" in user.ours("status").stdout
     user.ours("resume")
     resumed = user.run("claude", CLIENT_DOES=drawing)
-    assert "paused" not in resumed.stdout + resumed.stderr and "\npaused" not in user.ours("status").stdout
+    assert "paused" not in resumed.stdout and "paused:" not in resumed.stderr
+    assert "\npaused" not in user.ours("status").stdout
 
 
 def test_the_users_own_status_line_stays(user):

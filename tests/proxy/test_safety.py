@@ -81,7 +81,7 @@ def test_one_tokens_text_is_hidden_from_another(start, mock):
     proxy.ask(prefix=f"/t/{ANN}")
     proxy.totals(1)
     output_id, [tally] = NOTICE.match(mock.requests[0].results[0])["id"], proxy.compressor.store.tallies(None)
-    for path in (f"/v1/expand/{output_id}", f"/?conversation={tally.conversation}"):
+    for path in (f"/v1/expand/{output_id}", f"/?session={tally.conversation}"):
         own, other = proxy.get(f"/t/{ANN}{path}"), proxy.get(f"/t/{BOB}{path}")
         assert (own.status_code, other.status_code) == (200, 404)
         assert "step 200:" in own.text and "step" not in other.text

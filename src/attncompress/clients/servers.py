@@ -16,14 +16,14 @@ from attncompress.clients.address import direct
 from attncompress.clients.hook_server import Answer, HookServer
 from attncompress.clients.launch import CannotWrap
 from attncompress.clients.network import has_network_settings
-from attncompress.clients.status_line import status_line
+from attncompress.clients.saving_lines import status_line
 from attncompress.clients.write_guard import WriteGuard
 from attncompress.errors import SettingsError
 from attncompress.proxy.config import ProxyConfig, holds_key
 from attncompress.proxy.listening import listen, origin_of
 from attncompress.settings import RecallKind, ignored_settings, load_settings
-from attncompress.stats.counts import Counts
 from attncompress.stats.names import session_in
+from attncompress.stats.outlook import Run
 
 if TYPE_CHECKING:
     from attncompress.compressor import Compressor
@@ -98,11 +98,9 @@ class Servers(ExitStack):
                 connection.request("GET", "/health")
                 connection.getresponse().read()
 
-    def totals(self) -> Counts:
-        totals = Counts()
-        for proxy in self._proxies:
-            totals.add(proxy.result().ledger.totals())
-        return totals
+    def runs(self) -> list[Run]:
+        """What each proxy has counted."""
+        return [proxy.result().ledger.run() for proxy in self._proxies]
 
     def has_outgrown_window(self) -> bool:
         """Whether the session's history now fits the model's context window only with our cuts."""
@@ -116,14 +114,11 @@ class Servers(ExitStack):
         return server.url
 
     def _status_line(self, session: Mapping[str, Any]) -> str:
-        from attncompress.stats.summary import Summary  # Few runs need it.
-
         # The line is drawn right after a reply, whose counts may not be saved yet.
         for proxy in self._proxies:
             proxy.result().ledger.flush()
         assert self._compressor
-        counts = Summary(self._compressor.store.tallies("")).of_session(str(session.get("session_id")))
-        return status_line(session, counts)
+        return status_line(session, self.runs(), self._compressor.store, shadow=self._shadow)
 
     def _origin(self, config: ProxyConfig, recall: RecallKind) -> str:
         """The socket listens at once, and the proxy behind it loads while the client starts."""

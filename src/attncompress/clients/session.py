@@ -5,7 +5,7 @@ import os
 import signal
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, redirect_stderr
+from contextlib import closing, contextmanager, redirect_stderr
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -18,12 +18,12 @@ from attncompress.clients.network import exempting_loopback
 from attncompress.clients.process import run_client
 from attncompress.clients.resume import advice
 from attncompress.clients.run_settings import absolute_store, run_settings
+from attncompress.clients.saving_lines import closing_lines
 from attncompress.clients.servers import Servers
 from attncompress.clients.table import CLIENTS, client_for
 from attncompress.errors import AttnCompressError
 from attncompress.pausing import is_paused
 from attncompress.settings import Settings
-from attncompress.stats.counts import Counts
 from attncompress.store import open_store
 
 MOST_WARNINGS = 5
@@ -94,8 +94,10 @@ def wrap(
             code = run(launch)
             servers.close()
 
+    with closing(open_store(chosen.settings)) as store:
+        saving = closing_lines(client, servers.runs(), store)
     # The notes come again, because a full-screen client has wiped them.
-    _tell_all([*_report(client, servers.totals()), *notes, *_pause_note(), *warnings])
+    _tell_all([*saving, *notes, *_pause_note(), *warnings])
     if servers.has_outgrown_window():
         tell("uncut, this session no longer fits the model's context window, so it can be resumed only with wrap")
     # The command that the client prints loses nothing in shadow, or where it reaches a launcher.
@@ -159,21 +161,6 @@ def _options_to_repeat(flags: Mapping[str, Any], upstream: str | None, settings:
 
 def _pause_note() -> list[str]:
     return ["paused: no new cuts are made until `attncompress resume`"] if is_paused() else []
-
-
-def _report(client: str, totals: Counts) -> list[str]:
-    if not totals["requests"]:
-        return [
-            f"no request came through, so nothing was compressed. If {client} did call a model, "
-            "a managed setting or its login chose the server; see docs/agents.md"
-        ]
-    count, raw, sent = (f"{totals[name]:,.0f}" for name in ("requests", "raw_tokens", "sent_tokens"))
-    recalls = "" if totals.is_shadow else f"; recalls: {totals['recalls']:,.0f}"
-    return [
-        f"requests: {count}; history tokens: {raw} raw, {sent} {'if cut' if totals.is_shadow else 'sent'}{recalls}; "
-        f"{totals.verb.lower()} about {totals.saving} of the whole bill",
-        *totals.remarks(),
-    ]
 
 
 class _FirstWarnings(logging.Handler):

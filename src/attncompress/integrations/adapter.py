@@ -1,29 +1,35 @@
-"""What every adapter shares: one compressor for one set of settings, recall, and the fall-back."""
+"""What every adapter shares: one compressor for one set of settings, recall, the fall-back, shadow and counting."""
 
+import logging
+import time
+from collections import Counter
 from collections.abc import Mapping
-from contextlib import suppress
-from datetime import date
+from dataclasses import replace
 from functools import partial
 from threading import Lock
 from typing import Any, Self, Unpack
 
 from attncompress.billing.prices import Usage
 from attncompress.compressor import Compressor, Payload
-from attncompress.errors import SettingsError, StoreError
+from attncompress.cuts.reasons import Reason
+from attncompress.errors import SettingsError
 from attncompress.fallback import compress_or_hold
 from attncompress.formats import APIS
 from attncompress.options import Options
 from attncompress.recall import tool
 from attncompress.result import Result
 from attncompress.settings import RecallKind, load_settings
-from attncompress.store.base import Tally
+from attncompress.stats.counter import Exchange, RequestCounter
+from attncompress.stats.names import shadow_of
+
+log = logging.getLogger(__name__)
 
 _compressors: dict[str, Compressor] = {}
 _lock = Lock()
 
 
 def shared_compressor(**settings: Any) -> Compressor:
-    """Frameworks build and copy their plug-ins freely, and each new compressor would start with empty caches."""
+    """The one compressor for these settings. Frameworks copy plug-ins freely, and a new one has empty caches."""
     chosen = load_settings(**settings)
     key = chosen.model_dump_json(chosen.given)
     with _lock:
@@ -33,50 +39,110 @@ def shared_compressor(**settings: Any) -> Compressor:
 
 
 def usage_in(reported: Mapping[str, Any] | None) -> Usage | None:
-    """From a reply's `usage` in Chat Completions, Responses or Messages."""
-    found = (api.usage({k: n for k, n in api.counts_in({"usage": reported}) if n is not None}) for api in APIS.values())
-    # Messages and Responses share a name for input. The one that it is knows the cache reads.
-    return max(filter(None, found), key=lambda usage: usage.read is not None, default=None)
+    """The usage in a reply's field `usage`, in the format of Chat Completions, Responses or Messages."""
+    readings = []
+    for api in APIS.values():
+        counts = {name: count for name, count in api.counts_in({"usage": reported}) if count is not None}
+        usage = api.usage(counts)
+        if usage:
+            readings.append(usage)
+    # Messages and Responses share a name for input. Only the right one of the two finds the cache reads.
+    return max(readings, key=lambda usage: usage.read is not None, default=None)
 
 
 class Adapter:
-    """`recall` is the way that the framework offers. It holds unless the user has set another."""
+    """Compresses and counts the requests of one framework's plug-in."""
 
     def __init__(
-        self, recall: RecallKind, settings: Mapping[str, Any], compressor: Compressor | None = None, owner: str = ""
+        self,
+        recall: RecallKind,
+        settings: Mapping[str, Any],
+        compressor: Compressor | None = None,
+        owner: str = "",
+        *,
+        client: str = "",
+        shadow: bool | None = None,
     ) -> None:
+        """Take either settings or a ready compressor.
+
+        Args:
+            recall: The way to recall that the framework offers. It holds unless the user has set another.
+            client: The framework's name in `stats`.
+            shadow: Overrides the setting.
+        """
         if compressor and settings:
             raise SettingsError(f"give either a compressor or settings such as {min(settings)!r}, not both")
         self.compressor = compressor or shared_compressor(**settings)
         chosen = self.compressor.settings
         self.recall = chosen.recall if "recall" in chosen.given else recall
+        self.shadow = chosen.shadow if shadow is None else shadow
         self.owner = owner
         self.fallbacks = 0
         """Requests on which compression failed."""
+        self._counter = RequestCounter(self.compressor, shadow=self.shadow, client=client)
+
+    @property
+    def adds_tool(self) -> bool:
+        """Whether the agent is to be given the `expand` tool. In shadow it gets nothing of ours."""
+        return self.recall == "tool" and not self.shadow
 
     def compress(self, payload: Payload, **options: Unpack[Options]) -> Result | None:
-        """Compress, or on a failure repeat the earlier cuts. This never raises. None means: send the original."""
-        options = {"recall": self.recall, "owner": self.owner, **options}
-        outcome = compress_or_hold(self.compressor, payload, options)
-        if outcome.error:
-            self._count_failure(options["owner"])
-        return outcome.result
+        """Compress, or on a failure repeat the earlier cuts. This never raises. None means: send the original.
 
-    def observe(self, result: Result | None, usage: Usage | None) -> None:
-        """Tell what the provider counted. Frameworks fill in zeros where it did not say."""
-        if result and usage and usage.input:
-            self.compressor.record_reply(result, usage)
+        In shadow the result's `messages` and `body` are the original ones, and the rest tells what would have been cut.
+        """
+        options = {"recall": self.recall, "owner": self.owner, **options}
+        if self.shadow:
+            options["owner"] = shadow_of(options["owner"])
+        result, error = compress_or_hold(self.compressor, payload, options)
+        if error:
+            with _lock:
+                self.fallbacks += 1
+        if result and self.shadow:
+            return replace(result, messages=list(result.request.messages), body=payload)
+        return result
+
+    def observe(
+        self,
+        result: Result | None,
+        usage: Usage | None,
+        *,
+        model: str = "",
+        owner: str | None = None,
+        headers: Mapping[str, str] | None = None,
+        events: Mapping[str, int] | None = None,
+    ) -> None:
+        """Count an answered request for `stats`, and hand its usage back to the compressor. This never raises.
+
+        `result` is what `compress` gave. `counter.Exchange` explains the other arguments.
+        """
+        happened = Counter(events)
+        if result is None or Reason.HELD in result.decision.obstacles:
+            happened["failures"] = 1
+        if result and result.request.is_held_by_server:
+            happened["server_held"] = 1
+            result = None
+        exchange = Exchange(
+            owner=self.owner if owner is None else owner,
+            arrived=result.context.now if result else time.time(),
+            result=result,
+            model=model,
+            headers=headers or {},
+            # Frameworks fill in zeros where the provider reported nothing.
+            usage=usage if usage and usage.input else None,
+            events=happened,
+        )
+        try:
+            self._counter.count(exchange)
+            self._counter.save()
+        except Exception:
+            log.exception("a request will be missing from `stats`")
 
     def answer(self, call: Mapping[str, Any] | str, owner: str | None = None) -> tool.Answer:
         """Answer the arguments of an `expand` call, or an `attncompress expand` command."""
-        return tool.answer(partial(self.compressor.expand, owner=self.owner if owner is None else owner), call)
+        expand = partial(self.compressor.expand, owner=self.owner if owner is None else owner)
+        return tool.answer(expand, call)
 
     def __deepcopy__(self, memo: object) -> Self:
         """A copy of the plug-in that holds this adapter shares it: a store and a model cannot be copied."""
         return self
-
-    def _count_failure(self, owner: str) -> None:
-        with _lock:
-            self.fallbacks += 1
-        with suppress(StoreError):
-            self.compressor.store.add_to_tally(owner, Tally(date.today().isoformat(), "", {"failures": 1}))

@@ -22,7 +22,10 @@ _FREE_CHOICE = (None, "auto", {"type": "auto"})
 
 
 def are_possible(body: Mapping[str, Any], models: Sequence[str]) -> bool:
-    """A stream would show the call to the client. Bound thinking would need the hidden turn in every later request."""
+    """Whether we can add `expand` to this request, and answer its calls without the client's knowing.
+
+    A stream would show the call to the client. Bound thinking would need the hidden turn in every later request.
+    """
     names = [_name(declared) for _, declared in parts(body.get("tools"))]
     may_think = [model for model in models if "claude" in model.lower() or body.get("thinking")]
     return (
@@ -68,19 +71,20 @@ class Reply:
 
 
 def recalling_reply(response: Any) -> Reply | None:
-    """None unless the model called `expand`. The response has the format of the provider, not of the client."""
+    """The reply in a response, if it calls `expand`. The response has the provider's format, not the client's."""
     body = response.model_dump(exclude_none=True) if isinstance(response, BaseModel) else response
     if "choices" in body:
         message = body["choices"][0]["message"]
         calls = [call for call in message.get("tool_calls") or () if _name(call) == tool.NAME]
-        return Reply("chat", [{**message, "tool_calls": calls}], calls) if calls else None
+        return Reply(format="chat", messages=[{**message, "tool_calls": calls}], calls=calls) if calls else None
     items = body.get("output") or body.get("content") or []
     kept = [item for item in items if not _is_call(item) or _name(item) == tool.NAME]
-    if not (calls := list(filter(_is_call, kept))):
+    calls = [item for item in kept if _is_call(item)]
+    if not calls:
         return None
     if "output" in body:
-        return Reply("responses", kept, calls)
-    return Reply("anthropic", [{"role": "assistant", "content": kept}], calls)
+        return Reply(format="responses", messages=kept, calls=calls)
+    return Reply(format="anthropic", messages=[{"role": "assistant", "content": kept}], calls=calls)
 
 
 def _is_call(item: Message) -> bool:

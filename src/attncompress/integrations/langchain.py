@@ -27,13 +27,13 @@ class CompressionMiddleware(AgentMiddleware):
     """
 
     def __init__(self, *, compressor: Compressor | None = None, owner: str = "", **settings: Any) -> None:
-        self.adapter = Adapter("tool", settings, compressor, owner)
-        self.tools = [_expand_tool(self.adapter)] if self.adapter.recall == "tool" else []
+        self.adapter = Adapter("tool", settings, compressor=compressor, owner=owner, client="langchain")
+        self.tools = [_expand_tool(self.adapter)] if self.adapter.adds_tool else []
 
     def wrap_model_call(self, request: ModelRequest, handler: Callable[[ModelRequest], ModelResponse]) -> ModelResponse:
         compressed, result = self._compressed(request)
         response = handler(compressed)
-        self.adapter.observe(result, _usage(response))
+        self._observe(request, result, response)
         return response
 
     async def awrap_model_call(
@@ -41,8 +41,14 @@ class CompressionMiddleware(AgentMiddleware):
     ) -> ModelResponse:
         compressed, result = await asyncio.to_thread(self._compressed, request)
         response = await handler(compressed)
-        await asyncio.to_thread(self.adapter.observe, result, _usage(response))
+        await asyncio.to_thread(self._observe, request, result, response)
         return response
+
+    def _observe(self, request: ModelRequest, result: Result | None, response: ModelResponse) -> None:
+        # LangGraph's thread is the session, through resumes and summaries.
+        thread = getattr(getattr(request.runtime, "execution_info", None), "thread_id", None)
+        headers = {"x-session-id": str(thread)} if thread else {}
+        self.adapter.observe(result, _usage(response), model=_model_name(request), headers=headers)
 
     def _compressed(self, request: ModelRequest) -> tuple[ModelRequest, Result | None]:
         # Another middleware may have taken the tool away, or the agent may have its own of that name.
@@ -55,7 +61,7 @@ class CompressionMiddleware(AgentMiddleware):
             with_content=lambda message, content: message.model_copy(update={"content": content}),
             without_thinking=_without_thinking,
             from_summary=HumanMessage,
-            recall=offered,
+            can_recall=offered,
         )
         return request.override(messages=messages), result
 
@@ -72,9 +78,13 @@ def _expand_tool(adapter: Adapter) -> BaseTool:
     )
 
 
-def _request_fields(request: ModelRequest) -> dict[str, Any]:
+def _model_name(request: ModelRequest) -> str:
     names = (getattr(request.model, field, None) for field in ("model_name", "model", "model_id"))
-    model = next((name for name in names if isinstance(name, str)), "")
+    return next((name for name in names if isinstance(name, str)), "")
+
+
+def _request_fields(request: ModelRequest) -> dict[str, Any]:
+    model = _model_name(request)
     # Claude caches at breakpoints only. A middleware that runs after this one may yet place them.
     assumed = {"type": "ephemeral"} if "claude" in model.lower() else None
     return {
@@ -100,7 +110,7 @@ def _view(message: AnyMessage) -> Message:
 
 
 def _thinking(message: AIMessage) -> Iterator[dict[str, Any]]:
-    """Each chat model class keeps a signature in a place of its own, but the standard blocks have one place for it."""
+    """A reply's thinking, read from LangChain's standard blocks. Elsewhere each model class has its own form."""
     for block in message.content_blocks:
         if block["type"] == "reasoning":
             yield SEALED if str(block.get("id")).startswith("rs_") else block.get("extras", {})
@@ -128,5 +138,8 @@ def _usage(response: ModelResponse) -> Usage | None:
         return None
     cache = counts.get("input_token_details", {})
     return Usage(
-        counts["input_tokens"], cache.get("cache_read"), cache.get("cache_creation") or 0, counts["output_tokens"]
+        input=counts["input_tokens"],
+        read=cache.get("cache_read"),
+        written=cache.get("cache_creation") or 0,
+        output=counts["output_tokens"],
     )

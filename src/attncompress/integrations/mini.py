@@ -25,33 +25,36 @@ class CompressedModel(LitellmModel):
     def __init__(self, *, compressor: Compressor | None = None, owner: str = "", **kwargs: Any) -> None:
         super().__init__(**kwargs)
         settings = {name: value for name, value in kwargs.items() if name not in type(self.config).model_fields}
-        self.adapter = Adapter("command", settings, compressor, owner)
+        self.adapter = Adapter("command", settings, compressor=compressor, owner=owner, client="mini")
         self._sent: Result | None = None
 
     def _prepare_messages_for_api(self, messages: list[Message]) -> list[Message]:
         prepared = super()._prepare_messages_for_api(messages)
-        result = self._sent = self.adapter.compress(
+        self._sent = self.adapter.compress(
             prepared,
             model=self.config.model_name,
             format="responses" if isinstance(self, LitellmResponseModel) else "chat",
             # Any tool but bash is a format error here.
             recall="none" if self.adapter.recall == "none" else "command",
         )
-        return result.messages if result else prepared
+        return self._sent.messages if self._sent else prepared
 
     def _query(self, messages: list[Message], **kwargs: Any) -> Any:
         response = super()._query(messages, **kwargs)
-        self.adapter.observe(self._sent, usage_in(response.model_dump(mode="json").get("usage")))
+        usage = usage_in(response.model_dump(mode="json").get("usage"))
+        self.adapter.observe(self._sent, usage, model=self.config.model_name)
         return response
 
     def _parse_actions(self, response: Any) -> list[dict[str, Any]]:
-        """The agent hands every action to its environment, so that of a recall is one that does nothing."""
-        return [
-            {**action, "command": _NO_OPERATION, "recall": recall}
-            if (recall := expand_command(action["command"]))
-            else action
-            for action in super()._parse_actions(response)
-        ]
+        """A reply's actions, with a recall as a command that does nothing: the environment runs every action."""
+        actions = []
+        for action in super()._parse_actions(response):
+            recall = expand_command(action["command"])
+            if recall:
+                actions.append({**action, "command": _NO_OPERATION, "recall": recall})
+            else:
+                actions.append(action)
+        return actions
 
     def format_observation_messages(
         self, message: Message, outputs: list[dict[str, Any]], template_vars: dict[str, Any] | None = None

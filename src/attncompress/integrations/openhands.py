@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from pathlib import Path
 from threading import Lock
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
 from cachetools import LRUCache
 from openhands.sdk import LLM, AgentBase, LocalConversation, Message, TextContent
@@ -32,25 +32,32 @@ _ARGUMENTS = tool.SCHEMA["properties"]
 def with_compression(agent: AnyAgent, **settings: Any) -> AnyAgent:
     """A copy of the agent that compresses and can recall. A condenser that it has already runs after ours."""
     ours = CompressionCondenser(**settings)
-    added = [Tool(name=tool.NAME)] if ours.adapter.recall == "tool" else []
+    added = [Tool(name=tool.NAME)] if ours.adapter.adds_tool else []
     condenser = PipelineCondenser(condensers=[ours, *_condensers(agent.condenser)]) if agent.condenser else ours
     return agent.model_copy(update={"condenser": condenser, "tools": [*agent.tools, *added]})
 
 
+class _Sent(NamedTuple):
+    """A request that awaits its reply."""
+
+    result: Result | None
+    """None if it went as it came."""
+
+
 class _Unanswered:
-    """Results by the last event of their request. One agent may serve several conversations at once."""
+    """Requests by the id of their last event. One agent may serve several conversations at once."""
 
     def __init__(self) -> None:
-        self._results: LRUCache[str, Result] = LRUCache(MOST_UNANSWERED)
+        self._requests: LRUCache[str, _Sent] = LRUCache(MOST_UNANSWERED)
         self._lock = Lock()
 
-    def put(self, event: str, result: Result) -> None:
+    def put(self, event: str, sent: _Sent) -> None:
         with self._lock:
-            self._results[event] = result
+            self._requests[event] = sent
 
-    def take(self, event: str) -> Result | None:
+    def take(self, event: str) -> _Sent | None:
         with self._lock:
-            return self._results.pop(event, None)
+            return self._requests.pop(event, None)
 
     def __deepcopy__(self, memo: object) -> Self:
         return self
@@ -71,8 +78,10 @@ class CompressionCondenser(PipelinableCondenserBase):
     _unanswered: _Unanswered = PrivateAttr(default_factory=_Unanswered)
 
     def model_post_init(self, context: Any, /) -> None:
-        settings = {**(self.model_extra or {}), **({"store": self.store} if self.store else {})}
-        self._adapter = Adapter("tool", settings, owner=self.owner)
+        settings = dict(self.model_extra or {})
+        if self.store:
+            settings["store"] = self.store
+        self._adapter = Adapter("tool", settings, owner=self.owner, client="openhands")
 
     @property
     def adapter(self) -> Adapter:
@@ -80,8 +89,13 @@ class CompressionCondenser(PipelinableCondenserBase):
 
     @field_serializer("store")
     def _without_password(self, store: str | Path | None, info: SerializationInfo) -> str | None:
-        secret = "://" in str(store) and ("@" in str(store) or "password=" in str(store))
-        return None if store is None or (secret and not (info.context or {}).get("expose_secrets")) else str(store)
+        if store is None:
+            return None
+        location = str(store)
+        has_password = "://" in location and ("@" in location or "password=" in location)
+        if has_password and not (info.context or {}).get("expose_secrets"):
+            return None
+        return location
 
     def condense(self, view: View, agent_llm: LLM | None = None) -> View:
         self._observe(view, agent_llm)
@@ -93,26 +107,27 @@ class CompressionCondenser(PipelinableCondenserBase):
             with_content=_with_content,
             without_thinking=_without_thinking,
             from_summary=_summary,
-            recall=self.adapter.recall != "tool" or _has_expand(view),
+            can_recall=not self.adapter.adds_tool or _has_expand(view),
         )
-        if result and view.events:
-            self._unanswered.put(view.events[-1].id, result)
+        if view.events:
+            self._unanswered.put(view.events[-1].id, _Sent(result))
         return view.model_copy(update={"events": events})
 
     async def acondense(self, view: View, agent_llm: LLM | None = None) -> View:
         return await asyncio.to_thread(self.condense, view, agent_llm)
 
     def _observe(self, view: View, llm: LLM | None) -> None:
-        """A condenser sees no reply, but the next view names it, and the model keeps the usage of each."""
+        """Count the requests that have been answered since the last call.
+
+        A condenser sees no reply. But the next view names the reply, and the model keeps the usage of each.
+        """
+        if llm is None:
+            return
         for last, following in pairwise(view.events):
-            if (
-                llm
-                and (reply := getattr(following, "llm_response_id", None))
-                and (sent := self._unanswered.take(last.id))
-            ):
-                for used in (used for used in llm.metrics.token_usages if used.response_id == reply):
-                    counts = used.prompt_tokens, used.cache_read_tokens, used.cache_write_tokens, used.completion_tokens
-                    self.adapter.observe(sent, Usage(*counts))
+            reply_id = getattr(following, "llm_response_id", None)
+            sent = self._unanswered.take(last.id) if reply_id else None
+            if sent:
+                self.adapter.observe(sent.result, _usage(llm, reply_id), model=llm.model)
 
 
 class CutObservation(Observation):
@@ -168,6 +183,18 @@ def _condensers(condenser: CondenserBase | None) -> Iterator[CondenserBase]:
 def _has_expand(view: View) -> bool:
     prompts = (event for event in view.events if isinstance(event, SystemPromptEvent))
     return any(isinstance(offered, ExpandTool) for prompt in prompts for offered in prompt.tools)
+
+
+def _usage(llm: LLM, reply_id: str | None) -> Usage | None:
+    for used in llm.metrics.token_usages:
+        if used.response_id == reply_id:
+            return Usage(
+                input=used.prompt_tokens,
+                read=used.cache_read_tokens,
+                written=used.cache_write_tokens,
+                output=used.completion_tokens,
+            )
+    return None
 
 
 def _request_fields(llm: LLM | None) -> dict[str, Any]:

@@ -24,11 +24,20 @@ def compress_items(
     with_content: Callable[[Item, Any], Item],
     without_thinking: Callable[[Item], Item],
     from_summary: Callable[[str], Item],
-    recall: bool = True,
+    can_recall: bool = True,
 ) -> tuple[list[Item], Result | None]:
-    """A new list, with a copy in place of each item that is cut. `request` holds the body's other fields."""
+    """The items to send, with a copy in place of each that is cut, and the result that they come from.
+
+    Args:
+        request: The fields of the request's body other than its messages.
+        view: Gives an item as a Chat Completions message.
+        with_content: Copies a tool's result, with other content.
+        without_thinking: Copies a reply, without its thinking.
+        from_summary: Makes a user's message of a text that stands for turns which are left out.
+        can_recall: False if this request's agent lacks the adapter's way to recall.
+    """
     views = [{**view(item), _POSITION: position} for position, item in enumerate(items)]
-    kind = adapter.recall if recall else "none"
+    kind = adapter.recall if can_recall else "none"
     # OpenAI's reasoning cannot go without the ids of the calls after it, which the frameworks write themselves.
     thinking = adapter.compressor.settings.thinking if "claude" in request.get("model", "").lower() else "keep"
     result = adapter.compress({**request, "messages": views}, format="chat", recall=kind, thinking=thinking)
@@ -43,6 +52,8 @@ def compress_items(
         item = items[position]
         if message is views[position]:
             return item
-        return without_thinking(item) if message["role"] == "assistant" else with_content(item, message["content"])
+        if message["role"] == "assistant":
+            return without_thinking(item)
+        return with_content(item, message["content"])
 
     return [restored(message) for message in result.messages], result

@@ -22,12 +22,17 @@ def with_answers(
     for turn in request.history.turns:
         for call in turn.calls:
             output = next((output for output in turn.outputs if output.call is call), None)
-            if output and (asked := _asked(call)) and not (found := answer(asked)).failed:
+            asked = _asked(call)
+            if output is None or not asked:
+                continue
+            found = answer(asked)
+            if not found.failed:
                 answers[output.slot] = Cut(id=output.id, slot=output.slot, text=found.text)
     return dict(request.body_with(request.rewritten(View(request.history, answers))))
 
 
 def _asked(call: Call) -> Mapping[str, Any] | str | None:
+    """The command or the arguments of a recall. None for any other call."""
     if call.purpose.kind != "recall":
         return None
     return expand_command(call.command) if call.command else call.arguments

@@ -50,7 +50,7 @@ def create_app(
     def page(request: Request) -> Response:
         from attncompress.proxy.page import page  # Few runs need jinja2.
 
-        return page(request, compressor, recorder.labels)
+        return page(request, compressor, recorder)
 
     routes = [
         Route("/", page),

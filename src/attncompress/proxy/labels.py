@@ -1,59 +1,65 @@
-"""Name conversations and cuts. What comes from a prompt or from a call's arguments stays in memory."""
+"""The labels on the page that come from a prompt or from a call's arguments. They are never stored."""
 
 import re
 from dataclasses import dataclass, field
-from datetime import datetime
 from threading import Lock
 
 from cachetools import LRUCache
 
 from attncompress.history.secrets import redacted
-from attncompress.proxy.rewrite import Job
+from attncompress.history.turns import Call, History
 from attncompress.result import Result
-from attncompress.stats.names import LONGEST_NAME, client_in, named, session_in
+from attncompress.stats.names import LONGEST_NAME
 
-REMEMBERED_CONVERSATIONS = 512
+REMEMBERED_SESSIONS = 512
+SEARCHED_CHARS = 4000
+"""How much of a command is searched for secrets. It is far more than is shown, so that none is missed by half."""
 
 _FOLDER = re.compile(r"(?:[Ww]orking directory: |<cwd>)[^\n<]{0,400}[/\\]([^\n</\\]{1,100})")
 
 
-@dataclass
-class Unstored:
+@dataclass(frozen=True, kw_only=True)
+class SessionLabels:
     project: str = ""
-    files: dict[str, str] = field(default_factory=dict)
-    """By the id of a cut."""
+    """The last part of the working directory that the prompt names."""
+    sources: dict[str, str] = field(default_factory=dict)
+    """For the id of each cut: the command that gave the output, or the file that it was read from."""
 
 
 class Labels:
-    def __init__(self, project: str) -> None:
-        self._project = project
-        self._unstored: LRUCache[tuple[str, str], Unstored] = LRUCache(REMEMBERED_CONVERSATIONS)
+    """The labels of recent sessions. One thread notes them, and any may read them."""
+
+    def __init__(self) -> None:
+        self._sessions: LRUCache[tuple[str, str], SessionLabels] = LRUCache(REMEMBERED_SESSIONS)
         self._lock = Lock()
 
-    def unstored(self, owner: str, conversation: str) -> Unstored:
+    def of(self, *, owner: str, session: str) -> SessionLabels:
         with self._lock:
-            return self._unstored.get((owner, conversation)) or Unstored()
+            return self._sessions.get((owner, session)) or SessionLabels()
 
-    def note(self, job: Job, result: Result) -> dict[str, float]:
-        """The counts that carry this request's names."""
-        history, previous = result.request.history, result.context.previous
-        calls = {cut.id: history.turns[cut.slot[0]].outputs[cut.slot[1]].call for cut in result.cuts}
-        known = self.unstored(job.owner, result.conversation)
-        folder = None if known.project else _FOLDER.search(history.system) or _FOLDER.search(history.task)
-        files = {
-            id: known.files.get(id) or redacted(", ".join(call.purpose.reads))[-LONGEST_NAME:]
-            for id, call in calls.items()
-        }
+    def note(self, result: Result, *, owner: str, session: str) -> None:
+        history = result.request.history
+        known = self.of(owner=owner, session=session)
+        sources = dict(known.sources)
+        for cut in result.cuts:
+            if cut.id not in sources:
+                turn, index = cut.slot
+                sources[cut.id] = _source_of(history.turns[turn].outputs[index].call)
+        labels = SessionLabels(project=known.project or _project_in(history), sources=sources)
         with self._lock:
-            self._unstored[job.owner, result.conversation] = Unstored(
-                redacted(folder[1]) if folder else known.project, files
-            )
-        names = [
-            ("at", "" if previous else f"{datetime.fromtimestamp(job.arrived):%H:%M}"),
-            ("client", client_in(job.headers)),
-            ("project", self._project),
-            ("model", result.context.model),
-            ("session", session_in(job.headers)),
-            *(("cut", f"{id} {call.name}") for id, call in calls.items() if id not in known.files),
-        ]
-        return {named(kind, name): 1 for kind, name in names if name}
+            self._sessions[owner, session] = labels
+
+
+def _project_in(history: History) -> str:
+    folder = _FOLDER.search(history.system) or _FOLDER.search(history.task)
+    return redacted(folder[1]) if folder else ""
+
+
+def _source_of(call: Call) -> str:
+    """The start of a call's command, or else the end of the paths that it read, without secrets."""
+    if not call.command:
+        return redacted(", ".join(call.purpose.reads))[-LONGEST_NAME:]
+    command = " ".join(redacted(call.command[:SEARCHED_CHARS]).split())
+    if len(command) > LONGEST_NAME:
+        return f"{command[:LONGEST_NAME]}…"
+    return command

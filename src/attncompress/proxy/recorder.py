@@ -10,10 +10,10 @@ from prometheus_client.registry import Collector
 from attncompress.fallback import compress_or_hold
 from attncompress.options import Options
 from attncompress.proxy.config import ProxyConfig
-from attncompress.proxy.counter import Exchange, RequestCounter
 from attncompress.proxy.labels import Labels
 from attncompress.proxy.rewrite import Job, Rewriter
 from attncompress.proxy.uncut import UncutWatch
+from attncompress.stats.counter import Exchange, RequestCounter
 from attncompress.stats.counts import MEANINGS, Counts
 from attncompress.stats.names import shadow_of
 from attncompress.stats.outlook import Run

@@ -1,18 +1,31 @@
 """What is counted, and what follows from the counts."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Iterable, Mapping
 
-from attncompress.display.words import dollars
+from attncompress.display.words import HALF_A_CENT, dollars
 from attncompress.stats.causes import CAUSES, count_of
 
 SHADOW = "shadow_"
-"""Before a bill's name: it is of requests that went uncut, and so is kept apart from what was really saved."""
+"""The prefix of a bill's name if its requests went uncut, in shadow."""
 
 _BILLS = {
     "raw_bill": "Estimated whole bill without us, in input tokens at the full price",
     "sent_bill": "Whole bill with us, in input tokens at the full price",
     "raw_usd": "Estimated whole bill without us, in US dollars",
     "sent_usd": "Whole bill with us, in US dollars",
+}
+_UNUSUAL = {
+    "unpriced": "Requests to a model with no listed price, left out of the dollars",
+    "no_usage": "Replies that reported no usage, whose input is estimated and whose output is left out",
+    "unanswered": "Requests that got an error or no reply",
+    "server_held": "Requests whose history the provider holds, passed through",
+    "unreadable": "Requests with no history that could be read, passed through",
+    "failures": "Requests for which compression failed or took too long",
+    "over_context": "Requests that could not be cut to fit max_context",
+    "resent": "Requests that the provider refused, and accepted once we had changed them",
+    "reasoning_lost": "Replies that reported reasoning lost to a changed history",
+    "markers_written": "Tool calls in which the agent wrote a gap marker",
+    "hidden_turns": "Extra model calls in which a gateway answered recalls, whose cost is left out",
 }
 MEANINGS = {
     "requests": "Requests for a model's reply",
@@ -32,22 +45,13 @@ MEANINGS = {
     **{SHADOW + name: f"{meaning}, of requests in shadow" for name, meaning in _BILLS.items()},
     **{count_of(cause): f"Cache misses: {cause}" for cause in CAUSES},
     **{f"{count_of(cause)}_usd": f"US dollars lost to cache misses: {cause}" for cause in CAUSES},
-    "unpriced": "Requests to a model with no listed price, left out of the dollars",
-    "no_usage": "Replies that reported no usage, whose input is estimated and whose output is left out",
-    "unanswered": "Requests that got an error or no reply",
-    "server_held": "Requests whose history the provider holds, passed through",
-    "unreadable": "Requests with no history that could be read, passed through",
-    "failures": "Requests for which compression failed or took too long",
-    "over_context": "Requests that could not be cut to fit max_context",
-    "resent": "Requests that the provider refused, and accepted once we had changed them",
-    "reasoning_lost": "Replies that reported reasoning lost to a changed history",
-    "markers_written": "Tool calls in which the agent wrote a gap marker",
+    **_UNUSUAL,
 }
-_WORTH_TELLING = list(MEANINGS)[list(MEANINGS).index("unpriced") :]
+"""Every count, by its name in the store, in `stats --json` and in /metrics."""
 
 
 class Counts(dict[str, float]):
-    """Any count that is missing is 0."""
+    """The counts of some requests, which are either all real or all in shadow. A count that is missing is 0."""
 
     def __missing__(self, name: str) -> float:
         return 0
@@ -58,63 +62,88 @@ class Counts(dict[str, float]):
 
     @property
     def is_shadow(self) -> bool:
-        """Nothing was really cut, so the saving is what would have been."""
-        return bool(self["shadow_requests"]) and not self["sent_bill"]
+        """Whether the requests went uncut, so that the saving is one that would have been made."""
+        return bool(self["shadow_requests"])
+
+    @property
+    def is_priced(self) -> bool:
+        """Whether any of the requests went to a model with a listed price."""
+        return any(self._bills("usd"))
+
+    @property
+    def has_cuts(self) -> bool:
+        """Whether anything was taken out of any request: text or thinking."""
+        return self["sent_tokens"] < self["raw_tokens"] or bool(self["edits"])
+
+    @property
+    def paid_usd(self) -> float:
+        without_us, with_us = self._bills("usd")
+        return without_us if self.is_shadow else with_us
+
+    @property
+    def saved_usd(self) -> float:
+        without_us, with_us = self._bills("usd")
+        return without_us - with_us
+
+    @property
+    def saved_share(self) -> float:
+        """The saving as a share of the bill without us: in dollars, or in tokens if no model has a price."""
+        without_us, with_us = self._bills("usd" if self.is_priced else "bill")
+        return 1 - with_us / without_us if without_us else 0.0
 
     @property
     def verb(self) -> str:
         return "Would have saved" if self.is_shadow else "Saved"
 
     @property
-    def tokens(self) -> str:
-        raw, sent, read, written = (
-            f"{self[f'{name}_tokens']:,.0f}" for name in ("raw", "sent", "cache_read", "cache_write")
-        )
-        return f"History tokens: {raw} raw, {sent} after cuts. Cache: {read} read, {written} written."
-
-    @property
-    def paid_usd(self) -> float:
-        return self["sent_usd"] + self[f"{SHADOW}raw_usd"]
-
-    @property
-    def saved_usd(self) -> float:
-        raw, sent = self._bills("usd")
-        return raw - sent
-
-    @property
-    def saved_share(self) -> float:
-        """In dollars, since one model's token is not worth another's. In tokens only if no model has a price."""
-        raw, sent = self._bills("usd") if any(self._bills("usd")) else self._bills("bill")
-        return 1 - sent / raw if raw else 0.0
-
-    @property
     def saving(self) -> str:
-        """As in `$1.20 (18%)`. It is negative while edits and recalls have cost more than the cuts saved."""
+        """The saving in words, as in `$1.20 (18%)`. It is negative while edits and recalls have cost more."""
         share = f"{round(100 * self.saved_share)}%"
-        return f"{dollars(self.saved_usd)} ({share})" if any(self._bills("usd")) else share
+        if not self.is_priced:
+            return share
+        if -HALF_A_CENT < self.saved_usd < 0:
+            # Our tool's definition alone can be a huge share of a tiny bill.
+            return dollars(0)
+        return f"{dollars(self.saved_usd)} ({share})"
+
+    @property
+    def tokens(self) -> str:
+        """The token counts in words."""
+        after = "if cut" if self.is_shadow else "after cuts"
+        return (
+            f"History tokens: {self['raw_tokens']:,.0f} raw, {self['sent_tokens']:,.0f} {after}. "
+            f"Cache: {self['cache_read_tokens']:,.0f} read, {self['cache_write_tokens']:,.0f} written."
+        )
+
+    def cells(self) -> dict[str, str]:
+        """A row of a table, by column."""
+        return {
+            "Requests": f"{self['requests']:,.0f}",
+            "Recalls": f"{self['recalls']:,.0f}",
+            "Paid": dollars(self.paid_usd) if self.is_priced else "-",
+            "Would save" if self.is_shadow else "Saved": self.saving,
+        }
+
+    def remarks(self) -> list[str]:
+        """A line for each thing out of the ordinary."""
+        lines = []
+        if self["scored_tokens"]:
+            share = self["unread_tokens"] / self["scored_tokens"]
+            lines.append(f"Old output scored by text signals alone, unread by the model: {share:.0%}")
+        lines += [f"{meaning}: {self[name]:,.0f}" for name, meaning in _UNUSUAL.items() if self[name]]
+        return lines
 
     def with_saving(self) -> dict[str, float]:
         return {**self, "saved_usd": self.saved_usd, "saved_share": self.saved_share}
 
     def _bills(self, unit: str) -> tuple[float, float]:
-        prefix = SHADOW * self.is_shadow
+        """The bill without us and the bill with us, in the unit `usd` or `bill`."""
+        prefix = SHADOW if self.is_shadow else ""
         return self[f"{prefix}raw_{unit}"], self[f"{prefix}sent_{unit}"]
 
-    def remarks(self) -> list[str]:
-        """A line for each thing out of the ordinary."""
-        lines = [f"{MEANINGS[name]}: {self[name]:,.0f}" for name in _WORTH_TELLING if self[name]]
-        if self["scored_tokens"]:
-            share = self["unread_tokens"] / self["scored_tokens"]
-            lines.insert(0, f"Old output scored by text signals alone, unread by the model: {share:.0%}")
-        if count := self["shadow_requests"]:
-            shadow = Counts({name: value for name, value in self.items() if name.startswith(SHADOW)})
-            lines.insert(0, f"Requests in shadow: {count:,.0f}, which would have saved {shadow.saving} with no recalls")
-        return lines
 
-
-COLUMNS: dict[str, Callable[[Counts], str]] = {
-    "Requests": lambda counts: f"{counts['requests']:,.0f}",
-    "Recalls": lambda counts: f"{counts['recalls']:,.0f}",
-    "Paid": lambda counts: dollars(counts.paid_usd) if counts.paid_usd else "-",
-    "Saved": lambda counts: counts.saving + " in shadow" * counts.is_shadow,
-}
+def sum_of(rows: Iterable[Mapping[str, float]]) -> Counts:
+    total = Counts()
+    for counts in rows:
+        total.add(counts)
+    return total

@@ -105,12 +105,6 @@ class Saving:
         """The provider's tokens for each token that we estimate."""
         return self.result.decision.token_ratio
 
-    @cached_property
-    def recalls(self) -> int:
-        """How many answers to recalls are new in this request."""
-        turns = self._turns[self._seen_turns :]
-        return sum(is_recalled(output, self.result.context.recall) for turn in turns for output in turn.outputs)
-
     @property
     def changes_cached_text(self) -> bool:
         """Whether this request changes something that the provider was sent before, by us or by the client alone."""

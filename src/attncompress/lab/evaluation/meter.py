@@ -93,7 +93,7 @@ class Meter(Adapter):
         llm_prices: Prices,
         scoring_price: float,
     ) -> None:
-        super().__init__(recall, {}, compressor, owner)
+        super().__init__(recall, {}, compressor, owner, client="eval", shadow=False)
         self.stopped = False
         self._budget, self._prices, self._llm_prices, self._scoring_price = budget, prices, llm_prices, scoring_price
         self._use = Use(recalls=0)

@@ -76,7 +76,7 @@ class Bill:
             lifetime=context.caching.lifetime,
             shadow=self._shadow,
         )
-        counts.update(recalls=self._saving.recalls, no_usage=int(self._reported is None))
+        counts["no_usage"] = int(self._reported is None)
         if self._reported:
             usage = self._reported
             prices = prices_for(context.model, context.settings, tokens=usage.input, lifetime=context.caching.lifetime)
