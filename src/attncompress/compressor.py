@@ -40,7 +40,8 @@ class _Opened(NamedTuple):
 
     context: Context
     keys: ConversationKeys
-    previous: Entry | None
+    previous_entry: Entry | None
+    """The archive's entry for `context.previous`."""
     started: float
     """By `time.perf_counter`."""
 
@@ -79,6 +80,7 @@ class Compressor:
             return self._hold(self._look_up(opened, despite_failure=True), Reason.SIDE_REQUEST)
         opened = self._look_up(opened, despite_failure=False)
         previous = opened.context.previous
+        # A retry, or a request that differs from an earlier one only in its last message, goes as that one did.
         is_repeat = previous is not None and opened.keys.repeats(previous)
         decision = opened.context.inherited if is_repeat else self._method(opened.context)
         # A retry is saved again for its time, because it has refreshed the provider's cache.
@@ -162,8 +164,11 @@ class Compressor:
         return self.settings.model_dump_json(exclude=OPERATIONAL_SETTINGS)
 
     def _keys(self, context: Context) -> ConversationKeys:
-        settings_hash = digest(self._deciding_settings, context.model or "", repr(context.recall), context.edits)
-        return ConversationKeys(history=context.history, owner=context.owner, settings_hash=settings_hash)
+        parts = [self._deciding_settings, context.model or "", repr(context.recall), context.edits]
+        # Only a difference from the setting is added, so that stored requests keep their hashes.
+        if context.thinking_setting != self.settings.thinking:
+            parts.append(context.thinking_setting)
+        return ConversationKeys(history=context.history, owner=context.owner, settings_hash=digest(*parts))
 
     def _parse(self, messages: Payload, options: Options) -> _Opened:
         started = time.perf_counter()
@@ -171,7 +176,7 @@ class Compressor:
         check_options(options)
         request = self._parser(messages, options.get("format"), options.get("owner", ""))
         context = context_for(request, self.settings, options, now)
-        return _Opened(context=context, keys=self._keys(context), previous=None, started=started)
+        return _Opened(context=context, keys=self._keys(context), previous_entry=None, started=started)
 
     def _look_up(self, opened: _Opened, *, despite_failure: bool) -> _Opened:
         """Add the request that this one continues."""
@@ -179,7 +184,8 @@ class Compressor:
         entry = self.archive.find_despite_failure(keys) if despite_failure else self.archive.find(keys)
         previous = entry.request if entry else None
         cache_key = digest(keys.owner, keys.conversation(previous))
-        return opened._replace(context=replace(opened.context, previous=previous, cache_key=cache_key), previous=entry)
+        context = replace(opened.context, previous=previous, cache_key=cache_key)
+        return opened._replace(context=context, previous_entry=entry)
 
     def _pass_through(self, opened: _Opened) -> Result:
         """The provider holds a part of this history, so nothing can be changed and nothing is stored."""
@@ -228,7 +234,7 @@ class Compressor:
         entry = _entry(opened, context.thinking.made_valid(decision, invalidated_until), is_held=is_held)
         if not context.dry_run:
             save = self.archive.save_despite_failure if despite_failure else self.archive.save
-            entry = save(opened.keys, entry, opened.previous, overwrite=overwrite)
+            entry = save(opened.keys, entry, opened.previous_entry, overwrite=overwrite)
         return _result(opened, entry)
 
 

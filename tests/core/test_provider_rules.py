@@ -8,7 +8,8 @@ from attncompress import Compressor
 from attncompress.billing.prices import prices_for
 from attncompress.billing.thinking import ThinkingRules
 from attncompress.formats import parse
-from tests.histories import FORMATS, Step, Use, build, log, requests, run, small_steps, source
+from tests.auto.helpers import reading
+from tests.histories import FORMATS, Step, Use, build, log, new_task, requests, run, small_steps, source
 
 MODEL = "claude-sonnet-4-5"
 CACHED = {"type": "ephemeral"}
@@ -85,6 +86,13 @@ def test_a_claude_request_with_no_breakpoint_may_get_one_from_a_gateway(usage):
 
 def test_replies_that_never_read_from_a_cache_make_edits_free():
     assert edits({"cache_read_tokens": 0}) >= 6
+
+
+def test_the_same_request_with_another_choice_for_thinking_is_decided_anew():
+    compressor, steps = auto(), [*reading(30, thinking=True), *small_steps(10, thinking=True), new_task(thinking=True)]
+    dropping = [compressor.compress(request, model="claude-opus-5-5") for request in requests(steps)][-1]
+    keeping = compressor.compress(build(steps), model="claude-opus-5-5", thinking="keep")
+    assert "signature" not in str(dropping.messages) and keeping.messages == build(steps)
 
 
 def test_prices_follow_the_size_and_the_lifetime():

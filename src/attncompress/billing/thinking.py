@@ -10,7 +10,8 @@ Thinking is dropped in four cases, and once dropped it never comes back:
 2. A request that is refused as too long may lose that of the task in hand too: `droppable_until_refused`.
 3. Bound thinking goes if it may rest on changes that the store has lost: `rests_on_lost_edit` and
    `without_unsafe_thinking`.
-4. Bound thinking goes if a change has invalidated it all the same: `made_valid`.
+4. Bound thinking goes if a change has invalidated it all the same (`made_valid`), or if the provider has refused it and
+   the caller of `Compressor.hold` asks for that.
 """
 
 from dataclasses import dataclass, field

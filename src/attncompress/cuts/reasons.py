@@ -23,7 +23,7 @@ class Reason(Enum):
 
     # Why thinking was dropped, other than as a part of an edit.
     INVALIDATED = "a change before it invalidated it"
-    LOST_RECORD = "it may rest on cuts that the store has lost"
+    LOST_RECORD = "the store had lost a part of the conversation"
     REFUSED = "the provider refused it"
 
     # Why a cache breakpoint was added.

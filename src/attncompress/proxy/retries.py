@@ -1,7 +1,6 @@
 """What to send in place of a request that the provider has rejected, where we may be the cause or the cure."""
 
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
@@ -43,8 +42,10 @@ class Retries:
             if strategy.name in self._tried:
                 continue
             self._tried[strategy.name] = strategy
-            with suppress(AttnCompressError, TimeoutError):
+            try:
                 self._job.result = await strategy.make()
+            except (AttnCompressError, TimeoutError):
+                continue
             body = await self._rewriter.encode(self._job)
             if len(body) < len(self._first_body) or not rejection.is_too_long:
                 return body

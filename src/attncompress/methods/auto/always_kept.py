@@ -50,15 +50,17 @@ def why_kept(output: Output) -> dict[int, str]:
     Those lines are the opening, statuses, handles, failures, secrets, and what the user or the client says.
     """
     lines = output.analysis(Lines)
-    spoken_or_secret = _lines_touching(lines, merge_spans([*output.secrets, *spoken_spans(output)]))
-    kept = dict.fromkeys(spoken_or_secret, "a secret, or the words of a person or the client")
+    spoken = _lines_touching(lines, merge_spans(spoken_spans(output)))
+    kept = dict.fromkeys(spoken, "a message to the agent")
+    kept |= dict.fromkeys(_lines_touching(lines, merge_spans(output.secrets)), "it holds a secret")
     kept |= dict.fromkeys(_opening(output), "the opening")
     every_line = range(len(lines))
     may_hold_status: Sequence[int] = every_line
     is_log = output.failed or output.call.purpose.kind == "run"
     if is_log:
         # This reason is the vaguest, so any other goes before it.
-        kept = dict.fromkeys(_verdict(lines), "the end of a log, or a complaint in it") | kept
+        for n in _verdict(lines):
+            kept.setdefault(n, "a complaint in a log" if TROUBLE.search(lines.whole[n]) else "the end of a log")
         failures = _within(lines, _varied_first(lines, _failures(lines)), FAILURE_CHARS)
         kept |= dict.fromkeys(failures, "a failure")
     else:
@@ -66,8 +68,9 @@ def why_kept(output: Output) -> dict[int, str]:
         edges = sorted({*every_line[:6], *every_line[-3:]})
         may_hold_status = [n for n in edges if lines.rows[n] == lines.whole[n]]
     statuses = [[n] for n in may_hold_status if _STATUS.search(lines.whole[n]) or _HANDLE.search(lines.whole[n])]
-    kept_statuses = _within(lines, _varied_first(lines, statuses), FAILURE_CHARS)
-    return kept | dict.fromkeys(kept_statuses, "a status or a process handle")
+    for n in _within(lines, _varied_first(lines, statuses), FAILURE_CHARS):
+        kept[n] = "a status" if _STATUS.search(lines.whole[n]) else "a process handle"
+    return kept
 
 
 def _lines_touching(lines: Lines, spans: list[Span]) -> Iterator[int]:

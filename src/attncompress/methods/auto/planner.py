@@ -69,7 +69,7 @@ class _Planner:
 
     def decision(self) -> Decision:
         context = self._context
-        plan = self._plan_after_refusal() if context.too_long else self._within_max_context(self._plan_for_bill())
+        plan = self._plan_after_refusal() if context.too_long else self._within_max_context(self._usual_plan())
         sent = View(self._history, plan.cuts) if plan.edit else self._unedited
         if context.settings.max_context:
             context.stats.over_context = self._provider_tokens(sent) > context.settings.max_context
@@ -85,8 +85,8 @@ class _Planner:
 
     # Whether to edit.
 
-    def _plan_for_bill(self) -> _Plan:
-        """An edit if one is free or pays, or else the reason why not."""
+    def _usual_plan(self) -> _Plan:
+        """An edit if one is free, pays, or has to bring a view back. Otherwise the reason why there is none."""
         context = self._context
         if context.edits == "never":
             return self._no_edit(Reason.EDITS_OFF if context.settings.edits == "never" else Reason.EDITS_STOPPED)
@@ -103,7 +103,10 @@ class _Planner:
         start = 0 if thinking else self._earliest_turn
         if context.edits == "always":
             return self._edited(Edit(start=start, thinking=thinking, reason=Reason.ALWAYS_EDITS))
-        if self._costs.cache_is_lost or self._rests_on_lost_edit:
+        if self._rests_on_lost_edit:
+            # Dropping all thinking loses the cache, which makes an edit free.
+            return self._edited(Edit(start=start, thinking=thinking, reason=Reason.LOST_RECORD))
+        if self._costs.cache_is_lost:
             return self._edited(Edit(start=start, thinking=thinking, reason=Reason.CACHE_LOST))
         if not context.recall:
             # The client may tell the agent to look at a view that we have cut, and that it cannot get back.
@@ -131,7 +134,10 @@ class _Planner:
         edit = costs.best_edit({guessed.start: removed}, self._earliest_turn, guessed.thinking)
         if edit is None:
             return replace(self._no_edit(Reason.EDIT_TOO_DEAR), scored_in_vain=True)
-        return replace(plan, edit=edit) if edit.start == guessed.start else self._edited(edit)
+        if edit.start == guessed.start:
+            return replace(plan, edit=edit)
+        # The better edit now starts at the old thinking, so it covers other outputs than those that were scored.
+        return self._edited(edit)
 
     def _guess_removable(self, output: Output) -> float:
         """About the tokens that an edit would take out of this output, worked out with no scoring."""

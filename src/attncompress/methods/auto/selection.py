@@ -113,7 +113,7 @@ class Selection:
         unlisted = dict.fromkeys(names)
         for name in names_in("\n".join(lines.whole[line] for line in kept)):
             unlisted.pop(name, None)
-        dropped = dict.fromkeys(set(range(len(lines))) - kept.keys(), "old, and not likely enough to be used")
+        dropped = dict.fromkeys(set(range(len(lines))) - kept.keys(), "old, and not worth its size")
         return cut_without(
             output,
             dropped,
