@@ -39,3 +39,12 @@ def run(*args, **env):
 
 def spend(*args, sample=0, **env):
     return json.loads(run(*args, "--json", "--sample", sample, **env).stdout)
+
+
+def compacted_session():
+    """Four requests, a compaction that the user asked for, and three more requests."""
+    boundary = {"type": "system", "subtype": "compact_boundary", "uuid": "boundary", "parentUuid": None}
+    boundary["compactMetadata"] = {"trigger": "manual"}
+    summary, *later = session("b", requests=3)
+    summary |= {"parentUuid": "boundary", "isCompactSummary": True}
+    return [each | {"sessionId": "a"} for each in (*session(), boundary, summary, *later)]

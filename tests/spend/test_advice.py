@@ -162,7 +162,7 @@ def test_advice_that_does_not_fit_is_counted_and_can_be_listed(tmp_path):
 
 def count_in_store(conversation, counts):
     store = open_store(load_settings())
-    store.add_tally("", Tally(str(datetime.now().date()), conversation, counts))
+    store.add_to_tally("", Tally(str(datetime.now().date()), conversation, counts))
     store.close()
 
 

@@ -11,7 +11,7 @@ from attncompress import FormatError
 from attncompress.cli import app
 from attncompress.spend.selection import parse_moment
 from tests.logs.clients import write
-from tests.spend.logs import NOON, run, session, spend
+from tests.spend.logs import NOON, compacted_session, run, session, spend
 from tests.spend.test_command import opencode
 
 DAY = 86400
@@ -71,7 +71,12 @@ def test_no_match_names_the_filters(logs):
 
 def test_a_session_keeps_its_main_file_when_only_its_subagent_counts(logs):
     [row] = spend(logs, "--since", day(1), "--until", day(4))["sessions"]
-    assert (row["id"], row["file"]) == ("first-id", str(logs / "main.jsonl"))
+    assert (row["id"], row["file"], row["subagents"]) == ("first-id", str(logs / "main.jsonl"), 1)
+
+
+def test_a_compaction_stays_inside_its_session(tmp_path):
+    [row] = spend(write(tmp_path / "a.jsonl", compacted_session()))["sessions"]
+    assert (row["id"], row["requests"], row["compactions"]) == ("a", 7, 1)
 
 
 @pytest.mark.parametrize("client", ["claude", "opencode"])

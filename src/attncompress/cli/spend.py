@@ -16,6 +16,7 @@ from attncompress.pages.spend import spend_page
 from attncompress.settings import load_settings
 from attncompress.spend.files import find_files
 from attncompress.spend.proxied import add_store_counts, read_tallies
+from attncompress.spend.reading import read_files
 from attncompress.spend.report import Report, report
 from attncompress.spend.selection import Selection, parse_moment
 from attncompress.spend.totals import SpendTotals
@@ -119,14 +120,15 @@ def _read_logs(
     totals = SpendTotals(selection)
     with progress_bar() as bar:
         task = bar.add_task("Reading logs", total=sum(files.values()))
-        for file, size in files.items():
-            try:
-                totals.read(file, skip)
-            except FormatError as error:
-                if file in paths and len(files) == 1:
-                    raise
-                skip(str(error))
-            bar.advance(task, size)
+        for file, found in read_files(files, selection):
+            totals.add(file, found.logs)
+            for reason in found.skipped:
+                skip(reason)
+            if found.error and file in paths and len(files) == 1:
+                raise found.error
+            if found.error:
+                skip(str(found.error))
+            bar.advance(task, files[file])
     return totals
 
 

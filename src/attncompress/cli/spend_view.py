@@ -22,7 +22,6 @@ BAR_COLUMNS = 12
 MOST_ROWS = 7
 FRAME_LINES = 10
 """The overview's headings, blank lines and closing hints, and the shell's next prompt."""
-LINES_PER_TIP = 2
 SHORT_ID_CHARS = 13
 """Codex's ids begin with the time, and this many characters tell them apart to the millisecond."""
 
@@ -60,20 +59,26 @@ class TerminalView:
             self._bars([_session_row(session) for session in report["sessions"][:count]], total, bar_columns=0)
 
     def show_top_advice(self, report: Report) -> None:
-        """The second half of the overview: the largest savings, two lines each."""
+        """The second half of the overview: as many of the largest savings as fit."""
         remarks = wording.remarks_on_compression(report)
-        count = max((self._lines_for_advice - len(remarks)) // LINES_PER_TIP, 1)
-        tips, rest = report["advice"][:count], report["advice"][count:]
-        if tips:
+        lines: list[Text] = []
+        rest = list(report["advice"])
+        while rest:
+            more = self._lines_of_tip(rest[0], report)
+            if lines and len(lines) + len(more) + len(remarks) > self._lines_for_advice:
+                break
+            lines += more
+            del rest[0]
+        if lines:
             self._console.print("\nWould have saved (estimates, not to be added up)", style="bold")
-        for tip in tips:
-            self._short_tip(tip, report)
+        for line in lines:
+            self._console.print(line, no_wrap=True, overflow="ellipsis")
         for remark in remarks:
             self._console.print(remark, style="dim")
         if rest:
             largest = dollars(rest[0]["saved_usd"])
             self._console.print(f"--by advice shows all in full, with {len(rest)} more (the next saves {largest}).")
-        elif tips:
+        elif lines:
             self._console.print("--by advice shows them in full.")
         self._console.print("More: --page spend.html, --by day|project|model|session|tool, --json", style="dim")
 
@@ -116,25 +121,30 @@ class TerminalView:
             lines_used += 2
             lines_per_row = 2  # The sessions stand below the other lists.
         free_lines = self._console.height - FRAME_LINES - lines_used
-        rows = min(max(free_lines // 3 // lines_per_row, 1), MOST_ROWS)
+        rows = min(max(free_lines // 4 // lines_per_row, 1), MOST_ROWS)
         self._lines_for_advice = free_lines - rows * lines_per_row
         return rows
 
-    def _short_tip(self, tip: Mapping[str, Any], report: Report) -> None:
+    def _lines_of_tip(self, tip: Mapping[str, Any], report: Report) -> list[Text]:
+        """A tip for the overview. A setting that is too long is left out, since half of it is worse than none."""
         total = report["total_usd"]
         amount = dollars(tip["saved_usd"]).rjust(len(dollars(total)) + 1)
         figures = f"{amount} {percent(tip['saved_usd'], total):>4}  "
-        line = Text(figures + visible(wording.title_of(tip, report)))
-        setting = Text(f": {visible(tip['setting'])}", "cyan")
+        indent = " " * len(figures)
+        title = Text(figures + visible(wording.title_of(tip, report)))
+        caveat = Text(indent + tip["caveat"], "dim")
+        setting = Text.assemble((visible(tip["setting"]), "cyan"))
         if tip["where"]:
             setting.append(f" (in {tip['where']})", "dim")
-        # Half a setting would be worse than none.
-        if len(line) + len(setting) <= self._console.width:
-            line.append(setting)
-        elif tip["items"]:
-            line.append(": " + ", ".join(visible(item["name"]) for item in tip["items"]))
-        self._one_line(line)
-        self._one_line(Text(" " * len(figures) + tip["caveat"], "dim"))
+        on_title_line = Text.assemble(title, ": ", setting)
+        on_own_line = Text.assemble(indent, setting)
+        if on_title_line.cell_len <= self._console.width:
+            return [on_title_line, caveat]
+        if on_own_line.cell_len <= self._console.width:
+            return [title, on_own_line, caveat]
+        if tip["items"]:
+            title.append(": " + ", ".join(visible(item["name"]) for item in tip["items"]))
+        return [title, caveat]
 
     def _tip(self, tip: Mapping[str, Any], report: Report) -> None:
         share = percent(tip["saved_usd"], report["total_usd"])
@@ -160,9 +170,6 @@ class TerminalView:
         """Print text that may be copied. The terminal folds it, so it gains no line breaks."""
         self._console.print(visible(text), style=style, soft_wrap=True)
 
-    def _one_line(self, text: Text) -> None:
-        self._console.print(text, no_wrap=True, overflow="ellipsis")
-
     def _bars(self, rows: Sequence[Row], total: float, bar_columns: int = BAR_COLUMNS) -> None:
         table = _table("left", "right", "right", "left")
         most = max((row.usd for row in rows), default=0) or 1
@@ -179,7 +186,7 @@ class TerminalView:
     def _side_by_side(self, lists: Mapping[str, Sequence[Row]]) -> None:
         """Print lists in columns. A narrow list leaves its room to the later ones."""
         gap = 3
-        tables = []
+        tables: list[Table] = []
         free_columns = self._console.width + gap
         for title, rows in lists.items():
             beside_name = max(len(dollars(row.usd)) for row in rows) + 2 + gap
@@ -217,7 +224,7 @@ def _leaders(rows: Sequence[Row], total: float) -> str:
 
 
 def _session_row(session: Mapping[str, Any]) -> Row:
-    remark = f"{wording.session_title(session)}, {wording.session_summary(session)}"
-    if session["id"] == session["file"]:
-        return Row(wording.last_name(session["file"]), session["usd"], remark)
-    return Row(session["id"][:SHORT_ID_CHARS], session["usd"], remark)
+    summary = wording.session_summary(session)
+    if session["id"] == session["file"]:  # Its log gives it no id.
+        return Row(wording.last_name(session["file"]), session["usd"], summary)
+    return Row(session["id"][:SHORT_ID_CHARS], session["usd"], f"{wording.session_title(session)}, {summary}")

@@ -61,14 +61,14 @@ class Log:
     """The compaction that this stretch follows."""
     priced_as: str | None = None
     """The model that a replay takes every request to have gone to, in place of the recorded ones."""
+    extras: tuple[Extra, ...] = ()
+    """The skill lists, tool definitions and hook output that its requests carried, where the log records them."""
+    extras_used: frozenset[Name] = frozenset()
+    """The extras that the agent or the user made use of."""
 
     def as_model(self, model: str | None) -> "Log":
         """This log, to be priced and treated as if all of it had gone to this model. None changes nothing."""
         return replace(self, model=model, priced_as=model) if model else self
-
-    extras: tuple[Extra, ...] = ()
-    """The skill lists, tool definitions and hook output that its requests carried, where the log records them."""
-    extras_used: frozenset[Name] = frozenset()
 
 
 def objects(value: Any) -> list[dict[str, Any]]:

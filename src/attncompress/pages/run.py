@@ -255,11 +255,18 @@ def _why_never_cut(output: Output, settings: Settings) -> str | None:
     return None if can_cut(output) else "a cut would break this JSON document"
 
 
+def _general_reason(cut: Cut, *, is_kept: bool) -> str:
+    """Why lines were kept or dropped by a method that gives no reason for each."""
+    if len(cut.scores):
+        return "its score won it a place in the budget" if is_kept else "the budget went to other text"
+    return Reason.METHOD_RULE.value if is_kept else cut.reason.value
+
+
 def _line_reasons(original: str, cut: Cut) -> dict[int, str]:
     """Why lines were kept or dropped, by the number, from 0, of each line at which the reason changes."""
     starts = [start for start, _ in cut.spans]
     edges = sorted({0, *(edge for span in cut.spans for edge in span if edge < len(original))})
-    given = cut.line_reasons or [(edge, "its score" if len(cut.scores) else cut.reason.value) for edge in edges]
+    given = cut.line_reasons or [(edge, "") for edge in edges]
     reasons: dict[int, str] = {}
     line = 0
     position = 0
@@ -268,7 +275,8 @@ def _line_reasons(original: str, cut: Cut) -> dict[int, str]:
         position = offset
         span = bisect_right(starts, offset) - 1
         is_kept = span >= 0 and offset < cut.spans[span][1]
-        sentence = f"Kept: {words}." if is_kept else f"Dropped: {words}."
+        why = words or _general_reason(cut, is_kept=is_kept)
+        sentence = f"Kept: {why}." if is_kept else f"Dropped: {why}."
         # The pieces of a very long line may have different reasons.
         reasons[line] = f"{reasons[line]} {sentence}" if line in reasons else sentence
     return reasons

@@ -162,6 +162,10 @@ def session_title(session: Mapping[str, Any]) -> str:
 
 def session_summary(session: Mapping[str, Any]) -> str:
     words = [session["client"], session["model"], plural(session["requests"], "request")]
+    if session["subagents"]:
+        words.append(plural(session["subagents"], "subagent"))
+    if session["compactions"]:
+        words.append(plural(session["compactions"], "compaction"))
     if session["compressed"]:
         words.append("compressed")
     return ", ".join(words)
@@ -169,7 +173,7 @@ def session_summary(session: Mapping[str, Any]) -> str:
 
 def run_page_command(session: Mapping[str, Any]) -> str:
     """The shell command that writes a session's run page. It works from any folder."""
-    file = Path(session["file"]).absolute()
+    file = Path(session["file"]).resolve()
     words = ["attncompress", "compress", str(file)]
     if file.suffix == opencode.SUFFIX:  # One database holds every session.
         words.append(f"--session={session['id']}")

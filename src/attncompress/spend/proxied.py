@@ -2,43 +2,50 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
 
 from attncompress.logs.extras import Name
+from attncompress.settings import Settings
 from attncompress.spend.totals import SpendTotals
+from attncompress.stats.summary import Names, Summary, session_of
+from attncompress.store import open_store
 from attncompress.store.base import Tally
+from attncompress.store.sqlite import SqliteStore
+
+
+def read_tallies(settings: Settings) -> list[Tally]:
+    """Every tally in the user's store. A store that does not exist yet is not created."""
+    with closing(open_store(settings)) as store:
+        if isinstance(store, SqliteStore) and not Path(store.location).exists():
+            return []
+        return store.tallies(None)
 
 
 def add_store_counts(totals: SpendTotals, tallies: Sequence[Tally]) -> None:
     """Add what the store knows of the sessions that the logs hold. It keeps sessions' ids for a week."""
     sessions = totals.sessions
-    session_of = {
-        tally.conversation: sessions[key] for tally in tallies for key in _named(tally, "session") if key in sessions
-    }
-    usd_by_tool: dict[tuple[str, str], float] = defaultdict(float)
+    for key in Summary(tallies, shadow=False).sessions.keys() & sessions.keys():
+        sessions[key].is_compressed = True
+
+    everywhere = Names()
+    by_client: dict[str, Names] = defaultdict(Names)
     for tally in tallies:
-        session = session_of.get(tally.conversation)
-        if session is None:
-            continue
-        if tally.counts.get("requests", 0) > tally.counts.get("shadow_requests", 0):
-            session.is_compressed = True
-        if tally.day in totals.by["day"]:
-            for tool, usd in _named(tally, "defined").items():
-                usd_by_tool[session.client, tool] += usd
+        everywhere.add(tally)
+        session = sessions.get(session_of(tally))
+        if session and tally.day in totals.by["day"]:
+            by_client[session.client].add(tally)
 
-    called = {_without_namespace(tool) for tally in tallies for tool in _named(tally, "called")}
-    for (client, tool), usd in usd_by_tool.items():
+    called = set(map(_without_namespace, everywhere.by_kind["called"]))
+    for client, names in by_client.items():
         sums = totals.clients[client]
-        if _without_namespace(tool) in called or Name("tool", _without_namespace(tool)) in sums.used:
-            sums.used.add(Name("tool", tool))
-        else:
-            # Logs go further back than the store does, so a figure of theirs stands.
-            sums.usd_by_extra.setdefault(Name("tool", tool), usd)
-
-
-def _named(tally: Tally, kind: str) -> dict[str, float]:
-    """A tally's counts whose keys are `KIND:NAME`, by name."""
-    prefix = f"{kind}:"
-    return {key.removeprefix(prefix): count for key, count in tally.counts.items() if key.startswith(prefix)}
+        for tool, usd in names.by_kind["defined"].items():
+            called_as = _without_namespace(tool)
+            if called_as in called or Name("tool", called_as) in sums.used:
+                sums.used.add(Name("tool", tool))
+            else:
+                # Logs go further back than the store does, so a figure of theirs stands.
+                sums.usd_by_extra.setdefault(Name("tool", tool), usd)
 
 
 def _without_namespace(tool: str) -> str:

@@ -87,6 +87,8 @@ def _session(key: str, session: Session) -> dict[str, Any]:
         "project": session.project,
         "model": max(session.usd_by_model, key=lambda model: session.usd_by_model[model]),
         "file": str(session.file),
+        "subagents": len(session.subagents),
+        "compactions": session.compactions,
         "compressed": session.is_compressed,
         **_sum(session.sum),
     }

@@ -1,20 +1,20 @@
 """Add up the logs, one conversation at a time. Only sums and a key for each request are kept."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 
 from attncompress.history.recalls import is_recall_tool
-from attncompress.history.turns import History
-from attncompress.logs import Log, Reply, each_log
+from attncompress.logs import Log, Reply
 from attncompress.logs.extras import Name
 from attncompress.spend.context import OTHER_REQUESTS, Amounts, add
+from attncompress.spend.reading import ChargedLog
 from attncompress.spend.rules import RULES, Rule
 from attncompress.spend.savings import cost_of_extras
 from attncompress.spend.selection import Selection
-from attncompress.spend.split import Charge, charges
+from attncompress.spend.split import Charge
 
 UNKNOWN = "unknown"
 """Stands for a day, project, model or client that a log does not name."""
@@ -64,6 +64,8 @@ class Session:
     project: str
     file: Path
     """The file that holds its earliest request, which is the main conversation's."""
+    subagents: set[str] = field(default_factory=set)
+    compactions: int = 0
     first_time: float | None = None
     """The time of its earliest request, counted or not, in seconds since the epoch."""
     sum: Sum = field(default_factory=Sum)
@@ -111,16 +113,16 @@ class SpendTotals:
         uncompressed = (session for session in self.sessions.values() if not session.is_compressed)
         return [conversation for session in uncompressed for conversation in session.conversations]
 
-    def read(self, file: Path, skip: Callable[[str], None]) -> None:
-        """Count a file's requests. `skip` is told of each damaged part."""
-        for index, (log, history) in enumerate(each_log(file, skip=skip)):
-            self._add_conversation(log, history, file=file, index=index)
+    def add(self, file: Path, logs: Sequence[ChargedLog]) -> None:
+        """Count a file's requests. Add the oldest file first, so that an original comes before its copies."""
+        for index, charged in enumerate(logs):
+            self._add_conversation(charged, file=file, index=index)
 
-    def _add_conversation(self, log: Log, history: History, *, file: Path, index: int) -> None:
+    def _add_conversation(self, charged: ChargedLog, *, file: Path, index: int) -> None:
+        log = charged.log
         client = log.client or UNKNOWN
         project = log.project or UNKNOWN
-        calls = [call for turn in history.turns for call in turn.calls]
-        self.clients[client].used.update(log.extras_used, (Name("tool", call.name) for call in calls))
+        self.clients[client].used.update(log.extras_used, (Name("tool", name) for name in charged.called_tools))
         is_original = self._mark_seen(log.replies)
         key = log.session or str(file)
         if not (self.selection.has_session(key) and self.selection.has_project(project)):
@@ -137,7 +139,7 @@ class SpendTotals:
             session.first_time = first_time
             session.file = file
             session.project = project
-        tools = {call.name for call in calls} | {extra.name.name for extra in log.extras if extra.name.kind == "tool"}
+        tools = charged.called_tools | {extra.name.name for extra in log.extras if extra.name.kind == "tool"}
         if any(is_recall_tool(tool, "") for tool in tools):
             session.is_compressed = True
 
@@ -145,11 +147,15 @@ class SpendTotals:
             return
         counted = [
             charge
-            for charge, original in zip(charges(log, history.turns), is_original, strict=True)
+            for charge, original in zip(charged.charges, is_original, strict=True)
             if original and self.selection.has_time(charge.reply.time)
         ]
         for charge in counted:
             self._add_request(charge, session=session, client=client, project=project)
+        if log.subagent is not None:
+            session.subagents.add(log.subagent or f"{file} {index}")
+        if log.compaction:
+            session.compactions += 1
         self._add_advice_sums(log, counted, client=client)
         in_history = [charge for charge in counted if OTHER_REQUESTS not in charge.parts]
         usd = sum(charge.rates.total(charge.reply) for charge in in_history)

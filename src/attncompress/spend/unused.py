@@ -181,14 +181,16 @@ def _hook_title(name: str) -> str:
 
 
 def _codex_servers(extras: _Extras) -> Tip:
-    items = _dearest_first(extras.claim(server, names) for server, names in extras.unused_servers().items())
+    servers = extras.unused_servers()
+    servers.pop("codex_apps", None)  # It is built in, and has no table in the user's file.
+    items = _dearest_first(extras.claim(server, names) for server, names in servers.items())
     return _tip(
         f"Switch off {plural(len(items), 'unused MCP server')}",
         items,
         client=CODEX,
         setting="; ".join(f"enabled = false under [mcp_servers.{item.name}]" for item in items),
         where="~/.codex/config.toml",
-        caveat="The agent cannot reach them in any project.",
+        caveat="The agent cannot reach them in any project. A _ in a name may be a - in your file.",
     )
 
 
