@@ -159,8 +159,8 @@ def test_each_request_has_its_own_models_price_and_what_was_rewound_is_paid_on_b
     assert bill.sent_usd == pytest.approx(bill.raw_usd)
 
 
-SAVING = ()
-COMPACTING = ()
+SAVING = ("claude-code-git-sync-e0df6c", "claude-code-cc-backend-9f115f")
+COMPACTING = ("codex-mise-4fa7b2", "codex-skills-fe7fa3", "codex-mise-f97016")
 
 
 @pytest.mark.parametrize("model", [None, "claude-opus-5-5"])

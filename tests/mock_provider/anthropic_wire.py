@@ -44,7 +44,8 @@ def whole(seen, reply, signature):
 
 def events(seen, message):
     usage = message["usage"]
-    opening = {**message, "content": [], "stop_reason": None, "usage": {**usage, "output_tokens": 1}}
+    so_far = {name: value for name, value in usage.items() if name != "iterations"} | {"output_tokens": 1}
+    opening = {**message, "content": [], "stop_reason": None, "usage": so_far}
     yield {"type": "message_start", "message": opening}
     yield {"type": "ping"}
     for index, block in enumerate(message["content"]):
@@ -53,7 +54,8 @@ def events(seen, message):
         yield from ({"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas)
         yield {"type": "content_block_stop", "index": index}
     ending = {"stop_reason": message["stop_reason"], "stop_sequence": None}
-    yield {"type": "message_delta", "delta": ending, "usage": {"output_tokens": usage["output_tokens"]}}
+    totals = {name: usage[name] for name in ("output_tokens", "iterations") if name in usage}
+    yield {"type": "message_delta", "delta": ending, "usage": totals}
     yield {"type": "message_stop"}
 
 

@@ -53,6 +53,8 @@ def _read_bounded(path: Path | None) -> bytes:
     too_large = FormatError(f"it is larger than {MOST_MEGABYTES} MB; split it into several files")
     try:
         with _open(path) if path else nullcontext(sys.stdin.buffer) as stream:
+            if path and path.is_file() and path.stat().st_size <= most and isinstance(stream, io.BufferedReader):
+                return stream.read(most)
             if path and path.is_file():
                 # This finds a packed file's true size too, and holds none of it.
                 stream.seek(most)

@@ -99,6 +99,8 @@ class Bill:
             "output": self._usage.output,
             "reply": self._reply_tokens,
             "spared": self._removed if self._reported else None,
+            "token_ratio": self._result.decision.token_ratio,
+            "never_counted": self._never_counted,
             "harmless": sorted(harmless),
             "outlived": outlived,
         }
@@ -142,9 +144,27 @@ class Bill:
             definitions=self._definition_tokens,
             our_definition=self._our_definition_tokens,
             cache_was_kept=not self._suspects if self._is_unbroken else self._may_have_been_cached,
-            removed_before=None if has_changed else self._earlier.get("spared"),
+            removed_before=None if has_changed else self._removed_before,
             reply_tokens=self._reply_tokens,
         )
+
+    @property
+    def _removed_before(self) -> int | None:
+        """What was removed from the previous request, by the token ratio as it is known now."""
+        removed: int | None = self._earlier.get("spared")
+        if removed is None:
+            return None
+        ratio = self._result.decision.token_ratio
+        correction: float = self._earlier.get("never_counted", 0) * (ratio - self._earlier.get("token_ratio", ratio))
+        return removed + round(correction)
+
+    @property
+    def _never_counted(self) -> int:
+        """Estimated tokens that were cut on arrival, so that no reply has shown their real size."""
+        tokens: int = self._earlier.get("never_counted", 0)
+        if self._turns and not (self._shadow or self._follows_sibling):
+            tokens += self._turns[-1].tokens - self._result.view.turn_tokens[-1]
+        return tokens
 
     @cached_property
     def _definition_tokens(self) -> int:
@@ -221,7 +241,8 @@ class Bill:
         has_shown_cache = self._result.entry.request.cache_misses is None
         if self._context.previous and usage and not (has_shown_cache or usage.read or usage.written):
             suspects.add(misses.UNCACHED)
-        if self._result.client_edited and not self._follows_sibling:
+        # A new system prompt makes the whole history look rewritten.
+        if self._result.client_edited and not (self._follows_sibling or misses.SYSTEM in self._changed_prefix):
             suspects.add(misses.REWRITTEN)
         if self._read_history:
             return suspects
