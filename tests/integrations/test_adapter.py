@@ -46,7 +46,7 @@ def test_an_adapter_counts_a_session_as_the_proxy_does(mock, tmp_path, shadow):
     requests = [body(STEPS[:count], "anthropic") for count in range(len(STEPS) + 1)]
     with Proxy(mock.url) as direct:
         for request in requests:
-            result = adapter.compress(request, recall_name=EXPAND)
+            result = adapter.compress(request, recall_name=None if shadow else EXPAND)
             reply = direct.post(PATHS["anthropic"], json=result.body)
             adapter.observe(result, usage_in(reply.json()["usage"]))
     assert (mock.requests[-1].results[0] == log()) == shadow

@@ -55,7 +55,7 @@ def test_bound_thinking_holds_edits_back_until_a_persons_message_and_then_goes(m
     working = agent(model, CompressionMiddleware(**FREE_EDITS))
     state = working.invoke(TASK)
     assert (mock.requests[-1].results[0] == LOG) is bool(thinking)
-    working.invoke({"messages": [*state["messages"], "Go on."]})
+    working.invoke({"messages": [*state["messages"], "Now fix the linker error."]})
     assert mock.requests[-1].results[0] != LOG and b"Hm." not in mock.requests[-1].raw
 
 
@@ -64,7 +64,7 @@ def test_openais_bound_reasoning_stays_and_nothing_before_it_is_edited(mock, ver
     mock.script = long_task(thinking="Hm.")
     model = init_chat_model("openai:gpt-6.2", use_responses_api=True, output_version=version)
     working = agent(model, CompressionMiddleware(**FREE_EDITS))
-    working.invoke({"messages": [*working.invoke(TASK)["messages"], "Go on."]})
+    working.invoke({"messages": [*working.invoke(TASK)["messages"], "Now fix the linker error."]})
     assert mock.requests[-1].results[0] == LOG and mock.requests[-1].raw.count(b"Hm.") == LONG_TASK + 1
 
 

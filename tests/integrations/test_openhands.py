@@ -65,7 +65,7 @@ def test_bound_thinking_holds_edits_back_until_a_persons_message_and_then_goes(m
     conversation = started(with_compression(agent("anthropic/claude-opus-5-5"), **FREE_EDITS))
     conversation.run()
     assert (mock.requests[-1].results[0] == LOG) is bool(thinking)
-    conversation.send_message("Go on.")
+    conversation.send_message("Now fix the linker error.")
     conversation.run()
     assert mock.requests[-1].results[0] != LOG and b"Hm." not in mock.requests[-1].raw
 

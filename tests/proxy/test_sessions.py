@@ -79,7 +79,10 @@ def test_opencodes_subagents_and_codexs_side_threads_join_the_users_session(prox
     for id, source in (("title-thread", "thread_title"), ("main-thread", "user"), ("side-thread", "tui_side_chat")):
         metadata = json.dumps({"thread_source": source})
         work(proxy, [], headers={"user-agent": "codex/1", "session-id": id, "x-codex-turn-metadata": metadata})
-    assert requests_by_session(proxy) == {"ses_main": 3, "main-thread": 3}
+    for id, source in (("users-fork", "user"), ("forked-chat", "tui_side_chat")):
+        metadata = json.dumps({"thread_source": source, "forked_from_thread_id": "main-thread"})
+        work(proxy, [], headers={"user-agent": "codex/1", "session-id": id, "x-codex-turn-metadata": metadata})
+    assert requests_by_session(proxy) == {"ses_main": 3, "main-thread": 4, "users-fork": 1}
 
 
 def test_a_client_with_no_id_gets_a_row_for_each_conversation_even_if_they_begin_alike(proxy):

@@ -11,12 +11,14 @@ from attncompress.history.text import digest
 
 LONGEST_NAME = 100
 
-PARENT_HEADER = "x-parent-session-id"
+_PARENT_HEADER = "x-parent-session-id"
 """OpenCode gives each subagent a session of its own, and names the session that started it in this header."""
 
 _SESSION_HEADERS = ("x-claude-code-session-id", "session-id", "x-session-id")
+_CODEX_METADATA_HEADER = "x-codex-turn-metadata"
 _CODEX_SUBAGENT_HEADER = "x-openai-subagent"
 _CODEX_THREAD_SOURCE = re.compile(r'"thread_source":\s*"([^"]*)"')
+_CODEX_FORKED_FROM = re.compile(r'"forked_from_thread_id":\s*"([^"]*)"')
 _SESSION_ID = re.compile(r"\w[\w-]{7,99}")
 _CLIENT = re.compile(r"claude|codex|opencode|gemini|litellm|[A-Za-z][\w.-]{0,19}(?=/)")
 
@@ -43,18 +45,24 @@ def client_in(headers: Mapping[str, str]) -> str:
     return found[0] if found else ""
 
 
-def session_id_in(headers: Mapping[str, str], names: tuple[str, ...] = _SESSION_HEADERS) -> str | None:
-    """The first session id in the headers with these names. A value that looks like a secret is no id."""
-    for name in names:
-        value = headers.get(name, "")
-        if _SESSION_ID.fullmatch(value) and redacted(value) == value:
-            return value
-    return None
+def session_id_in(headers: Mapping[str, str]) -> str | None:
+    """The session id that the client has sent with a request."""
+    return next((headers[name] for name in _SESSION_HEADERS if _is_id(headers.get(name, ""))), None)
+
+
+def parent_id_in(headers: Mapping[str, str]) -> str | None:
+    """The id of the session that started this request's, for OpenCode's subagents and Codex's side chats."""
+    parent = headers.get(_PARENT_HEADER, "")
+    forked_from = _CODEX_FORKED_FROM.search(headers.get(_CODEX_METADATA_HEADER, ""))
+    # A fork that the user makes is a session of its own.
+    if forked_from and side_thread_in(headers):
+        parent = forked_from[1]
+    return parent if _is_id(parent) else None
 
 
 def side_thread_in(headers: Mapping[str, str]) -> str | None:
     """What Codex has opened this request's thread for, such as `thread_title`. None for the user's and subagents'."""
-    found = _CODEX_THREAD_SOURCE.search(headers.get("x-codex-turn-metadata", ""))
+    found = _CODEX_THREAD_SOURCE.search(headers.get(_CODEX_METADATA_HEADER, ""))
     if found is None or found[1] in ("user", "subagent") or _CODEX_SUBAGENT_HEADER in headers:
         return None
     return found[1]
@@ -62,6 +70,11 @@ def side_thread_in(headers: Mapping[str, str]) -> str | None:
 
 def session_in(headers: Mapping[str, str]) -> str | None:
     """The id by which the user can resume this request's session. None for a subagent's or a side thread's request."""
-    if PARENT_HEADER in headers or _CODEX_SUBAGENT_HEADER in headers or side_thread_in(headers):
+    if _PARENT_HEADER in headers or _CODEX_SUBAGENT_HEADER in headers or side_thread_in(headers):
         return None
     return session_id_in(headers)
+
+
+def _is_id(value: str) -> bool:
+    """Whether a value may be stored as a session's id. One that looks like a secret may not."""
+    return bool(_SESSION_ID.fullmatch(value)) and redacted(value) == value

@@ -11,7 +11,7 @@ from cachetools import LRUCache
 
 from attncompress.history.text import digest
 from attncompress.result import Result
-from attncompress.stats.names import PARENT_HEADER, client_in, session_id_in, side_thread_in
+from attncompress.stats.names import client_in, parent_id_in, session_id_in, side_thread_in
 
 REMEMBERED_SESSIONS = 4096
 TITLE_SECONDS = 60
@@ -52,8 +52,11 @@ class SessionFinder:
         latest = self._latest.get((owner, client))
         session = self._roots.get((owner, own_id))
 
+        parent = parent_id_in(headers)
+        if session is None and parent:
+            session = self._roots.get((owner, parent), parent)
         side_thread = side_thread_in(headers)
-        if side_thread and session is None:
+        if session is None and side_thread:
             # The thread has an id of its own, and does not name the session that it serves.
             if latest is None:
                 return Membership("", link=f"client {client}")
@@ -61,8 +64,7 @@ class SessionFinder:
                 return Membership("", link=f"client {client}")
             session = latest.session
         if session is None:
-            parent = session_id_in(headers, (PARENT_HEADER,))
-            session = self._roots.get((owner, parent), parent) if parent else own_id
+            session = own_id
 
         self._roots[owner, own_id] = session
         if latest is None or latest.session != session:

@@ -79,10 +79,13 @@ class Session:
         self.counts.add(_figures_in(tally))
         self.names.add(tally)
         self.times += [f"{tally.day} {time}" for time in own.by_kind["at"]] or [tally.day]
-        # Each is `TIME KIND ID`. An earlier release named none, and had one tally for each conversation.
+        # Each is `TIME KIND ID`.
         entries = [name.split() for name in sorted(own.by_kind["conversation"])]
         found = [Conversation(id, is_subagent=kind == "subagent") for _, kind, id in entries]
-        for conversation in found or [Conversation(tally.conversation, is_subagent=False)]:
+        if not found and (tally.conversation != self.id or not self.conversations):
+            # An earlier release named none, and had one tally for each conversation.
+            found = [Conversation(tally.conversation, is_subagent=False)]
+        for conversation in found:
             if conversation not in self.conversations:
                 self.conversations.append(conversation)
 
