@@ -94,7 +94,7 @@ def through_the_proxy(path):
                 "tools": tools("anthropic", [EXPAND]),
                 "cache_control": {"type": "ephemeral", "ttl": ttl},
             }
-            reply = proxy.post("/v1/messages", json=request, headers={"x-claude-code-session-id": "session"})
+            reply = proxy.post("/v1/messages", json=request, headers={"x-claude-code-session-id": "one-session"})
             assert reply.status_code == 200, reply.text
             proxy.totals(outcome.turn + 1)
         return closing_lines("claude", [server.ledger.run()], compressor.store), lookups_usd

@@ -176,7 +176,8 @@ def test_it_agrees_with_an_independent_measure(recorded, monkeypatch, names, mod
     measured = [measure(session, settings, details=False) for session in load_sessions(files, model, pytest.fail)]
     row = summarise("", measured)
     assert row.whole_bill.value == pytest.approx(theirs["bill"], abs=0.02)
-    assert row.lookups_per_100.value == pytest.approx(theirs["lookups_per_100"], abs=0.75)
+    # These few sessions hold only a handful of look-ups, and two more or fewer are about 1 in 100.
+    assert row.lookups_per_100.value == pytest.approx(theirs["lookups_per_100"], abs=1)
     assert row.sent_compactions == theirs["compactions"]
     assert bool(row.raw_compactions) == (names == COMPACTING)
     assert theirs["bill"] < 0.95

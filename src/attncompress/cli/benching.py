@@ -89,7 +89,7 @@ def compare(
 
 def _models(sessions: Sequence[WholeSession]) -> list[str]:
     """The models that any request is priced as."""
-    models = set()
+    models: set[str | None] = set()
     for session in sessions:
         for log in session.logs:
             recorded = {reply.model or log.model for reply in log.replies} or {log.model}

@@ -96,7 +96,7 @@ def _compaction(tree: list[Entry], branch: list[Entry]) -> Compaction | None:
 def _inline_subagents(entries: list[Entry]) -> list[list[Entry]]:
     """Some releases log each message of a subagent inside a `progress` entry of its parent's."""
     trees: dict[str, list[Entry]] = {}
-    seen = set()
+    seen: set[str] = set()
     for entry in entries:
         if entry.get("type") != "progress" or entry.get(COPIED):
             continue

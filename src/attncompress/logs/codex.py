@@ -97,12 +97,12 @@ def read(value: Any) -> Iterator[Log]:
 def _is_a_task_of_its_own(lines: list[Line], index: int) -> bool:
     """Whether the compaction on this line was all that its task did, as when the user types /compact."""
 
-    def first_mark(others: Iterable[Line]) -> Any:
+    def first_mark(others: Iterable[Line]) -> str | None:
         for line in others:
             if line.get("type") == "response_item" and _is_request(line["payload"]):
                 return "request"
             if _event(line) in ("task_started", "task_complete"):
-                return _event(line)
+                return str(_event(line))
         return None
 
     return first_mark(reversed(lines[:index])) == "task_started" and first_mark(lines[index:]) == "task_complete"

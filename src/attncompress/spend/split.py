@@ -11,8 +11,6 @@ from attncompress.logs.replies import has_long_lifetime
 from attncompress.spend.context import MISSES, OTHER_REQUESTS, Amounts, Makeup, add, shared
 from attncompress.spend.pricing import Rates
 
-__all__ = ["SHORT_LIFETIME", "Charge", "charges"]
-
 
 @dataclass(frozen=True)
 class Charge:

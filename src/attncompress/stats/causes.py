@@ -12,8 +12,6 @@ from attncompress.billing.misses import (
     UNEXPLAINED,
 )
 
-__all__ = ["CAUSES", "IDLE", "REWRITTEN", "SWITCHED", "UNCACHED", "UNEXPLAINED", "count_of"]
-
 CAUSES = {
     IDLE: "The cache expired during a pause.",
     SWITCHED: "Each model has its own cache.",
