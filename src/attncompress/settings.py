@@ -243,7 +243,11 @@ OPERATIONAL_SETTINGS = LAUNCH_SETTINGS | {
     "recall",
     "edits",
 }
-"""The settings that say where and how fast the work is done, not what is decided. The settings hash leaves them out."""
+"""The settings that the settings hash leaves out.
+
+Most say only where and how fast the work is done. `recall` and `edits` do change a decision, but a request can override
+them, so they are hashed with the request's options.
+"""
 
 _USED_BY: dict[tuple[str, ...], tuple[str, ...]] = {
     ("thinking", "arrival", "protect", "rank_by", "deadline"): ("auto",),
