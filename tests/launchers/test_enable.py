@@ -146,7 +146,7 @@ def test_settings_last_until_disable_and_clients_leave_one_by_one(user):
     assert "--shadow" in status.stdout and "/project/own.db" in status.stdout
     assert "--tail=4, from your variables" in status.stdout and "--tail=3" not in status.stdout
     user.ours("disable", "codex")
-    assert "Requests in shadow: 1" in user.run("claude", CLIENT_DOES="ask()").stderr
+    assert "would have saved" in user.run("claude", CLIENT_DOES="ask()").stderr
     user.enable("--no-shadow")
     assert "shadow" not in user.run("claude", CLIENT_DOES="ask()").stderr
     user.ours("disable", "claude")
