@@ -197,3 +197,9 @@ def test_a_broken_store_is_named_and_none_is_created(tmp_path):
     path = write(tmp_path / "a.jsonl", session())
     assert not spend(path)["skipped"] and not (tmp_path / "store.db").exists()
     assert "the proxy's store" in spend(path, ATTNCOMPRESS_STORE="nosuch://store")["skipped"][0]
+
+
+def test_a_key_of_a_configuration_file_comes_with_that_file(tmp_path):
+    found = spend(write(tmp_path / "rollout-a.jsonl", rollout("a", 1, 2)))
+    [tip] = tips(found, "Trim the prefix")
+    assert (tip["setting"], tip["where"]) == ("mcp_servers.NAME.enabled = false", "~/.codex/config.toml")

@@ -45,7 +45,7 @@ LISTS = ("advice", "day", "project", "model", "session", "tool")
     default=SAMPLE_SIZE,
     show_default=True,
     metavar="N",
-    help="Replay at most this many conversations to see what auto would have saved. 0 for none.",
+    help="Sample this many conversations, and replay them to see what cuts would have saved. 0 for none.",
 )
 def command(
     *,

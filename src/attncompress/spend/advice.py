@@ -54,6 +54,7 @@ def _tips_from_rules(client: str, sums: ClientTotals, *, names_unused: bool) -> 
             action=rule.action,
             client=client,
             setting=rule.setting_for(client) or "",
+            where=rule.files.get(client),
             saved_usd=usd,
             caveat=rule.caveat,
             basis=rule.basis,

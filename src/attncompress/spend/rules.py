@@ -1,7 +1,7 @@
 """The changes to a client's settings whose saving can be simulated for any conversation."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from attncompress.spend import savings
 from attncompress.spend.split import Charge
@@ -10,6 +10,9 @@ CLAUDE_CODE = "Claude Code"
 CODEX = "Codex"
 GEMINI_CLI = "Gemini CLI"
 OPENCODE = "OpenCode"
+
+CODEX_CONFIG = "~/.codex/config.toml"
+OPENCODE_CONFIG = "opencode.json"
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -25,6 +28,8 @@ class Rule:
     """The dollars saved in one conversation."""
     settings: Mapping[str, str]
     """What to set or type, by client."""
+    files: Mapping[str, str] = field(default_factory=dict)
+    """The file that the setting goes in, by client. A command or a variable has none."""
     other_clients: str | None = None
     """What to do in a client that `settings` lacks. None if the rule is not for those."""
 
@@ -42,6 +47,7 @@ TRIM_PREFIX = Rule(
         CODEX: "mcp_servers.NAME.enabled = false",
         OPENCODE: "mcp.NAME.enabled: false",
     },
+    files={CODEX: CODEX_CONFIG, OPENCODE: OPENCODE_CONFIG},
 )
 
 RULES = (
@@ -92,6 +98,7 @@ RULES = (
             CLAUDE_CODE: f"CLAUDE_CODE_AUTO_COMPACT_WINDOW={savings.COMPACT_AT_TOKENS}",
             CODEX: f"model_auto_compact_token_limit = {savings.COMPACT_AT_TOKENS}",
         },
+        files={CODEX: CODEX_CONFIG},
     ),
     Rule(
         action="Start anew after breaks",
@@ -106,6 +113,7 @@ RULES = (
         basis="A quarter of what thinking cost. How much a lower effort removes varies.",
         saving=savings.with_less_thinking,
         settings={CLAUDE_CODE: "/effort, one step lower", CODEX: "model_reasoning_effort, one step lower"},
+        files={CODEX: CODEX_CONFIG},
     ),
     TRIM_PREFIX,
 )

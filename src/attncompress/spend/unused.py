@@ -14,7 +14,7 @@ from attncompress.display.words import plural
 from attncompress.history.recalls import SERVER as RECALL_SERVER
 from attncompress.history.secrets import redacted
 from attncompress.logs.extras import Name
-from attncompress.spend.rules import CLAUDE_CODE, CODEX, OPENCODE
+from attncompress.spend.rules import CLAUDE_CODE, CODEX, CODEX_CONFIG, OPENCODE, OPENCODE_CONFIG
 from attncompress.spend.tip import Item, Tip
 from attncompress.spend.totals import ClientTotals
 
@@ -189,7 +189,7 @@ def _codex_servers(extras: _Extras) -> Tip:
         items,
         client=CODEX,
         setting="; ".join(f"enabled = false under [mcp_servers.{item.name}]" for item in items),
-        where="~/.codex/config.toml",
+        where=CODEX_CONFIG,
         caveat="The agent cannot reach them in any project. A _ in a name may be a - in your file.",
     )
 
@@ -201,7 +201,7 @@ def _opencode_tools(extras: _Extras) -> Tip:
         items,
         client=OPENCODE,
         setting=_json({"permission": {item.name: "deny" for item in items}}),
-        where="opencode.json",
+        where=OPENCODE_CONFIG,
         caveat="Commands and skills that need one of them stop working.",
     )
 
