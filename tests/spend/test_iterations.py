@@ -1,9 +1,8 @@
 """A reply that took several runs of a model costs what they would as separate requests."""
 
-import json
-
 import pytest
 
+from tests.logs.clients import write
 from tests.spend.logs import MODEL, OUTPUT, READ, WRITE, session, spend
 
 OTHER_MODEL, OTHER_INPUT, OTHER_OUTPUT = "claude-opus-4-5", 5e-6, 25e-6
@@ -43,7 +42,7 @@ def test_each_iteration_is_billed_once_at_its_own_price(tmp_path, top_level, ite
     entries = session(requests=1)
     entries[1]["message"]["usage"] = summed(*top_level) | {"iterations": iterations}
     for name in ("session.jsonl", "copy.jsonl"):
-        (tmp_path / name).write_text("".join(json.dumps(entry) + "\n" for entry in entries))
+        write(tmp_path / name, entries)
     figures = spend(tmp_path, sample=1)
     assert {model: sums["usd"] for model, sums in figures["models"].items()} == pytest.approx(by_model)
     assert figures["parts"].get("other_requests", 0) == pytest.approx(on_the_side)

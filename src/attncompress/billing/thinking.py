@@ -72,7 +72,7 @@ class ThinkingRules:
         """The turn before which an edit may drop thinking. The thinking of the task in hand always stays."""
         if not self.may_drop or self.edits == "never":
             return 0
-        task_start = max(self.history.task_starts, default=0)
+        task_start = self.history.task_start
         if not self.is_bound:
             return min(task_start, working_set_start)
         # Bound thinking goes all together, that of the working set too, so the task in hand must have none yet.

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import click
 
+from attncompress.cli.destination import check_destination, write_private
 from attncompress.cli.options import PATH
 from attncompress.cli.spend_view import TerminalView
 from attncompress.cli.terminal import note, progress_bar, writing
@@ -95,7 +96,7 @@ def command(
         view.show_top_advice(figures)
     if page:
         with writing(page):
-            _write_page(page, figures)
+            write_private(page, spend_page(figures))
 
 
 def _moment(option: str, text: str | None, *, end_of_day: bool = False) -> float | None:
@@ -114,8 +115,6 @@ def _read_logs(
     """Add up the logs. One file among many that cannot be read is skipped, since folders hold other files too."""
     files = find_files(paths, skip)
     if page:
-        from attncompress.cli.destination import check_destination  # Slow to import.
-
         check_destination(page, list(files))
     totals = SpendTotals(selection)
     with progress_bar() as bar:
@@ -169,9 +168,3 @@ def _print_json(figures: Report) -> None:
     print(json.dumps(figures, indent=2))
     if figures["unpriced_models"]:
         note(visible(f"Not in the dollars, for want of a listed price: {', '.join(figures['unpriced_models'])}"))
-
-
-def _write_page(page: Path, figures: Report) -> None:
-    from attncompress.cli.destination import write_private  # Slow to import.
-
-    write_private(page, spend_page(figures))

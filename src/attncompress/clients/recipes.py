@@ -2,13 +2,13 @@
 
 import json
 import shlex
-from pathlib import Path
 from typing import Any
 
 from attncompress.clients import codex
 from attncompress.clients.claude_features import HINT_HEADERS, is_anthropic, restoring_variables
 from attncompress.clients.claude_release import Release
 from attncompress.clients.launch import MCP_COMMAND, MCP_START_SECONDS
+from attncompress.clients.run_settings import absolute_store
 from attncompress.proxy.config import TOKEN_HEADER, ProxyConfig
 from attncompress.proxy.upstream import upstream_of
 from attncompress.recall import tool
@@ -30,7 +30,7 @@ def recipes(url: str, config: ProxyConfig, settings: Settings) -> dict[str, str]
     if config.tokens or settings.store.startswith(REDIS_SCHEMES):
         shared, mcp = {URL_VARIABLE: f"{url}/t/{token}"}, list(MCP_COMMAND)
     else:
-        shared, mcp = {}, [*MCP_COMMAND, "--store", str(Path(settings.store).expanduser().absolute())]
+        shared, mcp = {}, [*MCP_COMMAND, "--store", absolute_store(settings.store)]
     if config.tokens:
         mcp = ["attncompress", "mcp"]  # The client may be on another machine.
     # A launcher from `enable` would put a second proxy in front of this one.

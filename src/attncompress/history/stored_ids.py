@@ -4,6 +4,7 @@ An id is the digest of the output with its secrets masked, so it depends on whic
 none in format 1, the common ones in the first release of format 2, and all that `find_secrets` knows since.
 """
 
+from collections.abc import Iterator
 from functools import cached_property
 
 from attncompress.history.secrets import find_common_secrets
@@ -22,9 +23,11 @@ def with_common_secrets(output: Output) -> Output:
     return output.analysis(_copy_with_common_secrets) if output.secrets else output
 
 
-def stored_ids(output: Output) -> tuple[str, ...]:
+def stored_ids(output: Output) -> Iterator[str]:
     """Every id under which a stored request may list this output, the current one first."""
-    return output.id, with_common_secrets(output).id, output.digest
+    yield output.id
+    yield with_common_secrets(output).id
+    yield output.digest
 
 
 def _copy_with_common_secrets(output: Output) -> Output:

@@ -150,7 +150,7 @@ class Turn(CachesAnalyses):
     wrapper_tokens: int = 0
     """Estimated tokens of the JSON around the turn's outputs."""
     chain: tuple[str, str, str] = ("", "", "")
-    """A cache for `Lineage`: the hash of all before this turn when it was last hashed, and the turn's two hashes."""
+    """A cache for `ConversationKeys`: the hash of all before this turn when last hashed, and the turn's two hashes."""
 
     @property
     def action(self) -> str:
@@ -206,6 +206,16 @@ class History:
     def task_starts(self) -> list[int]:
         """The turns that answer a new task of the user's. The last may be the turn that this request asks for."""
         return [n for n, turn in enumerate(self.turns, 1) if turn.ends_task]
+
+    @property
+    def task_start(self) -> int:
+        """The first turn of the task in hand. At a person's new task, that is the turn which is due."""
+        return self.task_starts[-1] if self.task_starts else 0
+
+    @property
+    def task_texts(self) -> list[str]:
+        """The user's messages that set the task in hand."""
+        return self.turns[self.task_start - 1].user_texts if self.task_start else [self.task]
 
     def until(self, turns: int) -> "History":
         """The history as it stood after this many turns."""

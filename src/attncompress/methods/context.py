@@ -97,6 +97,16 @@ class Context:
         return self.previous.turns if self.previous else 0
 
     @property
+    def seen_turns(self) -> int:
+        """The turns that the provider has been sent before. In a conversation new to us, that is all but the last."""
+        return self.previous.turns if self.previous else max(len(self.history.turns) - 1, 0)
+
+    @property
+    def missed_requests(self) -> bool:
+        """Whether the latest reply answered a request that did not come through us, and so went uncut."""
+        return self.recorded_turns < len(self.history.turns) - 1
+
+    @property
     def idle_seconds(self) -> float:
         """The time since the previous request."""
         return self.now - self.previous.sent_at if self.previous else 0.0

@@ -185,7 +185,7 @@ def _may_overflow_in_stream(job: Job) -> bool:
     if not (result and job.endpoint.api.refuses_in_stream and job.body.get("stream") and result.request.history.turns):
         return False
     previous = result.context.previous
-    return previous is None or previous.usage is None or previous.turns < len(result.request.history.turns) - 1
+    return previous is None or previous.usage is None or result.context.missed_requests
 
 
 async def _send_back(reply: httpx.Response, chunks: AsyncIterator[bytes], send: Send) -> None:

@@ -8,6 +8,7 @@ from pathlib import Path
 from attncompress.logs.extras import Name
 from attncompress.settings import Settings
 from attncompress.spend.totals import SpendTotals
+from attncompress.stats.names import without_namespace
 from attncompress.stats.summary import Names, Summary, session_of
 from attncompress.store import open_store
 from attncompress.store.base import Tally
@@ -36,18 +37,13 @@ def add_store_counts(totals: SpendTotals, tallies: Sequence[Tally]) -> None:
         if session and tally.day in totals.by["day"]:
             by_client[session.client].add(tally)
 
-    called = set(map(_without_namespace, everywhere.by_kind["called"]))
+    called = set(map(without_namespace, everywhere.by_kind["called"]))
     for client, names in by_client.items():
         sums = totals.clients[client]
         for tool, usd in names.by_kind["defined"].items():
-            called_as = _without_namespace(tool)
+            called_as = without_namespace(tool)
             if called_as in called or Name("tool", called_as) in sums.used:
                 sums.used.add(Name("tool", tool))
             else:
                 # Logs go further back than the store does, so a figure of theirs stands.
                 sums.usd_by_extra.setdefault(Name("tool", tool), usd)
-
-
-def _without_namespace(tool: str) -> str:
-    """Codex defines a tool as `NAMESPACE.NAME`, and calls it by its name alone."""
-    return tool.rpartition(".")[2]

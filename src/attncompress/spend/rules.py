@@ -3,13 +3,14 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from attncompress.logs import claude_code, codex, gemini_cli, opencode
 from attncompress.spend import savings
 from attncompress.spend.split import Charge
 
-CLAUDE_CODE = "Claude Code"
-CODEX = "Codex"
-GEMINI_CLI = "Gemini CLI"
-OPENCODE = "OpenCode"
+CLAUDE_CODE = claude_code.NAME
+CODEX = codex.NAME
+GEMINI_CLI = gemini_cli.NAME
+OPENCODE = opencode.NAME
 
 CODEX_CONFIG = "~/.codex/config.toml"
 OPENCODE_CONFIG = "opencode.json"

@@ -60,7 +60,7 @@ class Bill:
         self._reported = usage
         self._shadow = shadow
         self._turns = result.request.history.turns
-        self._is_unbroken = self._context.recorded_turns >= len(self._turns) - 1
+        self._is_unbroken = not self._context.missed_requests
         """No request of this conversation has gone past us since the previous one that we know."""
         self._earlier = earlier if self._is_unbroken else {}
         self._body = result.request.body or {}
@@ -167,8 +167,13 @@ class Bill:
         return tokens
 
     @cached_property
+    def _sizes(self) -> list[int]:
+        """The estimated tokens of each tool's definition."""
+        return [_size(one) for one in self._tools]
+
+    @property
     def _definition_tokens(self) -> int:
-        return sum(map(_size, self._tools))
+        return sum(self._sizes)
 
     @property
     def _our_definition_tokens(self) -> int:
@@ -290,8 +295,9 @@ class Bill:
         token = Usage(input=1, read=1) if usage.read else Usage(input=1, written=min(usage.written, 1))
         price = self._saving.token_ratio * prices.dollars(token)
         # One with no description is the provider's own, whose calls are not in the history as calls.
-        clients = [one for one in self._tools if one.description and one not in self._our_tools]
-        counts = {named("defined", one.name): price * _size(one) for one in clients[:MOST_TOOLS]}
+        sized = zip(self._tools, self._sizes, strict=True)
+        clients = [(one.name, size) for one, size in sized if one.description and one not in self._our_tools]
+        counts = {named("defined", name): price * size for name, size in clients[:MOST_TOOLS]}
         new_turns = self._turns[self._context.recorded_turns :] if self._earlier else self._turns
         called = {call.name for turn in new_turns for call in turn.calls}
         return counts | {named("called", name): 1 for name in called}

@@ -19,7 +19,7 @@ from attncompress.methods.auto.protection import is_recalled
 from attncompress.result import Result
 from attncompress.stats.bill import Bill, earlier_notes_key, notes_key, passed_through
 from attncompress.stats.counts import Counts
-from attncompress.stats.names import client_in, is_named, named, shadow_of
+from attncompress.stats.names import client_in, figures_in, is_named, named, shadow_of
 from attncompress.stats.outlook import Outlook, Run
 from attncompress.stats.sessions import REMEMBERED_SESSIONS, Membership, SessionFinder
 from attncompress.store.base import Tally
@@ -97,7 +97,7 @@ class RequestCounter:
             if result and exchange.is_answered:
                 bill = Bill(result, exchange.usage, self._earlier_notes(result), self._shadow)
             counts = self._counts_of(exchange, bill)
-            self._totals.add(_figures(counts))
+            self._totals.add(figures_in(counts))
             membership = self._finder.find(
                 owner=exchange.owner, headers=exchange.headers, result=result, arrived=exchange.arrived
             )
@@ -158,7 +158,7 @@ class RequestCounter:
         today = date.today().isoformat()
         if not membership.session:
             self._unsaved[owner, today, ""].add(counts)
-            self._unlisted.add(_figures(counts))
+            self._unlisted.add(figures_in(counts))
             if membership.link:
                 waiting = self._waiting.setdefault((owner, membership.link), [])
                 waiting.append(_Waiting(day=today, arrived=exchange.arrived, counts=counts))
@@ -183,7 +183,7 @@ class RequestCounter:
         """Move a request from the tally of no session to a session's. A tally can only be added to."""
         negated = Counts({key: -value for key, value in earlier.counts.items()})
         self._unsaved[owner, earlier.day, ""].add(negated)
-        self._unlisted.add(_figures(negated))
+        self._unlisted.add(figures_in(negated))
         self._unsaved[owner, earlier.day, session].add(earlier.counts)
 
     def _names(self, exchange: Exchange, session: _LiveSession) -> list[str]:
@@ -236,10 +236,6 @@ class RequestCounter:
             self.outgrown = None
 
 
-def _figures(counts: Counts) -> dict[str, float]:
-    return {key: value for key, value in counts.items() if not is_named(key)}
-
-
 def _compression_counts(result: Result, *, is_answered: bool) -> Counts:
     stats = result.stats
     counts = Counts(
@@ -263,8 +259,7 @@ def _new_recalls(result: Result) -> int:
     context = result.context
     if context.kind == "side":
         return 0  # The conversation's own next request holds the same answers.
-    turns = context.history.turns
-    new_turns = turns[context.previous.turns :] if context.previous else turns[-1:]
+    new_turns = context.history.turns[context.seen_turns :]
     answers = (output for turn in new_turns for output in turn.outputs if is_recalled(output, context.recall))
     # Two calls with equal arguments are two recalls, so calls are told apart by identity.
     return len({id(output.call) for output in answers})

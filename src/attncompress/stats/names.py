@@ -34,6 +34,16 @@ def is_named(key: str) -> bool:
     return ":" in key
 
 
+def figures_in(counts: Mapping[str, float]) -> dict[str, float]:
+    """The counts whose keys hold no name."""
+    return {key: value for key, value in counts.items() if not is_named(key)}
+
+
+def without_namespace(tool: str) -> str:
+    """Codex defines a tool as `NAMESPACE.NAME`, and calls it by its name alone."""
+    return tool.rpartition(".")[2]
+
+
 def shadow_of(owner: str) -> str:
     """The owner of what an owner's requests leave in the store in shadow. No real request or figure finds that."""
     return digest("shadow", owner)

@@ -114,21 +114,16 @@ class Saving:
     def _first_change(self) -> int | None:
         """The first turn that differs from the request which the agent's latest reply answered."""
         view = self.result.view
-        if self._missed_requests:
+        if self.result.context.missed_requests:
             return view.first_change(Decision().view(view.history), len(self._turns) - 1)
         previous = self.result.context.previous
         if previous and self.result.stats.edited:
             return view.first_change(previous.decision.view(view.history), previous.turns)
         return None
 
-    @property
-    def _missed_requests(self) -> bool:
-        """Whether the latest reply answered a request that did not come through us, and so went uncut."""
-        return self.result.context.recorded_turns < len(self._turns) - 1
-
     def _may_be_first_with_our_tool(self, usage: Usage) -> bool:
         """Whether it may be the definition of our tool that has cost this request the cache."""
-        return self._missed_requests and self.our_definition > 0 and (usage.read or 0) < SMALLEST_MISS
+        return self.result.context.missed_requests and self.our_definition > 0 and (usage.read or 0) < SMALLEST_MISS
 
     @property
     def _adds_one_turn(self) -> bool:
@@ -142,12 +137,7 @@ class Saving:
     def _previous_input(self) -> int:
         """The size of the previous request as it was cut. 0 if it is not known."""
         usage = self.result.context.usage
-        return usage.input if usage and not self._missed_requests else 0
-
-    @property
-    def _seen_turns(self) -> int:
-        previous = self.result.context.previous
-        return previous.turns if previous else max(len(self._turns) - 1, 0)
+        return usage.input if usage and not self.result.context.missed_requests else 0
 
     @cached_property
     def _raw_sizes(self) -> list[int]:
@@ -181,7 +171,7 @@ class Saving:
     @cached_property
     def _estimated_before(self) -> int:
         previous = self.result.context.previous
-        return self._estimate_removed(previous.decision if previous else Decision(), self._seen_turns)
+        return self._estimate_removed(previous.decision if previous else Decision(), self.result.context.seen_turns)
 
     @property
     def _bills_old_thinking(self) -> bool:

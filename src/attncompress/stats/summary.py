@@ -10,7 +10,7 @@ from attncompress.cuts.reasons import Reason
 from attncompress.display.words import plural
 from attncompress.stats.causes import CAUSES, count_of
 from attncompress.stats.counts import SHADOW, Counts, sum_of
-from attncompress.stats.names import is_named, shadow_of
+from attncompress.stats.names import figures_in, is_named, shadow_of, without_namespace
 from attncompress.store.base import DAY, TALLY_DETAIL_SECONDS, Store, Tally
 
 DETAIL_DAYS = TALLY_DETAIL_SECONDS // DAY
@@ -76,7 +76,7 @@ class Session:
     def add(self, tally: Tally) -> None:
         """Add a tally. Those of earlier days must come first."""
         own = _names_in([tally])
-        self.counts.add(_figures_in(tally))
+        self.counts.add(figures_in(tally.counts))
         self.names.add(tally)
         self.times += [f"{tally.day} {time}" for time in own.by_kind["at"]] or [tally.day]
         # Each is `TIME KIND ID`.
@@ -120,18 +120,18 @@ class Summary:
         parts = (_part_of(tally, shadow=shadow) for tally in tallies)
         chosen = sorted((part for part in parts if part), key=lambda tally: tally.day)
         self._names = _names_in(chosen)
-        self.total = sum_of(map(_figures_in, chosen))
+        self.total = sum_of(figures_in(tally.counts) for tally in chosen)
         self.unlisted = Counts()
         """What belongs to no session, or to one that is no longer listed."""
         days: dict[str, Counts] = defaultdict(Counts)
         sessions: dict[str, Session] = {}
         for tally in chosen:
-            days[tally.day].add(_figures_in(tally))
+            days[tally.day].add(figures_in(tally.counts))
             session_id = session_of(tally)
             if session_id:
                 sessions.setdefault(session_id, Session(id=session_id)).add(tally)
             else:
-                self.unlisted.add(_figures_in(tally))
+                self.unlisted.add(figures_in(tally.counts))
         self.days = dict(reversed(days.items()))
         latest_first = sorted(sessions.values(), key=lambda session: max(session.times), reverse=True)
         self.sessions = {session.id: session for session in latest_first}
@@ -166,14 +166,14 @@ class Summary:
     @property
     def unused_tools(self) -> list[Cost]:
         """The tools that were never called, the dearest first. An MCP server is one row if none of its tools was."""
-        called = set(map(_without_namespace, self._names.by_kind["called"]))
+        called = set(map(without_namespace, self._names.by_kind["called"]))
         by_server: dict[str, dict[str, float]] = defaultdict(dict)
         for name, usd in self._names.by_kind["defined"].items():
             server = _MCP_SERVER.match(name)
             by_server[server[1] if server else ""][name] = usd
         found = []
         for server_name, tools in by_server.items():
-            unused = {name: usd for name, usd in tools.items() if _without_namespace(name) not in called}
+            unused = {name: usd for name, usd in tools.items() if without_namespace(name) not in called}
             if server_name and unused == tools:
                 remark = f"MCP server with {plural(len(tools), 'tool')}"
                 found.append(Cost(name=server_name, usd=sum(tools.values()), remark=remark))
@@ -220,16 +220,8 @@ def _part_of(tally: Tally, *, shadow: bool) -> Tally | None:
     return replace(tally, counts={**real, "requests": counts["requests"] - counts["shadow_requests"]})
 
 
-def _figures_in(tally: Tally) -> dict[str, float]:
-    return {key: value for key, value in tally.counts.items() if not is_named(key)}
-
-
 def _names_in(tallies: Iterable[Tally]) -> Names:
     names = Names()
     for tally in tallies:
         names.add(tally)
     return names
-
-
-def _without_namespace(tool: str) -> str:
-    return tool.rpartition(".")[2]

@@ -67,6 +67,7 @@ def encode_blobs(
         for text in originals(history.turns[turn].outputs[index]):
             if digest(text) == cut.id:
                 blobs[f"text:{cut.id}"] = to_bytes(text)
+                break
     return tuple(pages), blobs
 
 

@@ -168,9 +168,11 @@ class _Details:
             run = as_anthropic(run)
             uncut = _uncut_prompts(run)
             prompts = self._replay_with_breakpoints(run)
+            found.breakpoint_evidence = self._breakpoint_evidence.add(run, prompts)
+        else:
+            found.breakpoint_evidence = found.all_evidence
         found.raw.breakpoints += self._cost(run, map(BreakpointCache(), uncut[run.kept :]))
         found.sent.breakpoints += self._cost(run, map(BreakpointCache(), prompts[run.kept :]))
-        found.breakpoint_evidence = self._breakpoint_evidence.add(run, prompts)
         if self._reader:
             self._reader.take_saved_seconds()
 

@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from attncompress.cuts.numbering import PLAIN, numbering_of
@@ -61,14 +61,14 @@ def why_kept(output: Output) -> dict[int, str]:
         # This reason is the vaguest, so any other goes before it.
         for n in _verdict(lines):
             kept.setdefault(n, "a complaint in a log" if TROUBLE.search(lines.whole[n]) else "the end of a log")
-        failures = _within(lines, _varied_first(lines, _failures(lines)), FAILURE_CHARS)
+        failures = lines.within(_varied_first(lines, _failures(lines)), FAILURE_CHARS)
         kept |= dict.fromkeys(failures, "a failure")
     else:
         # In a file or a search hit, a status is only text. The client's own lines lie around that, with no gutter.
         edges = sorted({*every_line[:6], *every_line[-3:]})
         may_hold_status = [n for n in edges if lines.rows[n] == lines.whole[n]]
     statuses = [[n] for n in may_hold_status if _STATUS.search(lines.whole[n]) or _HANDLE.search(lines.whole[n])]
-    for n in _within(lines, _varied_first(lines, statuses), FAILURE_CHARS):
+    for n in lines.within(_varied_first(lines, statuses), FAILURE_CHARS):
         kept[n] = "a status" if _STATUS.search(lines.whole[n]) else "a process handle"
     return kept
 
@@ -93,7 +93,7 @@ def _verdict(lines: Lines) -> list[int]:
     filled = [n for n, line in enumerate(lines.whole) if line.strip()]
     complaints = [n for n in filled if TROUBLE.search(lines.whole[n])]
     wanted = [*reversed(filled[-2:]), *reversed(complaints[-2:]), *complaints[:1]]
-    return _within(lines, wanted, VERDICT_CHARS)
+    return lines.within(wanted, VERDICT_CHARS)
 
 
 def _failures(lines: Lines) -> list[list[int]]:
@@ -125,14 +125,3 @@ def _varied_first(lines: Lines, groups: list[list[int]]) -> Iterator[int]:
             wordings.add(wording)
             yield from group
     yield from repeats
-
-
-def _within(lines: Lines, wanted: Iterable[int], chars: int) -> list[int]:
-    """The wanted lines, up to the first that takes their total size over `chars`."""
-    taken = []
-    for line in wanted:
-        chars -= lines.size(line)
-        if chars < 0:
-            break
-        taken.append(line)
-    return taken

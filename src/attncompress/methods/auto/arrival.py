@@ -152,12 +152,7 @@ def _middle(lines: Lines, dropped: Collection[int], tokens: float) -> set[int]:
         return set()
     middle = set(left)
     for wanted, share in ((left, 0.5), (lines.definitions, 0.2), (left[::-1], 0.3)):
-        chars_left = 4 * tokens * share
-        for line in wanted:
-            chars_left -= lines.size(line)
-            if chars_left < 0:
-                break
-            middle.discard(line)
+        middle.difference_update(lines.within(wanted, 4 * tokens * share))
     return middle
 
 

@@ -99,6 +99,16 @@ class Lines:
         """A line's length in characters."""
         return self.units[line][1] - self.units[line][0]
 
+    def within(self, wanted: Iterable[int], chars: float) -> list[int]:
+        """The wanted lines, up to the first that takes their total size over `chars`."""
+        taken = []
+        for line in wanted:
+            chars -= self.size(line)
+            if chars < 0:
+                break
+            taken.append(line)
+        return taken
+
     @cached_property
     def runs(self) -> frozenset[int]:
         """A hash of every three consecutive rows, by which to find the same passage in another output."""

@@ -258,7 +258,7 @@ class _Planner:
     def _thinking_before(self, end: int) -> OldThinking | None:
         """The thinking that is still sent in the turns before turn `end`, and its size. None if there is none."""
         sent_from = self._context.inherited.thinking_from
-        task_start = self._costs.task_start
+        task_start = self._history.task_start
         calibration = self._state.calibration
         if end > task_start:
             all_tokens = calibration.finished_thinking + calibration.task_thinking

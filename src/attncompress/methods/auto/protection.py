@@ -58,7 +58,7 @@ def in_use(history: History, recall: Recall) -> set[Slot]:
     """
     turns = history.turns
     files = {path for turn in turns[-EDITING_TURNS:] for call in turn.calls for path in call.purpose.writes}
-    task = next((" ".join(turn.user_texts) for turn in reversed(turns) if turn.ends_task), history.task)
+    task = " ".join(history.task_texts)
     files.update(_DOCUMENT.findall(task[-TASK_CHARS:].replace("\\", "/")))
     latest_views: dict[str, Slot] = {}
     for output in history.outputs:

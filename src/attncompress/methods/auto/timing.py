@@ -81,14 +81,9 @@ class Costs:
     state: State
     policy: EditPolicy
 
-    @cached_property
-    def task_start(self) -> int:
-        """The first turn of the task in hand. At a person's new task, that is the turn which is due."""
-        return max(self.context.history.task_starts, default=0)
-
     @property
     def is_mid_task(self) -> bool:
-        return self.task_start < len(self.context.history.turns)
+        return self.context.history.task_start < len(self.context.history.turns)
 
     @cached_property
     def cache_has_expired(self) -> bool:
@@ -236,28 +231,23 @@ class Costs:
         return round(self._token_ratio * self.view.tokens)
 
     @cached_property
-    def _cached_turns(self) -> int:
-        """The turns that the provider has cached. A conversation that is new to us may well be warm there."""
-        previous = self.context.previous
-        return previous.turns if previous else max(len(self.context.history.turns) - 1, 0)
-
-    @cached_property
     def _new_tokens(self) -> int:
-        return round(self._token_ratio * sum(self.view.turn_tokens[self._cached_turns :]))
+        return round(self._token_ratio * sum(self.view.turn_tokens[self.context.seen_turns :]))
 
     @cached_property
     def _cached_from(self) -> list[float]:
         """For each turn, the provider's tokens in the cache from that turn on. Thinking is spread evenly over turns."""
         calibration = self.state.calibration
         turns = len(self.context.history.turns)
+        task_start = self.context.history.task_start
         thinking_from = self.context.inherited.thinking_from
-        per_finished_turn = calibration.finished_thinking / max(self.task_start - thinking_from, 1)
-        per_task_turn = calibration.task_thinking / max(turns - self.task_start, 1)
+        per_finished_turn = calibration.finished_thinking / max(task_start - thinking_from, 1)
+        per_task_turn = calibration.task_thinking / max(turns - task_start, 1)
         sizes = [0.0] * turns
-        for turn in range(self._cached_turns):
+        for turn in range(self.context.seen_turns):
             sizes[turn] = calibration.token_ratio * self.view.turn_tokens[turn]
             if turn >= thinking_from:
-                sizes[turn] += per_finished_turn if turn < self.task_start else per_task_turn
+                sizes[turn] += per_finished_turn if turn < task_start else per_task_turn
         return _sums_from_each_turn(sizes)
 
     @cached_property

@@ -48,7 +48,7 @@ class Focus:
     def __init__(self, staying: View, outputs: Sequence[Output]) -> None:
         history = staying.history
         self._now = len(history.turns)
-        self._task_start = max(history.task_starts, default=0)
+        self._task_start = history.task_start
         turns = [Turn(0, user_texts=[history.task]), *history.turns]
         vocabularies = [turn.analysis(TurnVocabulary) for turn in turns]
         # Each of these four maps a word to the turn in which it last came up.
@@ -61,8 +61,7 @@ class Focus:
         self._quoted = frozenset().union(*(vocabulary.rows for vocabulary in vocabularies))
         self._spread = Counter(name for output in outputs for name in output.analysis(Lines).names)
         """In how many of the outputs each name occurs."""
-        task = next((turn.user_texts for turn in reversed(history.turns) if turn.ends_task), [history.task])
-        talk = [*task, *(turn.assistant_text for turn in history.turns[-2:])]
+        talk = [*history.task_texts, *(turn.assistant_text for turn in history.turns[-2:])]
         self._in_focus = {name for text in talk for name in names_in(text[:FOCUS_CHARS])}
 
         self.names_in_view = {*self._said, *names_in(history.system)}
