@@ -4,7 +4,7 @@
 
 At each of a person's messages, and every so often between them, all outputs behind the working set are taken to be
 cut. Each later action that then lacks something which it quotes is one look-up, shared among the blocks and names that
-it lacks. Two Poisson regressions predict those shares.
+it lacks. Two Poisson regressions predict those shares. A third does the same for whole turns that are folded.
 """
 
 import argparse
@@ -17,19 +17,26 @@ import numpy as np
 
 from attncompress import formats
 from attncompress.cuts.decision import View
+from attncompress.cuts.note import note_for
+from attncompress.cuts.render import Recall
 from attncompress.formats import APIS, Request
+from attncompress.methods.auto.foldable import Foldable
 from attncompress.methods.auto.lines import Lines
 from attncompress.methods.auto.policy import EditPolicy
-from attncompress.methods.auto.protection import in_use, may_cut
+from attncompress.methods.auto.protection import in_use, may_cut, turns_in_use
 from attncompress.methods.auto.scorers import weights
 from attncompress.methods.auto.scorers.text import read_signals
+from attncompress.methods.auto.scorers.turns import SCORED_TURNS, turn_signals
 from attncompress.methods.auto.state import State
 from attncompress.methods.auto.timing import Costs
 from attncompress.methods.context import Context
+from attncompress.replay.lookups import texts_of
 from attncompress.replay.quotes import items_in
 from attncompress.settings import Settings
 
 EVERY_TURNS, LEAST_APART, HORIZON, LOOK_BACK = 25, 10, 60, 80
+FOLD_HORIZON = 40
+MODELS = ["QUOTING", "NAMING", "FOLDING"]
 RIDGE = 3.0
 SHARES = (0.02, 0.05, 0.1, 0.2)
 
@@ -69,12 +76,45 @@ def look_ups(history, turns, outputs):
     return shares
 
 
-def examples(history):
+def look_ups_by_turn(history, turns, folded):
+    """The shares of look-ups by turn, had these turns been folded. Their note shows their paths and commands."""
+    homes = {item: n for n in folded for item in items("\n".join(texts_of(history.turns[n])))}
+    note = note_for([result for n in folded for result in history.turns[n].results], "", Recall())
+    shares, seen = Counter(), set(items(history.system) | items(history.task) | items(note))
+    for n, turn in enumerate(history.turns[: turns + FOLD_HORIZON]):
+        if n >= turns:
+            lacking = {
+                homes[item] for item in items("\n".join(call.text for call in turn.calls)) - seen if item in homes
+            }
+            shares.update(dict.fromkeys(lacking, 1 / max(len(lacking), 1)))
+        if n >= turns - SCORED_TURNS:
+            seen.update(*map(items, turn.user_texts if n in folded else texts_of(turn)))
+    return shares
+
+
+def turn_examples(history, context, costs):
+    """For whole turns: signals, the tokens that a cut would leave, and the share of look-ups."""
+    turns = len(context.history.turns)
+    foldable, spared = Foldable(context, costs.view), turns_in_use(context.history, context.recall)
+    old = range(max(turns - SCORED_TURNS, 0), costs.working_set_start)
+    folded = [n for n in old if foldable.allows(n, thinking_from=turns) and n not in spared]
+    shares = look_ups_by_turn(history, turns, folded)
+    for n, signals in turn_signals(context.history, folded):
+        turn = history.turns[n]
+        left = sum(min(output.tokens, costs.policy.guess_cut_tokens(output.tokens)) for output in turn.outputs)
+        yield "FOLDING", signals, turn.assistant_tokens + costs.markup_tokens(n) + left, shares[n]
+
+
+def examples(history, models):
     """For blocks and for names: signals, tokens, and the share of look-ups."""
     for turns in moments(history):
         view = View(history.until(turns), {})
         context = Context(request=Request([], APIS["chat"], view.history, []), settings=Settings())
         costs = Costs(context=context, view=view, state=State(), policy=EditPolicy())
+        if "FOLDING" in models:
+            yield from turn_examples(history, context, costs)
+        if models == ["FOLDING"]:
+            continue
         spared = in_use(view.history, context.recall)
         old = history.outputs_in(turns - LOOK_BACK, costs.working_set_start)
         outputs = [output for output in old if may_cut(output, ()) and output.slot not in spared]
@@ -115,16 +155,18 @@ def main():
     parser.add_argument("sessions", type=Path)
     parser.add_argument("--write", action="store_true", help="replace the weights in the source")
     parser.add_argument("--without", nargs="*", default=(), help="repositories to leave out")
+    parser.add_argument("--only-folding", action="store_true", help="keep the weights for blocks and names")
     given = parser.parse_args()
-    rows, columns = {"QUOTING": [], "NAMING": []}, {}
+    models = MODELS[-1:] if given.only_folding else MODELS
+    rows, columns = {model: [] for model in models}, {}
     for path in sorted(given.sessions.glob("*.json.xz")):
         session = json.loads(lzma.decompress(path.read_bytes()))
         repository = path.name.removeprefix(f"{session['agent']}-").rpartition("-")[0]
-        for model, signals, size, share in examples(formats.parse(session["messages"], "chat").history):
+        for model, signals, size, share in examples(formats.parse(session["messages"], "chat").history, models):
             columns[model] = ["bias", *signals]
             if repository not in given.without:
                 rows[model].append((repository, np.array([1, *signals.values(), size, share], dtype=np.float32)))
-    source = f'"""{weights.__doc__}"""\n'
+    tables = {model: getattr(weights, model) for model in MODELS}
     for model, found in rows.items():
         repositories, table = np.array([row[0] for row in found]), np.array([row[1] for row in found], dtype=float)
         signals, sizes, shares = table[:, :-2], table[:, -2], table[:, -1]
@@ -135,7 +177,10 @@ def main():
         print(f"{model}: {len(shares):,} examples, {sizes.sum():,.0f} tokens, {shares.sum():,.0f} look-ups")
         print(f"  saved at {SHARES} of the tokens: {saved(held_out, sizes, shares)} on held-out repositories,")
         print(f"  {saved(signals @ fitted, sizes, shares)} on those of the fit")
-        entries = "".join(f'    "{name}": {value:.2f},\n' for name, value in zip(columns[model], fitted, strict=True))
+        tables[model] = dict(zip(columns[model], fitted, strict=True))
+    source = f'"""{weights.__doc__}"""\n'
+    for model, table in tables.items():
+        entries = "".join(f'    "{name}": {value:.2f},\n' for name, value in table.items())
         source += f"\n{model} = {{\n{entries}}}\n"
     if given.write:
         Path(weights.__file__).write_text(source)

@@ -11,7 +11,7 @@ from attncompress import deadline
 from attncompress.billing.prices import Usage
 from attncompress.billing.thinking import dropping_thinking
 from attncompress.cuts.decision import Cut, Decision
-from attncompress.cuts.excerpt import Place, excerpt
+from attncompress.cuts.excerpt import Place
 from attncompress.cuts.reasons import Reason
 from attncompress.cuts.render import Recall
 from attncompress.errors import StoreError
@@ -93,7 +93,7 @@ class Compressor:
         """Make no new cut: earlier cuts stay and new outputs go whole. This works while the store is down.
 
         It is the fall-back for when `compress` fails or takes too long. A `compress` of the same request that ends
-        later yields to it. `uncut` drops the earlier cuts too, and `drop_thinking` all thinking so far, for good.
+        later yields to it. `uncut` drops the earlier cuts and folds too, and `drop_thinking` all thinking so far, for good.
         """
         opened = self._parse(messages, options)
         if opened.context.request.is_held_by_server:
@@ -141,12 +141,15 @@ class Compressor:
         paged: bool = False,
         owner: str = "",
     ) -> str:
-        """The original of a cut output: all of it, lines start to end (from 1, both included), or a search."""
-        return excerpt(self.archive.original(owner, id), start, end, pattern, paged)
+        """The original of a cut output: all of it, lines start to end (from 1, both included), or a search.
+
+        The id of a fold lists or searches its outputs. With `.3` added, it names the output of the fold's third call.
+        """
+        return self.archive.expand(owner, id, start, end, pattern=pattern, paged=paged)
 
     def cuts_of(self, conversation: str, *, owner: str = "") -> list[Cut]:
         """The cuts in the latest request of a conversation, which `Result.conversation` names."""
-        return self.archive.latest_cuts(owner, conversation)
+        return list(self.archive.latest_decision(owner, conversation).cuts.values())
 
     def close(self) -> None:
         self._parser.clear()
@@ -168,6 +171,8 @@ class Compressor:
         # Only a difference from the setting is added, so that stored requests keep their hashes.
         if context.thinking_setting != self.settings.thinking:
             parts.append(context.thinking_setting)
+        if context.fold_setting != "auto":
+            parts.append(f"fold={context.fold_setting}")
         return ConversationKeys(history=context.history, owner=context.owner, settings_hash=digest(*parts))
 
     def _parse(self, messages: Payload, options: Options) -> _Opened:
@@ -282,6 +287,7 @@ def _result(opened: _Opened, entry: Entry) -> Result:
         messages=messages,
         body=request.body_with(messages),
         cuts=[decision.cuts[slot] for slot in sorted(decision.cuts)],
+        folds=list(decision.folds),
         stats=stats,
         format=request.format,
         conversation=entry.request.conversation,

@@ -7,9 +7,9 @@ from attncompress.errors import SettingsError
 from attncompress.formats.request import Request
 from attncompress.history.prompts import RequestKind
 from attncompress.methods.context import Context
-from attncompress.settings import Edits, RecallKind, Settings, Thinking
+from attncompress.settings import Edits, Folding, RecallKind, Settings, Thinking
 
-_CHOICES = {"recall": RecallKind, "edits": Edits, "thinking": Thinking, "kind": RequestKind}
+_CHOICES = {"recall": RecallKind, "edits": Edits, "thinking": Thinking, "fold": Folding, "kind": RequestKind}
 
 
 class Options(TypedDict, total=False):
@@ -27,6 +27,8 @@ class Options(TypedDict, total=False):
     """Overrides the setting."""
     thinking: Thinking
     """Overrides the setting."""
+    fold: Folding
+    """Overrides the setting."""
     kind: RequestKind | None
     """main, side or subagent, where the caller knows. A side request is also recognised by its last message."""
     too_long: int
@@ -42,6 +44,8 @@ class Options(TypedDict, total=False):
 
     _provider_can_drop_thinking: bool
     """Set by the proxy alone, which can add the header that asks the provider to discard invalidated thinking."""
+    _thinking_is_separable: bool
+    """Set by adapters alone. False if the framework cannot send a turn without its thinking."""
     _paused: bool
     """Set by the fall-back alone, to tell `hold` that the user has paused us and that nothing has failed."""
 
@@ -69,10 +73,12 @@ def context_for(request: Request, settings: Settings, options: Options, now: flo
         recall=Recall(options.get("recall", settings.recall) or "none", options.get("recall_name")),
         edits=options.get("edits") or settings.edits,
         thinking_setting=options.get("thinking") or settings.thinking,
+        fold_setting=options.get("fold") or settings.fold,
         kind=kind or "main",
         too_long=options.get("too_long", 0),
         adds_breakpoints=options.get("breakpoints", True),
         provider_can_drop_thinking=options.get("_provider_can_drop_thinking", False),
+        thinking_is_separable=options.get("_thinking_is_separable", True),
         dry_run=options.get("dry_run", False),
         now=now if at is None else at,
     )

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from attncompress.cuts.decision import Cut, Decision, View
+from attncompress.cuts.decision import Cut, Decision, Fold, View
 from attncompress.formats.request import Request
 from attncompress.history.turns import Message
 from attncompress.methods.context import Context, Stats
@@ -20,6 +20,7 @@ class Result:
     body: Any
     """The messages in the shape that was passed in: a list, or the request body around it."""
     cuts: list[Cut]
+    folds: list[Fold]
     stats: Stats
     format: str
     conversation: str

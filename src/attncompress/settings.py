@@ -23,6 +23,7 @@ Method = Literal[
 RecallKind = Literal["tool", "command", "none"]
 Edits = Literal["auto", "never", "always"]
 Thinking = Literal["auto", "keep"]
+Folding = Literal["auto", "never"]
 LayerName = Literal["first", "middle", "last", "mean"]
 
 
@@ -158,6 +159,11 @@ class Settings:
         _choice(*get_args(Thinking)),
         "Whether an edit may delete the model's thinking from finished tasks: yes (auto), or no (keep).",
     )
+    fold: Folding = _setting(
+        "auto",
+        _choice(*get_args(Folding)),
+        "Whether an edit may replace the calls and outputs of finished tasks with a note: yes (auto), or never.",
+    )
     arrival: str = _setting(
         "logs",
         _choice("logs", "all", "none"),
@@ -242,15 +248,16 @@ OPERATIONAL_SETTINGS = LAUNCH_SETTINGS | {
     "deadline",
     "recall",
     "edits",
+    "fold",
 }
 """The settings that the settings hash leaves out.
 
-Most say only where and how fast the work is done. `recall` and `edits` do change a decision, but a request can override
-them, so they are hashed with the request's options.
+Most say only where and how fast the work is done. `recall`, `edits` and `fold` do change a decision, but a request can
+override them, so they are hashed with the request's options.
 """
 
 _USED_BY: dict[tuple[str, ...], tuple[str, ...]] = {
-    ("thinking", "arrival", "protect", "rank_by", "deadline"): ("auto",),
+    ("thinking", "fold", "arrival", "protect", "rank_by", "deadline"): ("auto",),
     ("max_context",): ("auto", "cliff"),
     ("window", "threshold", "segmenter", "scorer", "schedule"): ("paper",),
     ("edits",): ("auto", "paper"),

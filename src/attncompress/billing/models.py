@@ -7,6 +7,8 @@ from typing import NamedTuple
 HOUR = 3600
 SHORT_LIFETIME = 300
 """The seconds for which a cache entry lives, unless the request or the model's family says otherwise."""
+CODEX_WINDOW = 272_000
+"""Codex gives GPT models this window by default. A longer request costs more for each of its tokens."""
 
 
 class Family(NamedTuple):
@@ -39,13 +41,17 @@ class Family(NamedTuple):
     """The price of writing a token to an entry that lives for `long_lifetime` or more."""
     long_lifetime: float = HOUR
     """The lifetime, in seconds, from which a write costs `long_write`."""
+    client_window: int | None = None
+    """The tokens that clients let a context grow to, where that is less than the model reads."""
 
 
 UNKNOWN = Family(binds=True, breakpoints=False)
 """The family of a model whose name is not recognised. A gateway's alias may stand for anything, so it may bind."""
 
 # OpenAI promises to keep an entry for 30 minutes at least.
-_GPT = Family(names="gpt", since=(5, 6), expiry=HOUR, long_write=2.5, long_lifetime=12 * HOUR)
+_GPT = Family(
+    names="gpt", since=(5, 6), expiry=HOUR, long_write=2.5, long_lifetime=12 * HOUR, client_window=CODEX_WINDOW
+)
 # Models whose cache needs no breakpoints and charges nothing extra for a write. Their names need no version.
 _PLAIN = Family(
     names="gemini|gpt-oss|deepseek|kimi|glm|qwen|minimax|grok",
@@ -67,7 +73,9 @@ FAMILIES = (
     _GPT._replace(since=(6, 2), binds=True, appends_instructions=True, read=0.05),
     _GPT._replace(since=(6, 1), read=0.05),
     _GPT,
-    _PLAIN._replace(names="gpt|o", optional_thinking=True, bills_old_thinking=False, expiry=HOUR),
+    _PLAIN._replace(
+        names="gpt|o", optional_thinking=True, bills_old_thinking=False, expiry=HOUR, client_window=CODEX_WINDOW
+    ),
     _PLAIN._replace(names="gemini", since=(4, 0), read=0.05),
     _PLAIN,
 )

@@ -133,6 +133,12 @@ def context_window(model: str | None) -> int:
     return USUAL_WINDOW
 
 
+def compaction_window(model: str | None) -> int:
+    """The window that a client compacts this model's history to stay within."""
+    window = context_window(model)
+    return min(window, family_of(model).client_window or window)
+
+
 @lru_cache(maxsize=4096)
 def _model_prices(model: str | None, tokens: int, lifetime: float) -> Prices:
     """The prices that genai-prices lists for a model, with its family's in place of any that are missing."""

@@ -4,7 +4,7 @@ Newer models *bind* each piece of their thinking to everything before it. After 
 that thinking, or silently discards it: it is *invalidated*. So on those models an edit has to drop all thinking that
 follows it, and is made only where that costs the task in hand nothing.
 
-Thinking is dropped in four cases, and once dropped it never comes back:
+A folded turn takes its thinking with it: `may_fold`. Other thinking is dropped in four cases, and never comes back:
 
 1. An edit may drop that of finished tasks, to save money: `droppable_until`.
 2. A request that is refused as too long may lose that of the task in hand too: `droppable_until_refused`.
@@ -35,6 +35,8 @@ class ThinkingRules:
     model: str | None
     user_allows_drop: bool = True
     """False if the setting `thinking` is `keep`."""
+    is_separable: bool = True
+    """False if the caller cannot send a turn without its thinking, although it can leave out the whole turn."""
     edits: Edits = "auto"
     provider_can_drop: bool = False
     """The provider can be asked to discard invalidated thinking, so we need not leave it out."""
@@ -43,8 +45,8 @@ class ThinkingRules:
     """What the previous request sent."""
     recorded_turns: int = 0
     """The length of the previous request, or 0 if we have a record of none."""
-    lost_reference: bool = False
-    """The client has compacted the history, so an output that pointed to an earlier one now has to go whole."""
+    cannot_be_repeated: bool = False
+    """Something that the previous request sent has to go differently now, although `before` does not show it."""
 
     @cached_property
     def is_bound(self) -> bool:
@@ -54,7 +56,7 @@ class ThinkingRules:
     @cached_property
     def may_drop(self) -> bool:
         """Whether the user and the model both let us drop thinking by choice."""
-        return self.user_allows_drop and family_of(self.model).optional_thinking
+        return self.user_allows_drop and self.is_separable and family_of(self.model).optional_thinking
 
     def first_editable_turn(self, thinking_from: int = 0) -> int:
         """The first turn whose outputs can change while the thinking from turn `thinking_from` on stays valid.
@@ -78,6 +80,12 @@ class ThinkingRules:
         # Bound thinking goes all together, that of the working set too, so the task in hand must have none yet.
         task_has_thinking = self.first_editable_turn(task_start) > 0
         return 0 if task_has_thinking else task_start
+
+    def may_fold(self, turn: int, thinking_from: int) -> bool:
+        """Whether a turn may go with its thinking, from a request that sends the thinking from `thinking_from` on."""
+        if turn < thinking_from or not self.history.turns[turn].has_signed_thinking:
+            return True
+        return self.user_allows_drop and not self.is_bound
 
     def droppable_until_refused(self, working_set_start: int) -> int:
         """As `droppable_until`, for a request that is too long. Unless it is edited, its task cannot go on at all."""
@@ -125,7 +133,7 @@ class ThinkingRules:
         dropped_before = self.before.find(DropThinking)
         if dropped_before and dropped_before.until_turn > decision.thinking_from:
             decision = decision.with_change(dropped_before)
-        if self.lost_reference and self.is_bound:
+        if self.cannot_be_repeated and self.is_bound:
             decision = dropping_thinking(decision, len(self.history.turns), Reason.INVALIDATED)
         if not self.provider_can_drop:
             decision = dropping_thinking(decision, invalidated_until, Reason.INVALIDATED)

@@ -1,5 +1,6 @@
 """The changes that are made to a request, and the view of the history that they leave to the agent."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -8,6 +9,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 from attncompress.cuts.reasons import Reason
 from attncompress.history.text import Span, estimate_tokens
 from attncompress.history.turns import History, Output, Slot
+from attncompress.settings import RecallKind
 
 REFERENCE = "same as above in"
 """The words with which a gap's marker points to an earlier output that shows the same lines."""
@@ -53,13 +55,41 @@ class Cut:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Fold:
+    """A change that leaves out the calls, outputs and thinking of consecutive turns, and sends one note for them.
+
+    The user and system messages of those turns stay, after the note.
+    """
+
+    id: str
+    """What `expand` takes to list or search the folded outputs. With `.3` added, it gives that of the third call."""
+    start: int
+    end: int
+    """The first turn after the fold."""
+    note: str = field(repr=False)
+    """What the agent sees. It quotes calls, so it is not stored, but written again from each request."""
+    note_hash: str = field(repr=False)
+    recall: tuple[RecallKind, str | None] = field(repr=False)
+    """The way to recall that the note names: its kind, and the tool's name or the command."""
+    reason: Reason = field(default=Reason.METHOD_RULE, compare=False)
+
+    @property
+    def turns(self) -> range:
+        return range(self.start, self.end)
+
+    @cached_property
+    def tokens(self) -> int:
+        return estimate_tokens(self.note)
+
+
+@dataclass(frozen=True, kw_only=True)
 class DropThinking:
     """A change that leaves out the model's thinking in every turn before `until_turn`. It is never undone."""
 
     until_turn: int
     reason: Reason
     tokens: float = 0.0
-    """The size of all the thinking that edits have dropped so far, as the provider counts it."""
+    """The size of all the thinking that edits have dropped or folded so far, as the provider counts it."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,7 +116,7 @@ class Breakpoint:
     reason: Reason = Reason.NEXT_EDIT
 
 
-Change = Cut | DropThinking | AskProviderToDrop | ReplaceTurns | Breakpoint
+Change = Cut | Fold | DropThinking | AskProviderToDrop | ReplaceTurns | Breakpoint
 OneChange = TypeVar("OneChange", bound=Change)
 
 
@@ -108,9 +138,14 @@ class Decision:
         return {change.slot: change for change in self.changes if isinstance(change, Cut)}
 
     @cached_property
+    def folds(self) -> Sequence[Fold]:
+        """In the order of their turns. No output in a fold has a cut."""
+        return sorted((change for change in self.changes if isinstance(change, Fold)), key=lambda fold: fold.start)
+
+    @cached_property
     def other_changes(self) -> Sequence[Change]:
-        """The few changes that are not cuts."""
-        return [change for change in self.changes if not isinstance(change, Cut)]
+        """The few changes that are neither cuts nor folds."""
+        return [change for change in self.changes if not isinstance(change, Cut | Fold)]
 
     def find(self, kind: type[OneChange]) -> OneChange | None:
         """The change of a kind that a decision has at most once."""
@@ -134,7 +169,11 @@ class Decision:
 
     def with_cuts(self, cuts: Mapping[Slot, Cut]) -> Self:
         """This decision, with these cuts in place of its own."""
-        return replace(self, changes=[*cuts.values(), *self.other_changes])
+        return replace(self, changes=[*cuts.values(), *self.folds, *self.other_changes])
+
+    def with_folds(self, folds: Sequence[Fold]) -> Self:
+        """This decision, with these folds in place of its own."""
+        return replace(self, changes=[*self.cuts.values(), *folds, *self.other_changes])
 
     def with_change(self, change: DropThinking | AskProviderToDrop | ReplaceTurns) -> Self:
         """This decision, with this change in place of any other of its kind."""
@@ -143,7 +182,8 @@ class Decision:
 
     def view(self, history: History) -> "View":
         """What the agent sees of a history to which these changes are made."""
-        return View(history, self.cuts, thinking_from=self.thinking_from, replaced=self.find(ReplaceTurns))
+        replaced = self.find(ReplaceTurns)
+        return View(history, self.cuts, folds=self.folds, thinking_from=self.thinking_from, replaced=replaced)
 
 
 @dataclass(frozen=True)
@@ -152,6 +192,8 @@ class View:
 
     history: History
     cuts: Mapping[Slot, Cut]
+    folds: Sequence[Fold] = field(default=(), kw_only=True)
+    """In the order of their turns."""
     thinking_from: int = field(default=0, kw_only=True)
     replaced: ReplaceTurns | None = field(default=None, kw_only=True)
 
@@ -165,7 +207,32 @@ class View:
         """The user message that stands for the turns which are not sent."""
         return self.replaced.note if self.replaced else ""
 
+    def fold_at(self, turn: int) -> Fold | None:
+        """The fold that holds this turn, if any does."""
+        index = bisect_right(self.folds, turn, key=lambda fold: fold.start)
+        return self.folds[index - 1] if index and turn < self.folds[index - 1].end else None
+
+    def is_left_out(self, turn: int) -> bool:
+        """Whether the agent sees nothing of what it said and did in this turn."""
+        return turn < self.first_turn or self.fold_at(turn) is not None
+
+    @cached_property
+    def shown_turns(self) -> list[int]:
+        """The turns that are not left out, in order."""
+        starts = [self.first_turn, *(fold.end for fold in self.folds)]
+        ends = [*(fold.start for fold in self.folds), len(self.history.turns)]
+        return [turn for start, end in zip(starts, ends, strict=True) for turn in range(start, end)]
+
+    def shown_turns_in(self, start: int, end: int) -> list[int]:
+        shown = self.shown_turns
+        return shown[bisect_left(shown, start) : bisect_left(shown, end)]
+
+    def outputs_in(self, start: int, end: int) -> list[Output]:
+        """The outputs of turns start to end, end excluded, that are in view, whole or cut."""
+        return [output for turn in self.shown_turns_in(start, end) for output in self.history.turns[turn].outputs]
+
     def text_of(self, output: Output) -> str:
+        """What the agent sees of an output whose turn is not left out."""
         return self.cuts.get(output.slot, output).text
 
     def tokens_of(self, output: Output) -> int:
@@ -173,11 +240,14 @@ class View:
 
     @cached_property
     def turn_tokens(self) -> list[int]:
-        """The estimated size of each turn as it is sent, without its thinking."""
+        """The estimated size of each turn as it is sent, without its thinking. A note counts for its fold's first turn."""
         turns = self.history.turns
         sizes = [turn.tokens for turn in turns]
         for (turn, index), cut in self.cuts.items():
             sizes[turn] += cut.tokens - turns[turn].outputs[index].tokens
+        for fold in self.folds:
+            sizes[fold.start : fold.end] = [turn.message_tokens for turn in turns[fold.start : fold.end]]
+            sizes[fold.start] += fold.tokens
         sizes[: self.first_turn] = [0] * self.first_turn
         return sizes
 
@@ -188,10 +258,15 @@ class View:
 
     def texts(self, turns: int | None = None) -> Iterator[str]:
         """Every text that the agent can read in the first `turns` turns, or in all of them. The newest comes first."""
-        for turn in reversed(self.history.turns[self.first_turn : turns]):
-            yield from map(self.text_of, turn.outputs)
-            yield turn.assistant_text
-            yield from (call.text for call in turn.calls)
+        for position in reversed(range(len(self.history.turns))[self.first_turn : turns]):
+            turn = self.history.turns[position]
+            fold = self.fold_at(position)
+            if fold is None:
+                yield from map(self.text_of, turn.outputs)
+                yield turn.assistant_text
+                yield from (call.text for call in turn.calls)
+            elif position == fold.start:
+                yield fold.note
             yield from turn.user_texts
             yield from turn.instructions
         yield from (self.note, self.history.task, self.history.system)
@@ -201,8 +276,10 @@ class View:
         if (self.first_turn, self.note) != (before.first_turn, before.note):
             return 0
         changed = [turn for turn, _ in changed_slots(before.cuts, self.cuts)]
+        if self.folds != before.folds:
+            changed += [fold.start for fold in set(self.folds).symmetric_difference(before.folds)]
         for turn in range(before.thinking_from, self.thinking_from):
-            if self.history.turns[turn].has_signed_thinking:
+            if self.history.turns[turn].has_signed_thinking and not before.is_left_out(turn):
                 changed.append(turn)
                 break
         return min((turn for turn in changed if turn < turns), default=None)

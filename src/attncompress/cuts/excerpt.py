@@ -35,6 +35,8 @@ def excerpt(
     If `paged`, the answer is at most a page, and a page that is not the last ends by saying what to ask for next.
     """
     numbering, text = Numbering.split_from(stored)
+    if not text:
+        return ""
     low, high = _bounds(text, numbering, start, end)
     limit = PAGE_CHARS if paged else None
     if pattern:

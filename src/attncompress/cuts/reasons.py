@@ -17,6 +17,7 @@ class Reason(Enum):
     CACHE_LOST = "it was old, and the cache was lost anyway"
     ALWAYS_EDITS = "it was old, and edits is always"
     POINTED_TO = "the client sent the agent back to a view that was cut"
+    NEARLY_FULL = "the client would soon have compacted the history"
     MAX_CONTEXT = "the history had to fit max_context"
     TOO_LONG = "the provider refused the request as too long"
     METHOD_RULE = "the rule of the chosen method"

@@ -36,12 +36,18 @@ class Recall:
     def __bool__(self) -> bool:
         return self.kind != "none"
 
+    def request(self, id: str) -> str:
+        """The words that tell the agent to recall this id."""
+        if self.kind == "command":
+            return f"run: {self.name or 'attncompress expand'} {id}"
+        return f"call {self.name or 'expand'} with id {id}"
+
     def notice(self, output: Output, id: str, remark: str = "") -> str:
         """The line that opens a cut output, and tells the agent how to get the rest."""
         if self.kind == "tool":
-            advice = f"For cut lines call {self.name or 'expand'} with id {id}"
+            advice = f"For cut lines {self.request(id)}"
         elif self.kind == "command":
-            advice = f"For cut lines run: {self.name or 'attncompress expand'} {id} --lines A-B"
+            advice = f"For cut lines {self.request(id)} --lines A-B"
         elif output.call.purpose.only_reads:
             advice = f"For cut lines read the file again. Ref {id}"
         else:

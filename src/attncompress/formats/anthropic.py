@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
 
+from attncompress.billing.models import family_of
 from attncompress.billing.prices import Usage
 from attncompress.formats.api import Api, Body, Caching, EndpointKind, cache_controls
 from attncompress.formats.chat import Chat
@@ -19,6 +20,7 @@ from attncompress.formats.events import (
     block_types,
     dig,
     is_by_program,
+    is_only_text,
     joined_text,
     make_call,
     parts,
@@ -70,6 +72,29 @@ class Messages(Api):
     def without_thinking(self, messages: Sequence[Message], body: Body) -> Iterator[Message]:
         return Chat().without_thinking(messages, body)
 
+    def is_plain(self, message: Message) -> bool:
+        content = message.get("content")
+        if message.get("role") == "system":
+            # Further fields hold settings, or say for how long the message is shown.
+            return message.keys() == {"role", "content"} and is_only_text(content)
+        return all(_is_plain_block(block) for _, block in parts(content))
+
+    def may_fold(self, model: str | None) -> bool:
+        return family_of(model).optional_thinking
+
+    def without_work(self, messages: Sequence[Message]) -> list[Message]:
+        """Several system messages become one, with each text once: two in a row are not known to be valid."""
+        kept: list[Message] = []
+        for message in super().without_work(messages):
+            blocks = [block for block in _blocks(message) if dig(block, "type") != "tool_result"]
+            if kept and kept[-1]["role"] == message["role"] == "system":
+                earlier = _blocks(kept[-1])
+                said = {block.get("text") for block in earlier}
+                kept[-1] = {**message, "content": earlier + [one for one in blocks if one.get("text") not in said]}
+            elif blocks:
+                kept.append({**message, "content": blocks})
+        return kept
+
     def usage(self, counts: Mapping[str, int]) -> Usage | None:
         if "input_tokens" not in counts:
             return None
@@ -107,8 +132,7 @@ class Messages(Api):
         if not control:
             return
         message = messages[position]
-        content = message.get("content")
-        blocks = [{"type": "text", "text": content}] if isinstance(content, str) else list(content or ())
+        blocks = _blocks(message)
         if not blocks or not isinstance(blocks[-1], dict):
             return
         last = blocks[-1]
@@ -167,6 +191,17 @@ class BedrockClaude(_HostedClaude):
 
     def error(self, status: int, message: str) -> dict[str, Any]:
         return {"message": message}
+
+
+def _blocks(message: Message) -> list[Any]:
+    content = message.get("content")
+    return [{"type": "text", "text": content}] if isinstance(content, str) else list(content or ())
+
+
+def _is_plain_block(block: dict[str, Any]) -> bool:
+    if block.get("type") == "tool_result":
+        return is_only_text(block.get("content"))
+    return block.get("type") in ("text", "thinking", "redacted_thinking", "tool_use") and not is_by_program(block)
 
 
 def _refuses_breakpoint(message: Message) -> bool:

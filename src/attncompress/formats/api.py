@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, NamedTuple
 
-from attncompress.billing.models import family_of
+from attncompress.billing.models import UNKNOWN, family_of
 from attncompress.billing.prices import Usage
-from attncompress.formats.events import Event, dig, joined_text, parts
+from attncompress.formats.events import Event, NotPlain, dig, joined_text, parts
 from attncompress.history.turns import Message
 
 Body = Mapping[str, Any]
@@ -17,6 +17,7 @@ Place = tuple[str, ...]
 """The keys that lead from a body to its history."""
 
 MESSAGES: Place = ("messages",)
+SYSTEM_ROLES = ("system", "developer")
 EMPTY_REPLY = "(no reply)"
 """Stands for a reply that held nothing but thinking, where leaving it out would put the roles in an invalid order."""
 LIFETIMES = {"5m": 300.0, "30m": 1800.0, "1h": 3600.0, "12h": 43200.0}
@@ -90,6 +91,36 @@ class Api(ABC):
     @abstractmethod
     def without_thinking(self, messages: Sequence[Message], body: Body) -> Iterator[Message]:
         """The messages with the model's thinking left out, in a form that the provider accepts."""
+
+    def is_plain(self, message: Message) -> bool:
+        """Whether a message holds only text, thinking, the model's own calls, and results in text."""
+        return False
+
+    def read(self, message: Message, position: int) -> Iterator[Event]:
+        """The message's `events`, and whether it keeps its turn from being folded."""
+        yield from self.events(message, position)
+        if not self.is_plain(message):
+            yield NotPlain()
+
+    def may_fold(self, model: str | None) -> bool:
+        """Whether this model is known to accept a history that lacks whole turns, and has a user's note in their place.
+
+        Other makers' models may need all their thinking back, or refuse a user's message after a tool's result.
+        """
+        family = family_of(model)
+        return family is not UNKNOWN and family.optional_thinking
+
+    def may_follow_fold(self, message: Message, body: Body) -> bool:
+        """Whether a turn that starts with this message is valid without the turn before it."""
+        return True
+
+    def without_work(self, messages: Sequence[Message]) -> list[Message]:
+        """What stays of the plain messages of folded turns: those of the user and the system."""
+        return [message for message in messages if message.get("role") in ("user", *SYSTEM_ROLES)]
+
+    def alternating(self, messages: list[Message]) -> list[Message]:
+        """The messages of a history with folds, joined where the API does not allow two of one role in a row."""
+        return messages
 
     @abstractmethod
     def usage(self, counts: Mapping[str, int]) -> Usage | None:

@@ -5,7 +5,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 
-from attncompress.formats.events import Event, Instruction, Returned, Said, UserText, make_call
+from attncompress.formats.events import Event, Instruction, NotPlain, Returned, Said, UserText, make_call
 from attncompress.formats.wrapped import key_of, unwrap
 from attncompress.history.text import estimate_tokens
 from attncompress.history.turns import Call, History, Message, Output, Path, Turn
@@ -27,7 +27,7 @@ _OTHER_ACTION = re.compile(r'^Action:|</\w+>\s*\Z|"(?:keystrokes|command|action)
 
 
 def assemble(messages: Sequence[Message], events: Events, earlier: History | None = None, shared: int = 0) -> History:
-    """The history that these messages hold, read with an API's `events`.
+    """The history that these messages hold, read with an API's `read`.
 
     `earlier` is the history of a request that had the same first `shared` messages. Its turns there are reused, with
     their cached analyses, so that only the new messages are read.
@@ -50,6 +50,9 @@ def assemble(messages: Sequence[Message], events: Events, earlier: History | Non
             is_agent_speaking = False
         for event in events(message, position):
             match event:
+                case NotPlain():
+                    if turns:
+                        turns[-1].is_plain = False
                 case Instruction() if turns:
                     turns[-1].instructions.append(event.text)
                 case Instruction():
@@ -61,6 +64,7 @@ def assemble(messages: Sequence[Message], events: Events, earlier: History | Non
                     is_agent_speaking = True
                 case Returned() if turns:
                     call = _answered_call(event, turns[-1], calls)
+                    turns[-1].returned.append((str(event.call_id or ""), event.text))
                     if not call.by_program:
                         _add_output(turns, event.text, event.path, call, failed=event.failed)
                     is_agent_speaking = False

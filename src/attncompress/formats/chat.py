@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import ClassVar
 
 from attncompress.billing.prices import Usage
-from attncompress.formats.api import EMPTY_REPLY, Api, Body, EndpointKind
+from attncompress.formats.api import EMPTY_REPLY, SYSTEM_ROLES, Api, Body, EndpointKind
 from attncompress.formats.events import (
     Event,
     Instruction,
@@ -12,6 +12,7 @@ from attncompress.formats.events import (
     Said,
     UserText,
     dig,
+    is_only_text,
     joined_text,
     make_call,
     parts,
@@ -23,6 +24,8 @@ _ENCRYPTED_THINKING = ("redacted_thinking", "reasoning.encrypted")
 _THINKING_FIELDS = ("thinking_blocks", "reasoning_details", "reasoning_content", "reasoning")
 _REPLY_FIELDS = ("content", "tool_calls", "function_call", "refusal", "audio")
 _THINKING_BLOCKS = ("thinking", "redacted_thinking", "reasoning")
+# Frameworks repeat a reply's calls among its blocks.
+_PLAIN_REPLY_BLOCKS = ("text", "output_text", "tool_use", "tool_call", "function_call", *_THINKING_BLOCKS)
 
 
 class Chat(Api):
@@ -36,7 +39,7 @@ class Chat(Api):
     def events(self, message: Message, position: int) -> Iterator[Event]:
         role = message.get("role")
         content = message.get("content")
-        if role in ("system", "developer"):
+        if role in SYSTEM_ROLES:
             yield Instruction(joined_text(content))
         elif role == "assistant":
             yield Said(text=joined_text(content), signed=_has_signed_thinking(message))
@@ -65,6 +68,12 @@ class Chat(Api):
             elif position and messages[position - 1].get("role") == "system":
                 # Claude refuses a system message that no reply follows.
                 yield {**kept, "content": EMPTY_REPLY}
+
+    def is_plain(self, message: Message) -> bool:
+        content = message.get("content")
+        if message.get("role") != "assistant":
+            return is_only_text(content)
+        return not message.get("audio") and all(block.get("type") in _PLAIN_REPLY_BLOCKS for _, block in parts(content))
 
     def usage(self, counts: Mapping[str, int]) -> Usage | None:
         if "prompt_tokens" not in counts:

@@ -11,7 +11,8 @@ from attncompress.formats.events import Event, Instruction, Returned, Said, User
 from attncompress.formats.wrapped import strings_in
 from attncompress.history.turns import Message, Path
 
-_BLOCKS = {"text", "image", "document", "toolUse", "toolResult", "reasoningContent", "guardContent", "cachePoint"}
+_PLAIN_BLOCKS = {"text", "toolUse", "toolResult", "reasoningContent", "cachePoint"}
+_BLOCKS = {*_PLAIN_BLOCKS, "image", "document", "guardContent"}
 
 
 class Converse(Api):
@@ -58,6 +59,26 @@ class Converse(Api):
             kept = [block for block in message["content"] if dig(block, "reasoningContent") is None]
             # Roles have to alternate, so the message cannot be left out.
             yield {**message, "content": kept or [{"text": EMPTY_REPLY}]}
+
+    def is_plain(self, message: Message) -> bool:
+        content = message.get("content")
+        results = _blocks_of_kind(content, "toolResult")
+        result_parts = [part for result in results for _, part in parts(result.get("content"))]
+        has_plain_blocks = all(block.keys() <= _PLAIN_BLOCKS for _, block in parts(content))
+        return message.get("role") != "system" and has_plain_blocks and all("text" in part for part in result_parts)
+
+    def without_work(self, messages: Sequence[Message]) -> list[Message]:
+        texts = (text for message in super().without_work(messages) for _, text in _texts(message.get("content")))
+        return list(map(self.user_message, texts))
+
+    def alternating(self, messages: list[Message]) -> list[Message]:
+        joined: list[Message] = []
+        for message in messages:
+            if joined and joined[-1].get("role") == message.get("role") == "user":
+                joined[-1] = {**joined[-1], "content": [*joined[-1]["content"], *message["content"]]}
+            else:
+                joined.append(message)
+        return joined
 
     def counts_in(self, event: Any) -> Iterator[tuple[str, Any]]:
         yield from super().counts_in(event)

@@ -48,7 +48,12 @@ class UserText:
     path: Path
 
 
-Event = Instruction | Said | Returned | UserText
+@dataclass(frozen=True)
+class NotPlain:
+    """The message holds something that could not be recalled, or that the provider needs, such as an image."""
+
+
+Event = Instruction | Said | Returned | UserText | NotPlain
 
 
 def parts(content: Any) -> list[tuple[int, dict[str, Any]]]:
@@ -76,6 +81,13 @@ def texts(content: Any, path: Path) -> Iterator[tuple[str, Path]]:
     for index, part in parts(content):
         if part.get("type") in _TEXT_PARTS and isinstance(part.get("text"), str):
             yield part["text"], (*path, index, "text")
+
+
+def is_only_text(content: Any) -> bool:
+    """Whether a content field is a string, or a list of nothing but texts."""
+    if isinstance(content, list):
+        return all(dig(part, "type") in _TEXT_PARTS for part in content)
+    return content is None or isinstance(content, str)
 
 
 def joined_text(content: Any) -> str:

@@ -66,6 +66,10 @@ class Gemini(Api):
         """The messages unchanged: a call without its signature is a 400, and no edit is known to void a signature."""
         return iter(messages)
 
+    def may_fold(self, model: str | None) -> bool:
+        """Never: Google does not say that whole turns may be left out."""
+        return False
+
     def counts_in(self, event: Any) -> Iterator[tuple[str, Any]]:
         counts = dig(event, "usageMetadata") or dig(event, "response", "usageMetadata")
         if isinstance(counts, dict):

@@ -180,7 +180,7 @@ def _continued(earlier: _ParsedRequest, shared: int, new_messages: list[Message]
         messages=messages,
         sizes=sizes,
         breakpoints=breakpoints,
-        history=assemble(messages, api.events, earlier.history, shared),
+        history=assemble(messages, api.read, earlier.history, shared),
     )
 
 

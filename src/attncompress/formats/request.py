@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from attncompress.cuts.decision import Cut, View
-from attncompress.formats.api import MESSAGES, Api, Caching, Place
+from attncompress.cuts.decision import Cut, Fold, View
+from attncompress.formats.api import MESSAGES, SYSTEM_ROLES, Api, Caching, Place
 from attncompress.formats.wrapped import rewrap
 from attncompress.history.prompts import is_side_request
 from attncompress.history.text import Span, digest
@@ -56,6 +56,15 @@ class Request:
     def caching(self, model: str | None) -> Caching:
         return self.api.caching(self.breakpoints, self.body or {}, model)
 
+    def follows_system_message(self, turn: int) -> bool:
+        """Whether the message before this turn is a system message, or there is none."""
+        start = self.history.turns[turn].start
+        return not start or self.messages[start - 1].get("role") in SYSTEM_ROLES
+
+    def may_follow_fold(self, turn: int) -> bool:
+        """Whether this turn is valid without the turn before it."""
+        return self.api.may_follow_fold(self.messages[self.history.turns[turn].start], self.body or {})
+
     def rewritten(self, view: View, breakpoints: Sequence[int] = ()) -> list[Message]:
         """The messages that give the agent this view, with a cache breakpoint before each of these turns.
 
@@ -67,6 +76,8 @@ class Request:
         for path, text in self._new_texts(view.cuts).items():
             position = int(path[0])
             messages[position] = _replaced(messages[position], path[1:], text)
+        if view.folds:
+            messages, starts = self._folded(messages, starts, view.folds)
         for turn in breakpoints:
             if starts[turn]:
                 self.api.add_breakpoint(messages, starts[turn] - 1, body)
@@ -77,7 +88,7 @@ class Request:
             messages[early] = self.api.without_thinking(messages[early], body)
         if view.first_turn:
             messages[starts[0] : starts[view.first_turn]] = [self.api.user_message(view.note)] if view.note else []
-        return messages
+        return self.api.alternating(messages) if view.folds else messages
 
     def body_with(self, messages: list[Message]) -> Any:
         """These messages in the shape that the caller gave: a list, or a copy of the body around it."""
@@ -88,6 +99,28 @@ class Request:
         if isinstance(_value_at(body, self.place), str):
             return body
         return _replaced(body, self.place, messages)
+
+    def _folded(
+        self, messages: list[Message], starts: list[int], folds: Sequence[Fold]
+    ) -> tuple[list[Message], list[int]]:
+        """The messages with each fold's note in place of its turns, and where each turn then starts."""
+        turns = self.history.turns
+        sent: list[Message] = []
+        new_starts: list[int] = []
+        copied_until = 0
+        for fold in folds:
+            shift = len(sent) - copied_until
+            new_starts += [start + shift for start in starts[len(new_starts) : fold.start]]
+            sent += messages[copied_until : starts[fold.start]]
+            new_starts += [len(sent)] * len(fold.turns)
+            sent.append(self.api.user_message(fold.note))
+            # Few turns have a user or system message, and this runs over the whole history on every request.
+            with_messages = (n for n in fold.turns if turns[n].user_texts or turns[n].instructions)
+            sent += self.api.without_work([one for n in with_messages for one in messages[starts[n] : starts[n + 1]]])
+            copied_until = starts[fold.end]
+        shift = len(sent) - copied_until
+        new_starts += [start + shift for start in starts[len(new_starts) :]]
+        return sent + messages[copied_until:], new_starts
 
     def _new_texts(self, cuts: Mapping[Slot, Cut]) -> dict[Path, str]:
         """The new text for each place in the messages. Several cuts may lie in one JSON document."""

@@ -8,7 +8,18 @@ from attncompress.billing.models import family_of
 from attncompress.billing.prices import Usage
 from attncompress.formats.api import Api, Body, Caching, EndpointKind, Tool, declared_tool
 from attncompress.formats.chat import Chat
-from attncompress.formats.events import Event, Returned, Said, block_types, dig, is_by_program, make_call, parts, texts
+from attncompress.formats.events import (
+    Event,
+    Returned,
+    Said,
+    block_types,
+    dig,
+    is_by_program,
+    is_only_text,
+    make_call,
+    parts,
+    texts,
+)
 from attncompress.history.turns import Message
 
 # By an item's type: the field that holds a call's arguments, and the field that holds a result. An MCP call has both.
@@ -29,6 +40,9 @@ _RESULT_FIELD = {
     "mcp_call": "output",
     "program_output": "result",
 }
+# Calls that the client runs, and their results in text.
+_PLAIN_CALLS = ("function_call", "custom_tool_call", "local_shell_call", "apply_patch_call")
+_PLAIN_RESULTS = tuple(f"{call}_output" for call in _PLAIN_CALLS)
 
 
 class Responses(Api):
@@ -83,6 +97,23 @@ class Responses(Api):
                 yield {key: value for key, value in item.items() if key != "id"}
             else:
                 yield item
+
+    def is_plain(self, message: Message) -> bool:
+        kind = message.get("type") or "message"
+        if kind == "message":
+            return is_only_text(message.get("content"))
+        if is_by_program(message):
+            return False
+        if kind in _PLAIN_RESULTS:
+            return is_only_text(message.get("output"))
+        return kind == "reasoning" or kind in _PLAIN_CALLS
+
+    def may_fold(self, model: str | None) -> bool:
+        return family_of(model).optional_thinking
+
+    def may_follow_fold(self, message: Message, body: Body) -> bool:
+        """A stored call may have come in one reply with the turn before it, and is refused without that reasoning."""
+        return message.get("type") not in _ARGUMENTS_FIELD or "id" not in message or body.get("store") is False
 
     def usage(self, counts: Mapping[str, int]) -> Usage | None:
         if "input_tokens" not in counts:

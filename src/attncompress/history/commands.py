@@ -35,9 +35,10 @@ _DIFF = re.compile(
 )
 _IN_PLACE = re.compile(r"-[nprEaw0-9l]*i|--in-place")
 _PATCHED_FILE = re.compile(
-    r"^(?:\*\*\* (?:Update|Add) File: |\+\+\+ b/)(\S+)|\\n\*\*\* (?:Update|Add) File: ([^\s\\]+)", re.MULTILINE
+    r"^(?:\*\*\* (?:Update|Add) File: |\+\+\+ b/)(\S+(?: \S+)*)|\\n\*\*\* (?:Update|Add) File: ([^\s\\]+(?: [^\s\\]+)*)",
+    re.MULTILINE,
 )
-_JAVASCRIPT = re.compile(r"\s*(?://|(?:const|let|var|await|async|try) |(?:for|if) \((?!\()|[\w.]+\((?!\)))")
+_JAVASCRIPT = re.compile(r"\s*(?://|(?:const|let|var)[ {\[]|(?:await|async|try) |(?:for|if) \((?!\()|[\w.]+\((?!\)))")
 _JAVASCRIPT_FILTER = re.compile(r"\.(?:filter|match|matchAll|sort|reduce|slice)\(")
 _PLAIN_READ = re.compile(r"(?:cat|nl|head|tail|sed -n '?[\d,]+p'?)(?: +[\w./~@+=,-]+)+")
 _SCRIPTED_COMMAND = re.compile(r"""\b(?:cmd|command)["']?\s*:\s*(["'`])((?:(?!\1)[^\\]|\\.)*+)\1""")
@@ -90,14 +91,13 @@ def script_purpose(script: str) -> Purpose:
     if script_recalls(opening):
         return Purpose(kind="recall")
     steps = script_steps(script)
-    is_javascript = bool(_JAVASCRIPT.match(opening))
-    purposes = [_pipeline_purpose(step) for step in steps]
+    purposes = [pipeline_purpose(step) for step in steps]
     patched = patched_files(script)
     if patched:
-        patcher = None if is_javascript else _first_patcher(steps)
+        patcher = None if is_javascript(script) else _first_patcher(steps)
         paths = tuple(map(patcher.path, patched)) if patcher else patched
         purposes.append(Purpose(kind="edit", writes=tuple(path.replace("\\", "/") for path in paths)))
-    if is_javascript:
+    if is_javascript(script):
         # The first step stands for the JavaScript itself.
         selects = bool(_JAVASCRIPT_FILTER.search(opening)) or script_selects(steps[1:])
     else:
@@ -113,6 +113,11 @@ def script_purpose(script: str) -> Purpose:
     )
 
 
+def is_javascript(script: str) -> bool:
+    """Whether a script is JavaScript that calls the agent's tools, and not one for a shell."""
+    return bool(_JAVASCRIPT.match(script, 0, _SEARCHED_CHARS))
+
+
 def writes_in_powershell(script: str) -> bool:
     """Whether a script may write a file if PowerShell runs it."""
     return bool(_POWERSHELL_WRITE.search(script))
@@ -124,11 +129,10 @@ def script_steps(script: str) -> list[Pipeline]:
     Some agents call their shell from JavaScript. The first step is then `node`, which stands for whatever the
     JavaScript prints around the commands' output.
     """
-    opening = script[:_SEARCHED_CHARS]
-    if not _JAVASCRIPT.match(opening):
+    if not is_javascript(script):
         return unwrapped(pipelines(script))
     steps = [[Command(["node"])]]
-    for match in _SCRIPTED_COMMAND.finditer(opening):
+    for match in _SCRIPTED_COMMAND.finditer(script[:_SEARCHED_CHARS]):
         command_line = match[2].replace('\\"', '"').replace("\\n", "\n")
         steps += pipelines(command_line)
     return unwrapped(steps)
@@ -148,7 +152,7 @@ def _first_patcher(steps: list[Pipeline]) -> Command | None:
     return None
 
 
-def _pipeline_purpose(pipeline: Pipeline) -> Purpose:
+def pipeline_purpose(pipeline: Pipeline) -> Purpose:
     """The purpose of a pipeline's first command, with the files that the rest of the pipeline writes."""
     purpose = _command_purpose(pipeline[0])
     redirected: list[str] = []

@@ -65,6 +65,11 @@ def gives_new_task(texts: list[str]) -> bool:
     return any(not _only_says_go_on(words) for words in typed)
 
 
+def is_typed(text: str) -> bool:
+    """Whether a user message holds more than the client's own notes."""
+    return bool(_typed_part(text).strip())
+
+
 def _typed_part(text: str) -> str:
     """What is left of a text without the notes that a client puts first, each in a tag or in brackets."""
     position = 0

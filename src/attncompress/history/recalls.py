@@ -14,7 +14,7 @@ COMMAND = (SERVER, NAME)
 
 _DESCRIPTION_WORDS = "[Partial output"
 _TOOL = re.compile(rf"(?:^|[\W_]){NAME}$")
-_ID = re.compile(rf"\s*[a-z2-7]{{{ID_LENGTH}}}\s*")
+_ID = re.compile(rf"\s*[a-z2-7]{{{ID_LENGTH}}}(?:\.\d+)?\s*")
 _SCRIPTED_TOOL = re.compile(rf"\bmcp__\w{{0,40}}{SERVER}\w{{0,40}}?__{NAME}\b")
 _IN_SCRIPT = re.compile(rf"{SERVER}(?:['\"]? |\w{{0,40}}?__){NAME}\b")
 _CHANGE_DIRECTORY = re.compile(r"\A\s*cd [\w./~-]+ *&&")

@@ -147,8 +147,12 @@ class Turn(CachesAnalyses):
     """The turn holds signed thinking, which a provider may bind to everything before it."""
     call_ids: list[str] = field(default_factory=list)
     """The id of each call, or "" for a call that has none."""
+    returned: list[tuple[str, str]] = field(default_factory=list)
+    """Each text that a tool returned, with any JSON around its outputs, after the id of the call that it answers."""
     wrapper_tokens: int = 0
     """Estimated tokens of the JSON around the turn's outputs."""
+    is_plain: bool = True
+    """The turn's messages hold nothing but text, thinking, calls and results in text. An image is not plain."""
     chain: tuple[str, str, str] = ("", "", "")
     """A cache for `ConversationKeys`: the hash of all before this turn when last hashed, and the turn's two hashes."""
 
@@ -171,14 +175,38 @@ class Turn(CachesAnalyses):
         return estimate_tokens("\n".join([self.assistant_text, *call_texts]))
 
     @cached_property
+    def message_tokens(self) -> int:
+        """Estimated tokens of the user and system messages, which are always sent."""
+        return sum(map(estimate_tokens, self.user_texts + self.instructions))
+
+    @cached_property
     def fixed_tokens(self) -> int:
         """Estimated tokens of all that is never cut, which is everything but the outputs."""
-        message_tokens = sum(map(estimate_tokens, self.user_texts + self.instructions))
-        return self.assistant_tokens + message_tokens + self.wrapper_tokens
+        return self.assistant_tokens + self.message_tokens + self.wrapper_tokens
 
     @cached_property
     def tokens(self) -> int:
         return self.fixed_tokens + sum(output.tokens for output in self.outputs)
+
+    @cached_property
+    def late_answers(self) -> set[str]:
+        """The ids of earlier turns' calls that are answered in this turn."""
+        return {call_id for call_id, _ in self.returned}.difference(self.call_ids)
+
+    @cached_property
+    def results(self) -> list[Output]:
+        """For each call, all that it returned in this turn as one output. A result of several texts has no path."""
+        results = []
+        for call_id, call in zip(self.call_ids, self.calls, strict=True):
+            texts = [text for answered, text in self.returned if answered == call_id]
+            parts = [output for output in self.outputs if output.call == call]
+            whole = next((output for output in parts if [output.text] == texts), None)
+            if whole is None:
+                lines = [text if text.endswith("\n") else f"{text}\n" for text in texts[:-1]]
+                failed = any(output.failed for output in parts)
+                whole = Output("".join(lines + texts[-1:]), slot=(-1, -1), call=call, path=(), failed=failed)
+            results.append(whole)
+        return results
 
     @cached_property
     def output_ids(self) -> list[str]:

@@ -39,13 +39,14 @@ def compress_items(
     views = [{**view(item), _POSITION: position} for position, item in enumerate(items)]
     kind = adapter.recall if can_recall else "none"
     # OpenAI's reasoning cannot go without the ids of the calls after it, which the frameworks write themselves.
-    thinking = adapter.compressor.settings.thinking if "claude" in request.get("model", "").lower() else "keep"
-    result = adapter.compress({**request, "messages": views}, format="chat", recall=kind, thinking=thinking)
+    is_claude = "claude" in request.get("model", "").lower()
+    body = {**request, "messages": views}
+    result = adapter.compress(body, format="chat", recall=kind, _thinking_is_separable=is_claude)
     if result is None:
         return list(items), None
 
     def restored(message: Message) -> Item:
-        # Two baselines drop turns, and one of them writes a summary in their place.
+        # A message with no position is a fold's note, or a baseline's summary.
         position: int | None = message.get(_POSITION)
         if position is None:
             return from_summary(message["content"])

@@ -12,7 +12,7 @@ from attncompress.formats.api import Caching
 from attncompress.formats.request import Request
 from attncompress.history.prompts import RequestKind
 from attncompress.history.turns import History, Slot
-from attncompress.settings import Edits, Settings, Thinking
+from attncompress.settings import Edits, Folding, Settings, Thinking
 from attncompress.store.sent import SentRequest
 
 
@@ -56,12 +56,15 @@ class Context:
     recall: Recall = field(default_factory=Recall)
     edits: Edits = "auto"
     thinking_setting: Thinking = "auto"
+    fold_setting: Folding = "auto"
     kind: RequestKind = "main"
     too_long: int = 0
     """How many times the provider has refused this request as too long."""
     adds_breakpoints: bool = True
     provider_can_drop_thinking: bool = False
     """The caller is able to ask the provider to discard invalidated thinking, so we need not leave it out."""
+    thinking_is_separable: bool = True
+    """False if the caller cannot send a turn without its thinking."""
     dry_run: bool = False
     now: float = 0.0
     """The request's time, in seconds since the epoch."""
@@ -86,6 +89,13 @@ class Context:
         if self.previous is None:
             return Decision()
         decision = self.previous.decision
+        # A result without its call is refused, so a fold has to be undone if one of its calls is answered once more.
+        late = {call_id for turn in self.history.turns[self.previous.turns - 1 :] for call_id in turn.late_answers}
+        if late:
+            called = [n for n, turn in enumerate(self.history.turns) if not late.isdisjoint(turn.call_ids)]
+            decision = decision.with_folds(
+                [fold for fold in decision.folds if not set(fold.turns).intersection(called)]
+            )
         if self.may_refer:
             return decision
         standalone: Mapping[Slot, Cut] = {slot: cut for slot, cut in decision.cuts.items() if not cut.has_reference}
@@ -122,6 +132,12 @@ class Context:
         return not self.request.api.may_lose_outputs(self.request.body or {})
 
     @cached_property
+    def may_fold(self) -> bool:
+        """Whether the user, the API and the model allow folds, and the agent could recall what is in one."""
+        is_wanted = self.fold_setting != "never" and self.edits != "never" and bool(self.recall)
+        return is_wanted and self.request.api.may_fold(self.model)
+
+    @cached_property
     def prefix_hash(self) -> str:
         """A hash of what the provider caches ahead of the messages. A change of it loses the whole cache."""
         return self.request.prefix_hash(self.model)
@@ -132,11 +148,12 @@ class Context:
             history=self.history,
             model=self.model,
             user_allows_drop=self.thinking_setting != "keep",
+            is_separable=self.thinking_is_separable,
             edits=self.edits,
             provider_can_drop=self.provider_can_drop_thinking,
             before=self.previous.decision if self.previous else Decision(),
             recorded_turns=self.recorded_turns,
-            lost_reference=self.previous is not None and self.previous.lost_reference,
+            cannot_be_repeated=self.previous is not None and self.previous.cannot_be_repeated,
         )
 
     @cached_property

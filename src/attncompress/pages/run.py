@@ -21,7 +21,7 @@ from attncompress.logs.whole_sessions import WholeSession
 from attncompress.methods.auto.protection import why_never_cut
 from attncompress.methods.base import can_cut
 from attncompress.reading import Reader
-from attncompress.replay.account import Outcome, is_left_out
+from attncompress.replay.account import Outcome
 from attncompress.replay.play import Replayed, replay
 from attncompress.replay.run import Run
 from attncompress.settings import Settings
@@ -137,7 +137,7 @@ def _frame(run: Run, request: Replayed) -> _Frame:
         edit=edit,
         unthought=sum(turn.has_signed_thinking for turn in run.history.turns[: start + view.thinking_from]),
         dropped=start + view.first_turn,
-        gone=[start + turn for turn in range(view.first_turn, len(view.history.turns)) if is_left_out(view, turn)],
+        gone=[start + turn for turn in range(view.first_turn, len(view.history.turns)) if view.is_left_out(turn)],
         whole=" and ".join(reason.value for reason in result.decision.obstacles),
         lookup=outcome.looks_up,
         compacted=(outcome.was_compacted, outcome.compacts),

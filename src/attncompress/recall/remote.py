@@ -16,7 +16,7 @@ def expand_from(
 ) -> str:
     """Ask a server for part of an original. `url` includes the token: http://host:8484/t/TOKEN."""
     id = id.strip()
-    if not id.isalnum():
+    if not id.replace(".", "", 1).isalnum():
         raise RecallError(f"{id!r} is not an id; take it from the first line of the partial output")
     lines = "" if start is None and end is None else f"{spelled(start)}-{spelled(end)}"
     query = {"lines": lines, "pattern": pattern or "", "paged": str(paged).lower()}

@@ -5,7 +5,6 @@ from contextlib import closing, contextmanager
 from functools import partial
 from typing import Any
 
-from attncompress.cuts.excerpt import excerpt
 from attncompress.recall.tool import Expand
 from attncompress.settings import load_settings
 from attncompress.store import open_store
@@ -21,5 +20,4 @@ def expander(url: str | None, settings: dict[str, Any]) -> Iterator[Expand]:
         yield partial(expand_from, url)
         return
     with closing(open_store(load_settings(**settings))) as store:
-        archive = Archive(store)
-        yield lambda id, start, end, *, pattern, paged: excerpt(archive.original("", id), start, end, pattern, paged)
+        yield partial(Archive(store).expand, "")

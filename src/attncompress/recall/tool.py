@@ -80,7 +80,7 @@ def _command_arguments(command: str) -> dict[str, str]:
             value = next(words, "")
         if is_option and value:
             arguments[flag.removeprefix("--")] = value
-        elif word.isalnum() and "id" not in arguments:
+        elif word.replace(".", "", 1).isalnum() and "id" not in arguments:
             arguments["id"] = word
         else:
             raise RecallError(f"{word!r} is not understood; run the command on its own, with no pipe; {_USAGE}")

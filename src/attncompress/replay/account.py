@@ -154,7 +154,7 @@ class Account:
         for index, turn in enumerate(view.history.turns[start:], start):
             size = self.recorded.turn_sizes[self.compacted_at + index]
             removed = size.token_ratio * (turn.tokens - view.turn_tokens[index])
-            is_gone = is_left_out(view, index)
+            is_gone = view.is_left_out(index)
             if is_gone:
                 removed += size.markup
             if is_gone or index < view.thinking_from:
@@ -230,8 +230,3 @@ class Account:
 
     def _cost(self, usage: Usage) -> Money:
         return cost_of(usage, self._run.model_at(self._turn), self._settings, lifetime=self.lifetime)
-
-
-def is_left_out(view: View, turn: int) -> bool:
-    """Whether a view leaves out a whole turn: it then sends less of it than the words and calls, which no cut takes."""
-    return turn < view.first_turn or view.turn_tokens[turn] < view.history.turns[turn].fixed_tokens

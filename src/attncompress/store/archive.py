@@ -8,7 +8,9 @@ from threading import Lock
 
 from cachetools import LRUCache
 
-from attncompress.cuts.decision import Cut, Decision
+from attncompress.cuts.decision import Decision
+from attncompress.cuts.excerpt import Place, excerpt
+from attncompress.cuts.folded_outputs import FoldedOutputs
 from attncompress.errors import StoreError, UnknownIdError
 from attncompress.store.base import Store
 from attncompress.store.codec import (
@@ -110,19 +112,35 @@ class Archive:
         if any(decode_record(record).revision == entry.revision for record in records):
             self._store.save(owner, encode_record(entry), {}, replace=True)
 
-    def original(self, owner: str, output_id: str) -> str:
-        """The whole text of a cut output, with its secrets masked."""
-        key = f"text:{output_id.strip()}"
-        blob = self._store.blobs(owner, [key]).get(key) if key.isascii() else None
-        if blob is None:
-            raise UnknownIdError(f"no stored output has the id {output_id!r}; it is mistyped or has expired")
-        with reporting_damage():
-            return checked_text(key, blob)
+    def expand(
+        self, owner: str, id: str, start: Place | None, end: Place | None, /, *, pattern: str | None, paged: bool
+    ) -> str:
+        """Answer a recall: of a cut output, of a fold, or of one output in a fold, whose id is as in `FOLD.3`."""
+        name, _, number = id.strip().partition(".")
+        keys = [f"fold:{name}"] if number else [f"text:{name}", f"fold:{name}"]
+        found = self._texts(owner, keys if name.isascii() else [])
+        if f"text:{name}" in found:
+            return excerpt(found[f"text:{name}"], start, end, pattern, paged)
+        if not found:
+            raise UnknownIdError(f"no stored output has the id {id!r}; it is mistyped or has expired")
+        outputs = FoldedOutputs(name, found[f"fold:{name}"], partial(self.original, owner))
+        if number:
+            return excerpt(outputs.text(number), start, end, pattern, paged)
+        return outputs.overview(start, end, pattern, paged)
 
-    def latest_cuts(self, owner: str, conversation: str) -> list[Cut]:
+    def original(self, owner: str, output_id: str) -> str:
+        """The whole text of an output, with its secrets masked."""
+        key = f"text:{output_id}"
+        found = self._texts(owner, [key])
+        if not found:
+            raise UnknownIdError(f"no stored output has the id {output_id!r}; it is mistyped or has expired")
+        return found[key]
+
+    def latest_decision(self, owner: str, conversation: str) -> Decision:
+        """That of a conversation's latest request, as it is stored: its folds have no notes."""
         record = self._store.latest(owner, conversation)
         entry = decode_record(record).load(partial(self._blobs, owner)) if record else None
-        return list(entry.request.decision.cuts.values()) if entry else []
+        return entry.request.decision if entry else Decision()
 
     def remembered(self, owner: str, action_hashes: Collection[str]) -> list[Entry]:
         """The entries with these action hashes that this process holds in memory."""
@@ -212,6 +230,11 @@ class Archive:
                 return Entry(request=kept)
         return None
 
+    def _texts(self, owner: str, keys: Sequence[str]) -> dict[str, str]:
+        blobs = self._blobs(owner, keys)
+        with reporting_damage():
+            return {key: checked_text(key, blob) for key, blob in blobs.items()}
+
     def _blobs(self, owner: str, keys: Sequence[str]) -> Mapping[str, bytes]:
         return self._store.blobs(owner, keys) if keys else {}
 
@@ -243,4 +266,5 @@ def _weight(entry: Entry) -> int:
     """About the characters of memory that an entry takes, and no less than one conversation's share."""
     cuts = entry.request.decision.cuts.values()
     sizes = (len(cut.text) + 32 * len(cut.scores) + 64 * len(cut.line_reasons) for cut in cuts)
-    return RECENT_CHARS // RECENT_CONVERSATIONS + sum(sizes)
+    notes = (len(fold.note) for fold in entry.request.decision.folds)
+    return RECENT_CHARS // RECENT_CONVERSATIONS + sum(sizes) + sum(notes)

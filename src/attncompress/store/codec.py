@@ -19,10 +19,12 @@ from attncompress.cuts.decision import (
     Cut,
     Decision,
     DropThinking,
+    Fold,
     ReplaceTurns,
     Source,
     changed_slots,
 )
+from attncompress.cuts.folds import stored_texts
 from attncompress.cuts.reasons import Reason
 from attncompress.cuts.render import has_placeholders, originals, readable
 from attncompress.errors import StoreError
@@ -68,6 +70,10 @@ def encode_blobs(
             if digest(text) == cut.id:
                 blobs[f"text:{cut.id}"] = to_bytes(text)
                 break
+    stored_folds = {fold.id for fold in base.request.decision.folds} if base else set()
+    for fold in request.decision.folds:
+        if fold.id not in stored_folds:
+            blobs |= {key: to_bytes(text) for key, text in stored_texts(fold, history).items()}
     return tuple(pages), blobs
 
 
@@ -92,6 +98,7 @@ def encode_record(entry: Entry) -> Record:
         "token_ratio": decision.token_ratio,
         "obstacles": [reason.name for reason in decision.obstacles],
         "anchors": decision.breakpoints,
+        "folds": [_encode_fold(fold) for fold in decision.folds],
         "dropped_turns": replaced.until_turn,
         "summary": replaced.note,
         "thinking_from": dropped.until_turn,
@@ -112,7 +119,10 @@ class Unloaded:
     body: Json
 
     def load(self, fetch: Fetch, accepts: Callable[[list[list[str]]], bool] | None = None) -> Entry | None:
-        """The whole request, unless `accepts` rejects the ids of its outputs. Its cuts' placeholders are unfilled."""
+        """The whole request, unless `accepts` rejects the ids of its outputs.
+
+        Its cuts' placeholders are unfilled, and its folds have no notes.
+        """
         body = self.body
         blobs = fetch(body["pages"])
         with reporting_damage():
@@ -180,6 +190,7 @@ def _upgraded(body: Json) -> Json:
         "cache_misses": 0,
         "usage": None,
         "obstacles": [],
+        "folds": [],
         "thinking_from": 0,
         "thinking_reason": None,
         "provider_drops": False,
@@ -206,7 +217,8 @@ def _page(request: SentRequest, start: int, end: int) -> Json:
 
 def _decode_decision(body: Json, cuts: list[Cut]) -> Decision:
     changes: list[Change] = [*cuts, *(Breakpoint(turn=turn) for turn in body["anchors"])]
-    if body["thinking_from"]:
+    changes += map(_decode_fold, body["folds"])
+    if body["thinking_from"] or body["dropped_thinking"]:
         reason = _reason(body["thinking_reason"])
         changes.append(DropThinking(until_turn=body["thinking_from"], reason=reason, tokens=body["dropped_thinking"]))
     if body["dropped_turns"]:
@@ -219,6 +231,15 @@ def _decode_decision(body: Json, cuts: list[Cut]) -> Decision:
 
 def _reason(name: str | None) -> Reason:
     return Reason.__members__.get(name or "", Reason.UNKNOWN)
+
+
+def _encode_fold(fold: Fold) -> list[Any]:
+    return [fold.id, fold.start, fold.end, fold.note_hash, fold.recall, fold.reason.name]
+
+
+def _decode_fold(stored: list[Any]) -> Fold:
+    id, start, end, note_hash, (kind, name), reason = stored
+    return Fold(id=id, start=start, end=end, note="", note_hash=note_hash, recall=(kind, name), reason=_reason(reason))
 
 
 def _encode_cut(cut: Cut) -> bytes:

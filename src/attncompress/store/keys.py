@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from attncompress.cuts.decision import AskProviderToDrop, Change, Cut, Decision, DropThinking
+from attncompress.cuts.folds import with_note
 from attncompress.cuts.render import applied
 from attncompress.history.stored_ids import stored_ids, with_common_secrets
 from attncompress.history.text import digest
@@ -119,7 +120,7 @@ def aligned(history: History, earlier: SentRequest, dropped_turns: int = 0) -> S
     """An earlier request with its cuts in the slots that their outputs have in `history`.
 
     The client has dropped `dropped_turns` turns from the front since. The cuts of outputs that it has cleared go, and
-    so do those that point to such outputs.
+    so do those that point to such outputs. The folds get their notes, which the store does not keep.
     """
     old_cuts = earlier.decision.cuts
     by_id = {(turn, earlier.output_ids[turn][index]): cut for (turn, index), cut in old_cuts.items()}
@@ -140,7 +141,11 @@ def aligned(history: History, earlier: SentRequest, dropped_turns: int = 0) -> S
         may_dangle = cut.has_reference and not cut.sources and not nothing_is_gone
         if not may_dangle and (moved := applied(cut, output, history)):
             cuts[output.slot] = moved
-    return replace(earlier, decision=earlier.decision.with_cuts(cuts))
+    old_folds = earlier.decision.folds
+    folds = [with_note(fold, history, dropped_turns) for fold in old_folds]
+    notes_differ = [fold.note_hash for fold in folds] != [fold.note_hash for fold in old_folds]
+    decision = earlier.decision.with_cuts(cuts).with_folds(folds)
+    return replace(earlier, decision=decision, cannot_be_repeated=notes_differ)
 
 
 def after_compaction(history: History, earlier: SentRequest, last_kept: int) -> SentRequest | None:
@@ -158,8 +163,13 @@ def after_compaction(history: History, earlier: SentRequest, last_kept: int) -> 
     if not any(earlier.output_ids[:old_first]):
         return None
     before = earlier.decision
-    cuts = aligned(history, earlier, dropped_turns).decision.cuts
-    changes: list[Change] = list(cuts.values())
+    # The turns before `first_kept` are the client's summary, whatever stood in their place before.
+    whole_folds = [fold for fold in before.folds if fold.start >= old_first]
+    splits_fold = any(fold.start < old_first < fold.end for fold in before.folds)
+    moved = aligned(history, replace(earlier, decision=before.with_folds(whole_folds)), dropped_turns)
+    cuts = moved.decision.cuts
+    lost_reference = len(cuts) < sum(turn >= old_first for turn, _ in before.cuts)
+    changes: list[Change] = [*cuts.values(), *moved.decision.folds]
     if (thinking := before.find(DropThinking)) and thinking.until_turn > dropped_turns:
         changes.append(DropThinking(until_turn=thinking.until_turn - dropped_turns, reason=thinking.reason))
     if asking := before.find(AskProviderToDrop):
@@ -175,7 +185,7 @@ def after_compaction(history: History, earlier: SentRequest, last_kept: int) -> 
         sent_at=earlier.sent_at,
         decision=Decision(changes),
         output_ids=[turn.output_ids for turn in turns[: last_kept + 1]],
-        lost_reference=len(cuts) < sum(turn >= old_first for turn, _ in before.cuts),
+        cannot_be_repeated=lost_reference or splits_fold or moved.cannot_be_repeated,
     )
 
 

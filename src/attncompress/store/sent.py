@@ -48,8 +48,12 @@ class SentRequest(Header):
     """What the provider counted, once its reply has come."""
     notes: Mapping[str, Any] = field(default_factory=dict)
     """JSON values that the proxy needs to count the next request's saving."""
-    lost_reference: bool = False
-    """The client has since compacted the history, and so removed an output that a kept one pointed to."""
+    cannot_be_repeated: bool = False
+    """Something that it sent has to go differently now, and `decision` no longer shows that.
+
+    The client's compaction has removed an output that a kept one pointed to, or a part of a fold. Or a fold's note now
+    comes out differently, as it may once the client has cleared outputs.
+    """
 
     @property
     def cache_misses_with_reply(self) -> int | None:

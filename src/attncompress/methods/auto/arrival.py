@@ -7,11 +7,13 @@ is a new VERSION: tests/auto/test_arrival.py holds its fingerprint. Conversation
 import re
 from bisect import bisect_left
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 
 from attncompress.cuts.decision import Cut, View
 from attncompress.cuts.reasons import Reason
 from attncompress.cuts.render import COLOUR
+from attncompress.history.outcomes import HEADER_CHARS, polled_process
 from attncompress.history.turns import Call, Output, Slot
 from attncompress.methods.auto.always_kept import TROUBLE
 from attncompress.methods.auto.gaps import cut_without
@@ -37,10 +39,6 @@ LONGEST_SUMMARY_CHARS = 2_000_000
 LOOK_BACK = 80
 """Outputs that are searched for repeats."""
 
-_POLLED = re.compile(r"""(?:session|shell|bash|task|process|job|cell)_?id["']?: ?["']?([\w-]+)""", re.IGNORECASE)
-_HANDLE_CHARS = 400
-"""A result gives the id of the process that it leaves running within this many characters of its start."""
-
 
 def obstacle_on_arrival(context: Context) -> Reason | None:
     """Why no output of this request is cut on arrival, if that is so."""
@@ -51,10 +49,10 @@ def obstacle_on_arrival(context: Context) -> Reason | None:
     return None
 
 
-def cut_on_arrival(context: Context, outputs: Iterable[Output], cuts: Mapping[Slot, Cut]) -> dict[Slot, Cut]:
-    """A copy of `cuts` in which these outputs have their cuts on arrival, or none."""
+def cut_on_arrival(context: Context, outputs: Iterable[Output], view: View) -> dict[Slot, Cut]:
+    """A copy of the view's cuts in which these outputs have their cuts on arrival, or none."""
     history = context.history
-    result = dict(cuts)
+    result = dict(view.cuts)
     for output in outputs:
         result.pop(output.slot, None)
         if obstacle_on_arrival(context) or not may_cut(output, context.settings.protect):
@@ -63,7 +61,7 @@ def cut_on_arrival(context: Context, outputs: Iterable[Output], cuts: Mapping[Sl
             continue
         position = bisect_left(history.outputs, output.slot, key=lambda one: one.slot)
         earlier = history.outputs[max(position - LOOK_BACK, 0) : position]
-        if cut := _cut(context, output, earlier, View(history, result)):
+        if cut := _cut(context, output, earlier, replace(view, cuts=result)):
             result[output.slot] = cut
     return result
 
@@ -74,7 +72,9 @@ def _cut(context: Context, output: Output, earlier: Sequence[Output], view: View
     is_log = output.tokens > SMALL_LOG_TOKENS and not _is_selected(output, earlier)
     noise = output.analysis(noise_in) if is_log and not wants_all else {}
     may_refer = context.may_refer and not wants_all and not output.secrets
-    sources = repeated(output, earlier, view) if may_refer else {}
+    # A reference says how many turns back its source is, which nobody could count across a fold.
+    since_fold = max((fold.end for fold in view.folds if fold.end <= output.turn), default=0)
+    sources = repeated(output, [one for one in earlier if one.turn >= since_fold], view) if may_refer else {}
     dropped = dict.fromkeys(sources, "an earlier output shows the same") | noise
 
     cuts_all_large = context.settings.arrival == "all"
@@ -107,11 +107,11 @@ def _is_selected(output: Output, earlier: Sequence[Output]) -> bool:
 
 def _polled_calls(call: Call, earlier: Sequence[Output]) -> list[Call]:
     """The earlier calls whose results gave the id of the process that this call asks about."""
-    polled = _POLLED.search(" ".join(f"{key}: {value}" for key, value in call.arguments.items()))
+    polled = polled_process(call)
     if not polled:
         return []
-    handle = re.compile(rf"id\W{{1,3}}{re.escape(polled[1])}\b", re.IGNORECASE)
-    return [output.call for output in earlier if handle.search(output.text, 0, _HANDLE_CHARS)]
+    handle = re.compile(rf"id\W{{1,3}}{re.escape(polled)}\b", re.IGNORECASE)
+    return [output.call for output in earlier if handle.search(output.text, 0, HEADER_CHARS)]
 
 
 def _describe(output: Output, noise: Mapping[int, str], gap: range) -> str:

@@ -2,14 +2,16 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from attncompress.cuts.decision import Breakpoint, Change, Cut, Decision, DropThinking, View
+from attncompress.billing.prices import compaction_window
+from attncompress.cuts.decision import Breakpoint, Change, Decision, DropThinking, View
 from attncompress.cuts.reasons import Reason
 from attncompress.history.turns import Output, Slot
 from attncompress.methods.auto.arrival import cut_on_arrival, obstacle_on_arrival
+from attncompress.methods.auto.folding import Folded, Folding
 from attncompress.methods.auto.policy import EditPolicy
 from attncompress.methods.auto.protection import in_use, may_cut, pointed_to
 from attncompress.methods.auto.selection import Selection
@@ -27,26 +29,32 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True, kw_only=True)
 class _Plan:
-    """All the cuts of a request, with either the edit that led to them or the reason why there was none."""
+    """All the cuts and folds of a request, with either the edit that led to them or the reason why there was none."""
 
-    cuts: Mapping[Slot, Cut]
+    sent: View
+    folded: Folded | None = None
+    """What the edit has folded."""
     edit: Edit | None = None
     obstacle: Reason | None = None
     scored_in_vain: bool = False
 
 
 def decide(context: Context, *, policy: EditPolicy, scorer: Scorer) -> Decision:
-    view = View(context.history, cut_on_arrival(context, _arriving(context), context.inherited.cuts))
+    before = View(context.history, context.inherited.cuts, folds=context.inherited.folds)
+    view = replace(before, cuts=cut_on_arrival(context, _arriving(context, policy), before))
     stored = State.from_json(context.inherited.state)
     state = replace(stored, calibration=stored.calibration.updated(context, view), cache=stored.cache.updated(context))
     costs = Costs(context=context, view=view, state=state, policy=policy)
     return _Planner(costs, scorer).decision()
 
 
-def _arriving(context: Context) -> list[Output]:
+def _arriving(context: Context, policy: EditPolicy) -> list[Output]:
     """The outputs that no request has held yet."""
     history = context.history
     turns = len(history.turns)
+    if context.previous is None and context.may_fold and history.tokens > 2 * compaction_window(context.model):
+        # Only edits can have made this fit, so there is no repeating what was sent, and most of it is about to go.
+        return history.outputs_in(turns - policy.working_turns, turns)
     if context.previous is None:
         # The store may have been lost. Cuts on arrival depend on the history alone, so they come out as they did.
         return history.outputs
@@ -66,17 +74,18 @@ class _Planner:
         self._unedited = costs.view
         self._history = costs.context.history
         self._turns = len(self._history.turns)
+        self._folding = Folding(costs)
 
     def decision(self) -> Decision:
         context = self._context
         plan = self._plan_after_refusal() if context.too_long else self._within_max_context(self._usual_plan())
-        sent = View(self._history, plan.cuts) if plan.edit else self._unedited
+        sent = plan.sent
         if context.settings.max_context:
             context.stats.over_context = self._provider_tokens(sent) > context.settings.max_context
 
-        thinking = self._thinking_after(plan.edit)
-        state = self._state_after(plan, sent, thinking)
-        changes: list[Change] = list(plan.cuts.values())
+        thinking = self._thinking_after(plan)
+        state = self._state_after(plan, thinking)
+        changes: list[Change] = [*sent.cuts.values(), *sent.folds]
         if thinking:
             changes.append(thinking)
         changes += [Breakpoint(turn=turn) for turn in state.cache.breakpoints]
@@ -122,16 +131,23 @@ class _Planner:
         if costs.is_mid_task and self._turns < self._state.scored_at + self._policy.scoring_interval:
             return self._no_edit(Reason.EDIT_TOO_DEAR)
         removable: dict[int, float] = defaultdict(float)
-        for output in self._history.outputs_in(start, costs.working_set_start):
+        for output in self._unedited.outputs_in(start, costs.working_set_start):
             if tokens := self._guess_removable(output):
                 removable[output.turn] += tokens
+        for turn, tokens in self._folding.guess(start, self._thinking_from(thinking)).items():
+            removable[turn] = tokens + self._folded_thinking([turn], thinking) / self._state.calibration.token_ratio
         guessed = costs.best_edit(removable, self._earliest_turn, thinking)
+        if guessed is None and self._averts_compaction(sum(removable.values())):
+            guessed = Edit(start=start, thinking=thinking, reason=Reason.NEARLY_FULL)
         if guessed is None:
             return self._no_edit(Reason.EDIT_TOO_DEAR)
 
         plan = self._edited(guessed)
-        removed = self._unedited.tokens - View(self._history, plan.cuts).tokens
-        edit = costs.best_edit({guessed.start: removed}, self._earliest_turn, guessed.thinking)
+        removed = self._removed_by(plan)
+        look_ups = plan.folded.look_ups if plan.folded else 0.0
+        edit = costs.best_edit({guessed.start: removed}, self._earliest_turn, guessed.thinking, look_ups)
+        if edit is None and self._averts_compaction(removed):
+            return replace(plan, edit=replace(guessed, reason=Reason.NEARLY_FULL))
         if edit is None:
             return replace(self._no_edit(Reason.EDIT_TOO_DEAR), scored_in_vain=True)
         if edit.start == guessed.start:
@@ -146,11 +162,23 @@ class _Planner:
             return 0
         if not may_cut(output, self._context.settings.protect):
             return 0
-        kept_share = self._context.settings.ratio or self._policy.usual_kept_share
-        return tokens - min(tokens, self._policy.usual_marker_tokens + kept_share * output.tokens)
+        return tokens - min(tokens, self._policy.guess_cut_tokens(output.tokens, self._context.settings.ratio))
+
+    def _removed_by(self, plan: _Plan) -> float:
+        """The estimated tokens that a plan's edit removes, apart from the old thinking that it drops."""
+        turns = plan.folded.turns if plan.folded else frozenset()
+        thinking = self._folded_thinking(turns, plan.edit.thinking if plan.edit else None)
+        unseen = sum(map(self._costs.markup_tokens, turns)) + thinking / self._state.calibration.token_ratio
+        return self._unedited.tokens - plan.sent.tokens + unseen
+
+    def _averts_compaction(self, removed: float) -> bool:
+        """Whether the client is about to compact, and an edit that removes these estimated tokens would put that off."""
+        if not self._context.may_fold or self._folding.fullness <= self._policy.full_share:
+            return False
+        return self._state.calibration.token_ratio * removed > self._policy.least_full_gain * self._costs.request_tokens
 
     def _no_edit(self, obstacle: Reason) -> _Plan:
-        return _Plan(cuts=self._unedited.cuts, obstacle=obstacle)
+        return _Plan(sent=self._unedited, obstacle=obstacle)
 
     def _why_nothing_is_editable(self) -> Reason:
         rules = self._context.thinking
@@ -169,22 +197,23 @@ class _Planner:
             return plan
         limit = self._policy.context_limit * most
         start = 0 if self._old_thinking else self._earliest_turn
-        if start >= self._turns or self._provider_tokens(View(self._history, plan.cuts)) <= limit:
+        if start >= self._turns or self._provider_tokens(plan.sent) <= limit:
             return plan
         thinking = self._old_thinking if start < self._earliest_turn else None
         edit = Edit(start=start, thinking=thinking, reason=Reason.MAX_CONTEXT)
+        folded = self._folded(edit, self._costs.working_set_start)
         for end, protected in self._depths():
-            selection = self._selection(edit, end, protected)
-            sent = View(self._history, selection.by_worth())
+            selection = self._selection(edit, folded, end, protected)
+            sent = replace(folded.view, cuts=selection.by_worth())
             # The newest outputs lose no more than they must.
             aim = limit if end == self._turns else self._policy.context_aim * most
             excess = (self._provider_tokens(sent) - aim) / self._state.calibration.token_ratio
             if excess > 0:
                 room = sum(map(sent.tokens_of, selection.outputs)) - excess
-                sent = View(self._history, selection.within(room))
+                sent = replace(folded.view, cuts=selection.within(room))
             if self._provider_tokens(sent) <= limit:
                 break
-        return _Plan(cuts=sent.cuts, edit=edit, scored_in_vain=plan.scored_in_vain)
+        return _Plan(sent=sent, folded=folded, edit=edit, scored_in_vain=plan.scored_in_vain)
 
     def _plan_after_refusal(self) -> _Plan:
         """The edit for a request that the provider has refused as too long. Each refusal makes it deeper."""
@@ -192,8 +221,10 @@ class _Planner:
         edit = Edit(start=0 if thinking else self._earliest_turn, thinking=thinking, reason=Reason.TOO_LONG)
         depth = min(self._context.too_long, DEPTHS)
         end, protected = self._depths()[depth - 1]
-        selection = self._selection(edit, end, protected)
-        return _Plan(cuts=selection.by_worth() if depth < DEPTHS else selection.within(0), edit=edit)
+        folded = self._folded(edit, self._costs.working_set_start)
+        selection = self._selection(edit, folded, end, protected)
+        cuts = selection.by_worth() if depth < DEPTHS else selection.within(0)
+        return _Plan(sent=replace(folded.view, cuts=cuts), folded=folded, edit=edit)
 
     def _depths(self) -> list[tuple[int, set[Slot]]]:
         """Ever deeper edits, each as the turn before which it ends and the outputs that it leaves whole.
@@ -212,18 +243,24 @@ class _Planner:
     def _edited(self, edit: Edit) -> _Plan:
         """The usual edit: it ends at the working set, and leaves the outputs that are in use whole."""
         used = in_use(self._history, self._context.recall)
-        selection = self._selection(edit, self._costs.working_set_start, used)
+        folded = self._folded(edit, self._folding.end)
+        selection = self._selection(edit, folded, self._costs.working_set_start, used)
         ratio = self._context.settings.ratio
         if ratio:
-            return _Plan(cuts=selection.within(ratio * sum(output.tokens for output in selection.outputs)), edit=edit)
-        return _Plan(cuts=selection.by_worth(), edit=edit)
+            cuts = selection.within(ratio * sum(output.tokens for output in selection.outputs))
+        else:
+            cuts = selection.by_worth()
+        return _Plan(sent=replace(folded.view, cuts=cuts), folded=folded, edit=edit)
 
-    def _selection(self, edit: Edit, end: int, protected: set[Slot]) -> Selection:
+    def _folded(self, edit: Edit, end: int) -> Folded:
+        return self._folding.folded(edit.start, end, self._thinking_from(edit.thinking), edit.reason)
+
+    def _selection(self, edit: Edit, folded: Folded, end: int, protected: set[Slot]) -> Selection:
         patterns = self._context.settings.protect
-        old = self._history.outputs_in(edit.start, end)
+        old = folded.view.outputs_in(edit.start, end)
         return Selection(
             context=self._context,
-            unedited=self._unedited,
+            unedited=folded.view,
             scorer=self._scorer,
             turns=range(edit.start, end),
             outputs=[output for output in old if may_cut(output, patterns) and output.slot not in protected],
@@ -271,34 +308,54 @@ class _Planner:
 
     def _turns_with_thinking(self, start: int, end: int) -> list[int]:
         turns = self._history.turns
-        return [turn for turn in range(start, end) if turns[turn].has_signed_thinking]
+        return [turn for turn in self._unedited.shown_turns_in(start, end) if turns[turn].has_signed_thinking]
 
-    def _thinking_after(self, edit: Edit | None) -> DropThinking | None:
+    def _thinking_from(self, dropped: OldThinking | None) -> int:
+        """The first turn whose thinking is sent after an edit that drops this."""
+        if self._rests_on_lost_edit:
+            return self._turns
+        return max(dropped.end if dropped else 0, self._context.inherited.thinking_from)
+
+    def _folded_thinking(self, turns: Iterable[int], dropped: OldThinking | None) -> float:
+        """The provider's tokens of thinking that go with these turns, beyond that which the edit drops anyway."""
+        sent_from = self._thinking_from(dropped)
+        return self._costs.thinking_tokens(turn for turn in turns if turn >= sent_from)
+
+    def _thinking_removed_by(self, plan: _Plan) -> float:
+        dropped = plan.edit.thinking if plan.edit else None
+        folded = self._folded_thinking(plan.folded.turns, dropped) if plan.folded else 0
+        return folded + (dropped.tokens if dropped else 0)
+
+    def _thinking_after(self, plan: _Plan) -> DropThinking | None:
         """The change that leaves out all thinking which has been dropped, by this request or by earlier ones."""
         inherited = self._context.inherited
         dropped = inherited.find(DropThinking)
-        tokens = inherited.dropped_thinking_tokens
+        edit = plan.edit
+        tokens = inherited.dropped_thinking_tokens + self._thinking_removed_by(plan)
         if edit and edit.thinking:
-            tokens += edit.thinking.tokens
             until_turn = max(edit.thinking.end, inherited.thinking_from)
             dropped = DropThinking(until_turn=until_turn, reason=edit.reason, tokens=tokens)
+        elif edit and tokens > inherited.dropped_thinking_tokens:
+            dropped = replace(dropped or DropThinking(until_turn=0, reason=edit.reason), tokens=tokens)
         if self._rests_on_lost_edit:
             dropped = DropThinking(until_turn=self._turns, reason=Reason.LOST_RECORD, tokens=tokens)
         return dropped
 
     # What the next request is told.
 
-    def _state_after(self, plan: _Plan, sent: View, thinking: DropThinking | None) -> State:
+    def _state_after(self, plan: _Plan, thinking: DropThinking | None) -> State:
         state = self._state
         edit = plan.edit
         calibration = state.calibration
         edited_until = state.edited_until
+        folded_until = state.folded_until
         if edit:
-            calibration = calibration.after_edit(edit.thinking.tokens if edit.thinking else 0)
+            calibration = calibration.after_edit(self._thinking_removed_by(plan))
             edited_until = self._costs.working_set_start
+            folded_until = max(folded_until, self._folding.end)
         cache = replace(
             state.cache,
-            breakpoints=self._breakpoints(edit, edited_until, thinking.until_turn if thinking else 0),
+            breakpoints=self._breakpoints(plan, edited_until, folded_until, thinking.until_turn if thinking else 0),
             prefix_hash=self._context.prefix_hash,
             prefix_changed=state.cache.has_new_prefix(self._context),
             expected_read=self._costs.expected_read(edit),
@@ -306,12 +363,13 @@ class _Planner:
         return State(
             calibration=calibration,
             cache=cache,
-            balance=self._costs.balance_after(edit, sent, thinking.tokens if thinking else 0),
+            balance=self._costs.balance_after(edit, plan.sent, thinking.tokens if thinking else 0),
             edited_until=edited_until,
+            folded_until=folded_until,
             scored_at=self._turns if plan.scored_in_vain else state.scored_at,
         )
 
-    def _breakpoints(self, edit: Edit | None, next_edit: int, thinking_from: int) -> list[int]:
+    def _breakpoints(self, plan: _Plan, next_edit: int, next_fold: int, thinking_from: int) -> list[int]:
         """The turns before which to cache, so that the next edit, from turn `next_edit` on, keeps what precedes it."""
         context = self._context
         free = min(context.caching.free_breakpoints, MOST_BREAKPOINTS)
@@ -319,12 +377,15 @@ class _Planner:
         if never_edits or not free or not self._turns:
             return []
         # An edit that drops thinking starts at the first turn that has any.
-        earlier_thinking: Sequence[int] = []
+        earlier: list[int] = []
         if context.thinking.may_drop:
-            earlier_thinking = self._turns_with_thinking(thinking_from, min(next_edit, self._turns))
-        for_next_edit = [*earlier_thinking[:1], next_edit]
+            thinking = self._turns_with_thinking(thinking_from, min(next_edit, self._turns))
+            earlier = [turn for turn in thinking if not plan.sent.is_left_out(turn)][:1]
+        if context.may_fold and next_fold < next_edit:
+            earlier = [min([next_fold, *earlier])]
+        for_next_edit = [*earlier, next_edit]
         cached = sorted(self._state.cache.breakpoints, reverse=True)
-        if edit:
+        if edit := plan.edit:
             # This request edits, so it must first find the cache entry before the edit.
             reusable = [turn for turn in cached if turn <= edit.start]
             by_priority = reusable[:1] + for_next_edit

@@ -14,6 +14,8 @@ SMALL_TOKENS = 125
 """In a smaller output, the notice and a marker would eat most of the saving."""
 EDITING_TURNS = 12
 """A file is in use for this many turns after the last write."""
+CHANGED_TURNS = 100
+"""How far back the changes to a file in use are looked for."""
 RECALLED_TURNS = 30
 """Recalled text is in use for this many turns. Cutting it sooner would send the agent round in a circle."""
 TASK_CHARS = 4000
@@ -29,7 +31,7 @@ def why_never_cut(output: Output, patterns: Sequence[str]) -> str | None:
         return "too small to be worth a marker"
     if output.analysis(holds_instructions):
         return "it holds instructions or a report"
-    if patterns and _is_named(output.call, patterns):
+    if patterns and is_named(output.call, patterns):
         return "the setting protect names it"
     if not can_cut(output):
         return "a cut would break this JSON document"
@@ -57,7 +59,7 @@ def in_use(history: History, recall: Recall) -> set[Slot]:
     just recalled, and the views that the client has sent it back to.
     """
     turns = history.turns
-    files = {path for turn in turns[-EDITING_TURNS:] for call in turn.calls for path in call.purpose.writes}
+    files = _files_being_written(history)
     task = " ".join(history.task_texts)
     files.update(_DOCUMENT.findall(task[-TASK_CHARS:].replace("\\", "/")))
     latest_views: dict[str, Slot] = {}
@@ -69,6 +71,18 @@ def in_use(history: History, recall: Recall) -> set[Slot]:
     recent = history.outputs_in(len(turns) - RECALLED_TURNS, len(turns))
     recalled = (output.slot for output in recent if is_recalled(output, recall))
     return {*latest_views.values(), *recalled, *pointed_to(history)}
+
+
+def turns_in_use(history: History, recall: Recall) -> set[int]:
+    """The turns that the agent is working with: those with an output in use, and the changes that its views lack."""
+    used = {turn for turn, _ in in_use(history, recall)}
+    unread = _files_being_written(history)
+    for position in reversed(range(len(history.turns))[-CHANGED_TURNS:]):
+        for call in reversed(history.turns[position].calls):
+            if any(same_file(path, written) for path in unread for written in call.purpose.writes):
+                used.add(position)
+            unread = {path for path in unread if not any(same_file(path, read) for read in call.purpose.reads)}
+    return used
 
 
 def pointed_to(history: History) -> set[Slot]:
@@ -86,7 +100,11 @@ def pointed_to(history: History) -> set[Slot]:
     return pointed
 
 
-def _is_named(call: Call, patterns: Sequence[str]) -> bool:
+def _files_being_written(history: History) -> set[str]:
+    return {path for turn in history.turns[-EDITING_TURNS:] for call in turn.calls for path in call.purpose.writes}
+
+
+def is_named(call: Call, patterns: Sequence[str]) -> bool:
     names = [call.name, *call.purpose.reads, *call.purpose.writes]
     return any(fnmatchcase(name, glob) or fnmatchcase(name, f"*/{glob}") for name in names for glob in patterns)
 

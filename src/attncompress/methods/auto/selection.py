@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 from attncompress.cuts.decision import Cut, View
@@ -33,6 +33,7 @@ class Selection:
 
     context: Context
     unedited: View
+    """The request with the edit's folds, but not yet its cuts."""
     scorer: Scorer
     turns: range
     """The turns that the edit covers."""
@@ -71,18 +72,18 @@ class Selection:
     @cached_property
     def _scored(self) -> list[Scored]:
         self.context.stats.scored_tokens += sum(output.tokens for output in self.outputs)
-        return self.scorer(self.context, self.outputs, View(self.context.history, self._other_cuts))
+        return self.scorer(self.context, self.outputs, replace(self.unedited, cuts=self._other_cuts))
 
     def _with_other_cuts(self, new_cuts: dict[Slot, Cut]) -> dict[Slot, Cut]:
         history = self.context.history
         cuts = self._other_cuts | new_cuts
         # What a reference points to may be gone now, and an output that is in use again has to come back.
         stale = []
-        for output in history.outputs_in(self.turns.start, len(history.turns)):
+        for output in self.unedited.outputs_in(self.turns.start, len(history.turns)):
             cut = self._other_cuts.get(output.slot)
-            if cut and (cut.sources or output.turn in self.turns):
+            if cut and (cut.has_reference or output.turn in self.turns):
                 stale.append(output)
-        return cut_on_arrival(self.context, stale, cuts)
+        return cut_on_arrival(self.context, stale, replace(self.unedited, cuts=cuts))
 
     def _best_blocks(self, tokens: float) -> list[set[int]]:
         """For each output, its share of the blocks that are worth most for their size and fit in this many tokens."""

@@ -155,6 +155,8 @@ class State:
     balance: Balance = field(default_factory=Balance)
     edited_until: int = 0
     """The outputs of the turns before this one have been through an edit."""
+    folded_until: int = 0
+    """An edit has weighed folding each turn before this one."""
     scored_at: int = 0
     """The length of the latest request for which scoring showed that an edit did not pay."""
 
@@ -205,4 +207,4 @@ _CACHE_KEYS = {
     "longest_pause": "outlived",
 }
 _BALANCE_KEYS = {"bill": "bill", "net_saving": "ahead", "removed": "removed", "removed_before": "removed_before"}
-_PROGRESS_KEYS = {"edited_until": "frontier", "scored_at": "scored_at"}
+_PROGRESS_KEYS = {"edited_until": "frontier", "folded_until": "folded_until", "scored_at": "scored_at"}

@@ -4,7 +4,7 @@ An edit that removes S tokens saves S cache reads on every later request. But th
 follows the first change again, at the higher price of a write. An edit is made when it passes the three rules below.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
@@ -42,19 +42,21 @@ class Edit:
 
 
 class Offer(NamedTuple):
-    """The price of one possible edit. Both are in tokens at the full input price."""
+    """The price of one possible edit. All amounts are in tokens at the full input price."""
 
     cost: float
     """Paid once, on this request."""
     saving: float
     """Gained on every later request."""
+    look_ups: float = 0.0
+    """The price of the look-ups that its folds are expected to cause."""
 
 
 def expected_gain(offer: Offer, policy: EditPolicy, *, turns: int, is_mid_task: bool) -> float:
-    """Rule 1: this must be positive. It is what the requests still to come should save, less the cost."""
+    """Rule 1: this must be positive. It is what the requests still to come should save, less the costs."""
     requests_left = min(policy.base_requests_left + policy.requests_left_growth * turns, policy.most_requests_left)
     payback = policy.mid_task_payback if is_mid_task else 1
-    return requests_left * offer.saving - payback * offer.cost
+    return requests_left * offer.saving - payback * offer.cost - offer.look_ups
 
 
 def has_waited_long_enough(offer: Offer, policy: EditPolicy, *, turns: int, edited_until: int) -> bool:
@@ -125,12 +127,21 @@ class Costs:
     @property
     def token_price(self) -> float:
         """The price of carrying one estimated token, in look-ups. A token that should save more than this stays."""
-        prices = self.context.prices
-        policy = self.policy
-        carrying = prices.cost(Usage(1 + policy.carried_requests, self._cached(policy.carried_requests), written=1))
-        look_up = self.reading(self._request_tokens) + prices.cost(policy.look_up)
-        weight = policy.look_up_weight if self.context.recall else policy.no_recall_weight
-        return self._token_ratio * carrying / look_up / weight
+        weight = self.policy.look_up_weight if self.context.recall else self.policy.no_recall_weight
+        return self._carrying_price / self._look_up_price / weight
+
+    @cached_property
+    def fold_token_price(self) -> float:
+        """The same, for a token of a turn that could be folded."""
+        return self._carrying_price / self._look_up_price / self.policy.fold_look_up_weight
+
+    def markup_tokens(self, turn: int) -> float:
+        """The estimated tokens of a turn's ids and wrapping."""
+        return len(self.context.history.turns[turn].calls) * self.policy.call_markup_tokens / self._token_ratio
+
+    def thinking_tokens(self, turns: Iterable[int]) -> float:
+        """The provider's tokens of thinking that are still sent in these turns."""
+        return sum(self._thinking_by_turn.get(turn, 0) for turn in turns)
 
     def reading(self, tokens: float) -> float:
         """The cost of sending tokens that the provider has seen before."""
@@ -147,11 +158,14 @@ class Costs:
         writing = self.context.prices.cost(Usage(rewritten, read=0, written=rewritten))
         return Offer(cost=writing - self.reading(invalidated), saving=saving)
 
-    def best_edit(self, removable: Mapping[int, float], earliest: int, thinking: OldThinking | None) -> Edit | None:
+    def best_edit(
+        self, removable: Mapping[int, float], earliest: int, thinking: OldThinking | None, look_ups: float = 0.0
+    ) -> Edit | None:
         """Of the edits that pass all three rules, the one that gains most.
 
         `removable` gives the estimated tokens that an edit would take out of each turn. An edit that keeps all thinking
         starts at turn `earliest` or later. One that starts no later than the old `thinking` may drop that too.
+        `look_ups` are those that the edit's folds are expected to cause.
         """
         policy = self.policy
         turns = len(self.context.history.turns)
@@ -163,6 +177,7 @@ class Costs:
         due = {}
         for start, dropped in options:
             offer = self.offer(start, removed_from[start] + (dropped.tokens if dropped else 0))
+            offer = offer._replace(look_ups=look_ups * self._look_up_price)
             gain = expected_gain(offer, policy, turns=turns, is_mid_task=self.is_mid_task)
             if gain <= 0:
                 continue
@@ -182,7 +197,7 @@ class Costs:
         prices = self.context.prices
         history = self.context.history
         usage = self.context.usage
-        guess = Usage(self._request_tokens, self._cached(self._request_tokens - self._new_tokens), self._new_tokens)
+        guess = Usage(self.request_tokens, self._cached(self.request_tokens - self._new_tokens), self._new_tokens)
 
         # What was removed from the previous request would have fared in the cache as the rest of it did.
         was_cache_hit = usage is None or 2 * (usage.read or 0) > usage.input
@@ -209,7 +224,7 @@ class Costs:
         """The tokens that an edited request should still find in the cache. 0 if its usage could not tell us."""
         if edit is None or self.edits_are_free:
             return 0.0
-        before_edit = self._request_tokens - self._new_tokens - self._cached_from[edit.start]
+        before_edit = self.request_tokens - self._new_tokens - self._cached_from[edit.start]
         turns_before_edit = self._cached_from[0] - self._cached_from[edit.start]
         # The system prompt and the tools are nearly always cached, so only a long run of turns before it shows a miss.
         return before_edit if turns_before_edit > before_edit / 2 else 0.0
@@ -218,12 +233,22 @@ class Costs:
     def _token_ratio(self) -> float:
         return self.state.calibration.token_ratio
 
+    @property
+    def _carrying_price(self) -> float:
+        """What it costs to send one estimated token with the requests that are expected to follow."""
+        requests = self.policy.carried_requests
+        return self._token_ratio * self.context.prices.cost(Usage(1 + requests, self._cached(requests), written=1))
+
+    @cached_property
+    def _look_up_price(self) -> float:
+        return self.reading(self.request_tokens) + self.context.prices.cost(self.policy.look_up)
+
     def _cached(self, tokens: int) -> int:
         """Of tokens that the provider has seen before, those that it reads from its cache."""
         return tokens if self.context.caching.enabled else 0
 
     @cached_property
-    def _request_tokens(self) -> int:
+    def request_tokens(self) -> int:
         """The size of the unedited request, as the provider would count it."""
         usage = self.context.usage
         if usage:
@@ -236,19 +261,25 @@ class Costs:
 
     @cached_property
     def _cached_from(self) -> list[float]:
-        """For each turn, the provider's tokens in the cache from that turn on. Thinking is spread evenly over turns."""
+        """For each turn, the provider's tokens in the cache from that turn on."""
+        seen_turns = self.context.seen_turns
+        token_ratio = self._token_ratio
+        sizes = [token_ratio * size for size in self.view.turn_tokens[:seen_turns]]
+        for turn, thinking in self._thinking_by_turn.items():
+            if turn < seen_turns:
+                sizes[turn] += thinking
+        return _sums_from_each_turn(sizes + [0.0] * (len(self.context.history.turns) - seen_turns))
+
+    @cached_property
+    def _thinking_by_turn(self) -> dict[int, float]:
+        """The provider's tokens of thinking in each turn that may still send any, taken to be spread evenly."""
         calibration = self.state.calibration
-        turns = len(self.context.history.turns)
-        task_start = self.context.history.task_start
-        thinking_from = self.context.inherited.thinking_from
-        per_finished_turn = calibration.finished_thinking / max(task_start - thinking_from, 1)
-        per_task_turn = calibration.task_thinking / max(turns - task_start, 1)
-        sizes = [0.0] * turns
-        for turn in range(self.context.seen_turns):
-            sizes[turn] = calibration.token_ratio * self.view.turn_tokens[turn]
-            if turn >= thinking_from:
-                sizes[turn] += per_finished_turn if turn < task_start else per_task_turn
-        return _sums_from_each_turn(sizes)
+        history = self.context.history
+        sent_from = self.context.inherited.thinking_from
+        finished = self.view.shown_turns_in(sent_from, history.task_start)
+        in_hand = self.view.shown_turns_in(max(sent_from, history.task_start), len(history.turns))
+        by_turn = dict.fromkeys(finished, calibration.finished_thinking / max(len(finished), 1))
+        return by_turn | dict.fromkeys(in_hand, calibration.task_thinking / max(len(in_hand), 1))
 
     @cached_property
     def _invalidated_from(self) -> list[float]:

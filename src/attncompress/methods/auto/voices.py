@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from attncompress.history.text import Span
+from attncompress.history.text import Span, merge_spans
 from attncompress.history.turns import Output
 
 LONGEST_INSTRUCTIONS_CHARS = 40_000
@@ -98,6 +98,15 @@ def spoken_spans(output: Output) -> Iterator[Span]:
     if answer:
         yield answer.start(), len(text)
     yield from _appended_notes(text)
+
+
+def spoken_texts(output: Output) -> list[str]:
+    return [output.text[start:end] for start, end in merge_spans(spoken_spans(output))]
+
+
+def names_speaker(text: str) -> bool:
+    """Whether a text opens by saying that it passes on somebody's words."""
+    return bool(_NAMES_A_SPEAKER.search(text[:OPENING_CHARS]) or _ANSWER.search(text))
 
 
 def _appended_notes(text: str) -> Iterator[Span]:

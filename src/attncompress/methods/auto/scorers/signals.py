@@ -31,10 +31,15 @@ class TurnVocabulary:
         # Long messages and arguments are mostly pasted text or code, which says little about the subject.
         openings = [*(said[:2000] for said in turn.user_texts), *(call.text[:300] for call in turn.calls)]
         prose = "\n".join([turn.assistant_text, *openings])
-        self.parts = frozenset(map(str.lower, _PART.findall(prose)))
+        self.parts = frozenset(parts_of(prose))
         """The words of the prose, and those that its identifiers are made of."""
         self.files = frozenset(_FILE.findall(prose))
-        self.written = {_base(path) for call in turn.calls for path in call.purpose.writes}
+        self.written = {file_name(path) for call in turn.calls for path in call.purpose.writes}
+
+
+def parts_of(text: str) -> list[str]:
+    """The words of a text, and those that its identifiers are made of, in lower case."""
+    return [part.lower() for part in _PART.findall(text)]
 
 
 def quotable(rows: Iterable[str]) -> frozenset[str]:
@@ -49,14 +54,17 @@ class Focus:
         history = staying.history
         self._now = len(history.turns)
         self._task_start = history.task_start
-        turns = [Turn(0, user_texts=[history.task]), *history.turns]
-        vocabularies = [turn.analysis(TurnVocabulary) for turn in turns]
+        shown = staying.outputs_in(0, self._now)
+        # The first task counts as turn 0 here, and the others follow it.
+        by_turn = {0: TurnVocabulary(Turn(0, user_texts=[history.task]))}
+        by_turn |= {turn + 1: history.turns[turn].analysis(TurnVocabulary) for turn in staying.shown_turns}
+        vocabularies = list(by_turn.values())
         # Each of these four maps a word to the turn in which it last came up.
-        self._said = {name: n for n, vocabulary in enumerate(vocabularies) for name in vocabulary.names}
-        self._parts = {part: n for n, vocabulary in enumerate(vocabularies) for part in vocabulary.parts}
-        self._named = {file: n for n, vocabulary in enumerate(vocabularies) for file in vocabulary.files}
-        self._written = {file: n for n, vocabulary in enumerate(vocabularies) for file in vocabulary.written}
-        self._reads = Counter(_base(path) for output in history.outputs for path in output.call.purpose.reads)
+        self._said = {name: n for n, vocabulary in by_turn.items() for name in vocabulary.names}
+        self._parts = {part: n for n, vocabulary in by_turn.items() for part in vocabulary.parts}
+        self._named = {file: n for n, vocabulary in by_turn.items() for file in vocabulary.files}
+        self._written = {file: n for n, vocabulary in by_turn.items() for file in vocabulary.written}
+        self._reads = Counter(file_name(path) for output in shown for path in output.call.purpose.reads)
         self._writing = sum(bool(vocabulary.written) for vocabulary in vocabularies[-20:]) / 20
         self._quoted = frozenset().union(*(vocabulary.rows for vocabulary in vocabularies))
         self._spread = Counter(name for output in outputs for name in output.analysis(Lines).names)
@@ -68,7 +76,7 @@ class Focus:
         self.rows_in_view = set(self._quoted)
         self._recent_names: set[str] = set()
         edited = {output.slot for output in outputs}
-        for output in history.outputs:
+        for output in shown:
             if output.slot in edited:
                 continue
             if output.slot in staying.cuts:
@@ -81,7 +89,7 @@ class Focus:
 
     def of_output(self, output: Output) -> Signals:
         purpose = output.call.purpose
-        files = {_base(path) for path in purpose.reads + purpose.writes}
+        files = {file_name(path) for path in purpose.reads + purpose.writes}
         return {
             "read": purpose.kind == "read",
             "edit_result": purpose.kind == "edit",
@@ -122,7 +130,7 @@ class Focus:
         }
 
     def of_name(self, name: str, *, count: int, is_defined: bool, is_file: bool) -> Signals:
-        parts = [self._lately(self._parts.get(part.lower())) for part in _PART.findall(name)] or [0]
+        parts = [self._lately(self._parts.get(part)) for part in parts_of(name)] or [0]
         return {
             "count": log(count),
             "spread": log(self._spread[name]),
@@ -142,5 +150,5 @@ class Focus:
         return 0.0 if turn is None else 1 / (1 + (self._now - turn) / 10)
 
 
-def _base(path: str) -> str:
+def file_name(path: str) -> str:
     return path.replace("\\", "/").rpartition("/")[2]

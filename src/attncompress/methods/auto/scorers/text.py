@@ -38,10 +38,10 @@ def score_by_text(context: Context, outputs: Sequence[Output], staying: View) ->
     for output, signals in zip(reversed(outputs), read_signals(staying, outputs), strict=True):
         lines = output.analysis(Lines)
         units = list(map(lines.span, lines.blocks))
-        quoting = QUOTING["bias"] + _weigh(signals.output, QUOTING)
-        naming = NAMING["bias"] + _weigh(signals.output, NAMING)
-        scores = [quoting + _weigh(block, QUOTING) + FOCUS_WEIGHT * block["in_focus"] for block in signals.blocks]
-        names = {name: naming + _weigh(of_name, NAMING) for name, of_name in signals.names.items()}
+        quoting = QUOTING["bias"] + weigh(signals.output, QUOTING)
+        naming = NAMING["bias"] + weigh(signals.output, NAMING)
+        scores = [quoting + weigh(block, QUOTING) + FOCUS_WEIGHT * block["in_focus"] for block in signals.blocks]
+        names = {name: naming + weigh(of_name, NAMING) for name, of_name in signals.names.items()}
         sizes = [(end - start) // 4 + 1 for start, end in units]
         scored.append(Scored(units=units, scores=scores, sizes=sizes, names=names))
     return scored[::-1]
@@ -69,6 +69,6 @@ def read_signals(staying: View, outputs: Sequence[Output]) -> Iterator[OutputSig
         yield OutputSignals(focus.of_output(output), blocks, names)
 
 
-def _weigh(signals: Signals, weights: Mapping[str, float]) -> float:
+def weigh(signals: Signals, weights: Mapping[str, float]) -> float:
     # Rounding keeps the last bits, which vary with the platform, out of the decision.
     return round(sum(weights.get(name, 0) * value for name, value in signals.items()), 4)

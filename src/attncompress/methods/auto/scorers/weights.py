@@ -61,3 +61,20 @@ NAMING = {
     "test_name": -0.59,
     "digits": -0.26,
 }
+
+FOLDING = {
+    "bias": 0.30,
+    "age": -1.02,
+    "this_task": -0.21,
+    "new_task": 0.07,
+    "agent_writes": 0.27,
+    "writes": 0.05,
+    "called_names": 0.33,
+    "called_lines": 0.43,
+    "output_names": 0.20,
+    "viewed_lines": 0.13,
+    "names_in_parts_said": 0.15,
+    "names_in_focus": -0.09,
+    "file_named_lately": -0.05,
+    "file_written_lately": -0.18,
+}

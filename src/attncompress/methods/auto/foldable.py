@@ -1,0 +1,124 @@
+"""Which turns may be folded, and how they group into folds. What folding them is worth is left to `folding.py`."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator
+from functools import cached_property
+
+from attncompress.cuts.decision import View
+from attncompress.history.prompts import is_typed
+from attncompress.history.turns import Turn
+from attncompress.methods.auto.protection import is_named
+from attncompress.methods.auto.voices import holds_instructions, names_speaker, spoken_texts
+from attncompress.methods.context import Context
+
+MOST_TURNS = 50
+"""The most turns in one fold, so that its note can name all that they changed."""
+ANSWER_CHARS = 400
+"""Words beside a call that are this long are an answer or a finding, and not a remark on the next step."""
+SHORT_ANSWER_CHARS = 100
+"""The same, for the words that follow a person's question."""
+
+
+class Foldable:
+    """The rules of one request."""
+
+    def __init__(self, context: Context, view: View) -> None:
+        self._context = context
+        self._view = view
+        self._turns = context.history.turns
+
+    def allows(self, position: int, thinking_from: int) -> bool:
+        """Whether this turn may be folded, in a request that sends the thinking from turn `thinking_from` on."""
+        turn = self._turns[position]
+        patterns = self._context.settings.protect
+        if not turn.analysis(_is_only_work) or not self._context.thinking.may_fold(position, thinking_from):
+            return False
+        if patterns and any(is_named(call, patterns) for call in turn.calls):
+            return False
+        if self._answers_question(position) or not self._answered_late.isdisjoint(turn.call_ids):
+            return False
+        return all(map(self._is_stock, turn.analysis(_spoken_in_outputs)))
+
+    def grouped(self, positions: Collection[int]) -> Iterator[range]:
+        """The runs of these turns that can each be one fold. A turn that fits in none stays."""
+        start = None
+        has_system_message = False
+        for position in sorted(positions):
+            turn = self._turns[position]
+            # Only a reply may follow a system message, so neither a note nor a user's message can.
+            if start is None and (has_system_message or self._follows_system_message(position)):
+                has_system_message = False
+                continue
+            if start is not None and has_system_message and turn.user_texts:
+                yield self._trimmed(range(start, position))
+                start = None
+                has_system_message = False
+                continue
+            start = position if start is None else start
+            has_system_message = has_system_message or bool(turn.instructions)
+            # A note that spanned a message with anything to say would put later work before it.
+            is_last = not all(map(self._is_stock, turn.user_texts + turn.instructions))
+            if is_last or position + 1 not in positions or position + 1 - start == MOST_TURNS:
+                yield self._trimmed(range(start, position + 1))
+                start = None
+                has_system_message = has_system_message and position + 1 in positions
+
+    def _trimmed(self, turns: range) -> range:
+        """The longest start of a run that the turn after it can follow."""
+        while turns and not self._may_end_with(turns):
+            turns = turns[:-1]
+        return turns
+
+    def _may_end_with(self, turns: range) -> bool:
+        following = turns.stop
+        if self._view.fold_at(following):
+            return not any(self._turns[position].instructions for position in turns)
+        if following > self._context.history.task_start and not self._turns[following].has_signed_thinking:
+            # A note opens a new turn of the model's, which Claude wants to begin with thinking if the task has any.
+            return not any(self._turns[position].has_signed_thinking for position in turns)
+        return self._context.request.may_follow_fold(following)
+
+    def _follows_system_message(self, position: int) -> bool:
+        fold = self._view.fold_at(position - 1)
+        if fold and any(self._turns[earlier].instructions for earlier in fold.turns):
+            return True
+        return self._context.request.follows_system_message(position)
+
+    def _answers_question(self, position: int) -> bool:
+        if len(self._turns[position].assistant_text) < SHORT_ANSWER_CHARS:
+            return False
+        asked = self._turns[position - 1].user_texts if position else [self._context.history.task]
+        return any("?" in text or "\uff1f" in text for text in asked)
+
+    def _is_stock(self, text: str) -> bool:
+        """Whether a text is one of the client's standing reminders: it comes more than once, and quotes nobody."""
+        return self._times_said[text] > 1 and not names_speaker(text)
+
+    @cached_property
+    def _times_said(self) -> Counter[str]:
+        return Counter(text for turn in self._turns for text in turn.analysis(_reminders))
+
+    @cached_property
+    def _answered_late(self) -> set[str]:
+        return {call_id for position in self._view.shown_turns for call_id in self._turns[position].late_answers}
+
+
+def _is_only_work(turn: Turn) -> bool:
+    """Whether a turn is calls with their results, all of which can be recalled, and nothing that anyone relies on."""
+    answered = {call_id for call_id, _ in turn.returned}
+    if not turn.calls or not turn.is_plain or sorted(turn.call_ids) != sorted(answered):
+        return False
+    if len(turn.assistant_text) >= ANSWER_CHARS or any(map(is_typed, turn.user_texts)):
+        return False
+    # The store keeps no secret, so it could not give one back.
+    return not any(output.secrets or output.analysis(holds_instructions) for output in turn.outputs + turn.results)
+
+
+def _spoken_in_outputs(turn: Turn) -> list[str]:
+    return [text for output in turn.outputs for text in output.analysis(spoken_texts)]
+
+
+def _reminders(turn: Turn) -> list[str]:
+    """What may be a client's reminder in a turn. In an output, only its tag tells one from the user's own words."""
+    in_outputs = [text for text in turn.analysis(_spoken_in_outputs) if text.startswith("<system-reminder>")]
+    return turn.user_texts + turn.instructions + in_outputs
