@@ -11,6 +11,8 @@ import argparse
 import json
 import lzma
 from collections import Counter
+from functools import partial
+from multiprocessing import Pool
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +20,7 @@ import numpy as np
 from attncompress import formats
 from attncompress.cuts.decision import View
 from attncompress.cuts.note import note_for
+from attncompress.cuts.reasons import Reason
 from attncompress.cuts.render import Recall
 from attncompress.formats import APIS, Request
 from attncompress.methods.auto.foldable import Foldable
@@ -25,8 +28,9 @@ from attncompress.methods.auto.lines import Lines
 from attncompress.methods.auto.policy import EditPolicy
 from attncompress.methods.auto.protection import in_use, may_cut, turns_in_use
 from attncompress.methods.auto.scorers import weights
-from attncompress.methods.auto.scorers.text import read_signals
+from attncompress.methods.auto.scorers.text import read_signals, score_by_text
 from attncompress.methods.auto.scorers.turns import SCORED_TURNS, turn_signals
+from attncompress.methods.auto.selection import Selection
 from attncompress.methods.auto.state import State
 from attncompress.methods.auto.timing import Costs
 from attncompress.methods.context import Context
@@ -76,40 +80,57 @@ def look_ups(history, turns, outputs):
     return shares
 
 
-def look_ups_by_turn(history, turns, folded):
-    """The shares of look-ups by turn, had these turns been folded. Their note shows their paths and commands."""
-    homes = {item: n for n in folded for item in items("\n".join(texts_of(history.turns[n])))}
+def look_ups_by_turn(history, cut, folded):
+    """The shares of look-ups that folding these turns adds to those which the cuts in the view `cut` cause anyway."""
+    turns, homes, seen, ever = len(cut.history.turns), {}, set(items(history.system) | items(history.task)), set()
+    for n in range(max(turns - SCORED_TURNS, 0), turns):
+        turn = history.turns[n]
+        shown = frozenset().union(items(turn.action), *(items(cut.text_of(output)) for output in turn.outputs))
+        ever.update(*map(items, texts_of(turn)))
+        seen.update(*map(items, turn.user_texts), () if n in folded else shown)
+        homes |= dict.fromkeys(shown if n in folded else (), n)
     note = note_for([result for n in folded for result in history.turns[n].results], "", Recall())
-    shares, seen = Counter(), set(items(history.system) | items(history.task) | items(note))
-    for n, turn in enumerate(history.turns[: turns + FOLD_HORIZON]):
-        if n >= turns:
-            lacking = {
-                homes[item] for item in items("\n".join(call.text for call in turn.calls)) - seen if item in homes
-            }
-            shares.update(dict.fromkeys(lacking, 1 / max(len(lacking), 1)))
-        if n >= turns - SCORED_TURNS:
-            seen.update(*map(items, turn.user_texts if n in folded else texts_of(turn)))
+    seen.update(items(note))
+    shares = Counter()
+    for turn in history.turns[turns : turns + FOLD_HORIZON]:
+        quoted = items("\n".join(call.text for call in turn.calls))
+        lacking = [item for item in (quoted & ever) - seen if str(item) not in note]
+        if all(item in homes for item in lacking):
+            needed = {homes[item] for item in lacking}
+            shares.update(dict.fromkeys(needed, 1 / max(len(needed), 1)))
+        seen.update(*map(items, texts_of(turn)))
     return shares
 
 
 def turn_examples(history, context, costs):
-    """For whole turns: signals, the tokens that a cut would leave, and the share of look-ups."""
+    """For whole turns: signals, the tokens that a cut leaves, and the share of look-ups."""
     turns = len(context.history.turns)
-    foldable, spared = Foldable(context, costs.view), turns_in_use(context.history, context.recall)
     old = range(max(turns - SCORED_TURNS, 0), costs.working_set_start)
-    folded = [n for n in old if foldable.allows(n, thinking_from=turns) and n not in spared]
-    shares = look_ups_by_turn(history, turns, folded)
+    used = in_use(context.history, context.recall)
+    outputs = [one for one in history.outputs_in(old.start, old.stop) if may_cut(one, ()) and one.slot not in used]
+    selection = Selection(
+        context=context,
+        unedited=costs.view,
+        scorer=score_by_text,
+        turns=old,
+        outputs=outputs,
+        token_price=costs.token_price,
+        reason=Reason.EDIT_PAYS,
+    )
+    cut = View(context.history, selection.by_worth())
+    foldable, spared = Foldable(context, cut), turns_in_use(context.history, context.recall)
+    folded = {n for n in old if foldable.allows(n, thinking_from=turns) and n not in spared}
+    shares = look_ups_by_turn(history, cut, folded)
     for n, signals in turn_signals(context.history, folded):
-        turn = history.turns[n]
-        left = sum(min(output.tokens, costs.policy.guess_cut_tokens(output.tokens)) for output in turn.outputs)
-        yield "FOLDING", signals, turn.assistant_tokens + costs.markup_tokens(n) + left, shares[n]
+        yield "FOLDING", signals, cut.turn_tokens[n] + costs.markup_tokens(n), shares[n]
 
 
 def examples(history, models):
     """For blocks and for names: signals, tokens, and the share of look-ups."""
     for turns in moments(history):
         view = View(history.until(turns), {})
-        context = Context(request=Request([], APIS["chat"], view.history, []), settings=Settings())
+        request = Request([], APIS["chat"], view.history, [])
+        context = Context(request=request, settings=Settings(), recall=Recall("tool"))
         costs = Costs(context=context, view=view, state=State(), policy=EditPolicy())
         if "FOLDING" in models:
             yield from turn_examples(history, context, costs)
@@ -128,6 +149,13 @@ def examples(history, models):
             for name in sorted(signals.names.keys() - listed):
                 yield "NAMING", signals.output | signals.names[name], (len(name) + 2) / 4, shares[name]
             listed.update(signals.names)
+
+
+def read(models, path):
+    """A session's repository, and its examples."""
+    session = json.loads(lzma.decompress(path.read_bytes()))
+    repository = path.name.removeprefix(f"{session['agent']}-").rpartition("-")[0]
+    return repository, list(examples(formats.parse(session["messages"], "chat").history, models))
 
 
 def fit(signals, shares):
@@ -159,10 +187,10 @@ def main():
     given = parser.parse_args()
     models = MODELS[-1:] if given.only_folding else MODELS
     rows, columns = {model: [] for model in models}, {}
-    for path in sorted(given.sessions.glob("*.json.xz")):
-        session = json.loads(lzma.decompress(path.read_bytes()))
-        repository = path.name.removeprefix(f"{session['agent']}-").rpartition("-")[0]
-        for model, signals, size, share in examples(formats.parse(session["messages"], "chat").history, models):
+    with Pool() as pool:
+        sessions = pool.map(partial(read, models), sorted(given.sessions.glob("*.json.xz")), chunksize=1)
+    for repository, of_session in sessions:
+        for model, signals, size, share in of_session:
             columns[model] = ["bias", *signals]
             if repository not in given.without:
                 rows[model].append((repository, np.array([1, *signals.values(), size, share], dtype=np.float32)))

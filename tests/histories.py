@@ -56,6 +56,8 @@ class Step:
     said: str = ""
     thinking: bool = False
     note: str = ""
+    system: str = ""
+    """A system message after the step, in the formats that have one."""
 
 
 def run(command, output, **rest):
@@ -79,6 +81,8 @@ def build(steps, format="chat", task=TASK, system="You are a coding agent."):
         messages += _WRITERS[format](step)
         if step.note:
             messages.append(_user(step.note, format))
+        if step.system and format in FORMATS:
+            messages.append({"role": "system", "content": step.system})
     return messages
 
 

@@ -15,10 +15,16 @@ from attncompress.errors import (
 
 if TYPE_CHECKING:
     from attncompress.compressor import Compressor
-    from attncompress.cuts.decision import Cut
+    from attncompress.cuts.decision import Cut, Fold
     from attncompress.result import Result, Stats
 else:
-    _HOMES = {"Compressor": "compressor", "Cut": "cuts.decision", "Result": "result", "Stats": "result"}
+    _HOMES = {
+        "Compressor": "compressor",
+        "Cut": "cuts.decision",
+        "Fold": "cuts.decision",
+        "Result": "result",
+        "Stats": "result",
+    }
 
     def __getattr__(name: str) -> object:
         """Import on first use, so that a command loads only what it needs."""
@@ -31,6 +37,7 @@ __all__ = [
     "AttnCompressError",
     "Compressor",
     "Cut",
+    "Fold",
     "FormatError",
     "ModelError",
     "RecallError",

@@ -93,7 +93,8 @@ class Compressor:
         """Make no new cut: earlier cuts stay and new outputs go whole. This works while the store is down.
 
         It is the fall-back for when `compress` fails or takes too long. A `compress` of the same request that ends
-        later yields to it. `uncut` drops the earlier cuts and folds too, and `drop_thinking` all thinking so far, for good.
+        later yields to it. `uncut` drops the earlier cuts and folds too, and `drop_thinking` all thinking so far, for
+        good.
         """
         opened = self._parse(messages, options)
         if opened.context.request.is_held_by_server:

@@ -1,9 +1,14 @@
 from attncompress import Compressor
 from attncompress.methods.auto import build
+from attncompress.methods.auto.policy import EditPolicy
 from attncompress.settings import load_settings
 from tests.histories import Step, Use, requests, source
 
 MODEL, BOUND = "claude-sonnet-4-5", "claude-opus-5-5"
+
+
+FOLDS_ALL = EditPolicy(fold_from_tokens=0, fold_look_up_weight=0, crowded_look_up_weight=0, least_fold_tokens=0)
+"""Folds every old turn that the rules allow, whatever look-ups that may cause."""
 
 
 def auto(policy=None, **settings):

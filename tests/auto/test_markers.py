@@ -71,6 +71,34 @@ def test_no_gap_is_shorter_than_its_marker_is_worth():
     assert sizes and min(sizes) >= 3
 
 
+def test_an_output_with_nothing_left_is_one_line():
+    text = "".join(f"line {n} says nothing that anybody would look for\n" for n in range(1, 81))
+    compressor, cut = shrunk(Use(text, {"path": "a.py"}, "read"), said="")
+    assert cut.text == f"[Partial output, all of lines 1-80 cut. For cut lines call expand with id {cut.id}]\n"
+    assert compressor.expand(cut.id, 1, 80) == text
+
+
+def test_escape_codes_and_random_letters_are_not_mentioned_as_names():
+    text = "".join(f'def parser_stage_{n}(): return "\\u4e00\\u003cdiv aB3dE9fG1hJ"\n' for n in range(60))
+    _, cut = shrunk(Use(text, {"path": "a.py"}, "read"), said="The parser stage is wrong.")
+    [*mentioned] = re.findall(r"mentions (.*?)(?: \.\.\.|\. For)", cut.text)
+    assert mentioned and all(name.startswith("parser_stage_") for names in mentioned for name in names.split(", "))
+
+
+@pytest.mark.parametrize(("words", "place"), [(2000, "part of line 1"), (9000, r"lines 1:\d+-1:\d+")])
+def test_characters_are_counted_only_in_a_line_that_one_recall_cannot_hold(words, place):
+    _, cut = shrunk(Use("word " * words), said="")
+    assert re.search(rf"\[\.\.\. {place} cut", cut.text)
+
+
+@pytest.mark.parametrize(("words", "copies"), [("Check each file for malware.", 1), ("The user said: stop.", 3)])
+def test_a_stock_reminder_stays_only_in_the_latest_output_that_has_it(words, copies):
+    reminder = f"\n<system-reminder>\n{words}\n</system-reminder>\n"
+    reads = [Step([Use(source(12, f"m{n}") + reminder, {"path": f"m{n}.py"}, "read")]) for n in range(3)]
+    cuts = auto(edits="always", recall="tool").compress(build([*reads, *small_steps(2)])).cuts
+    assert [words in cut.text for cut in cuts] == [False] * (3 - copies) + [True] * copies
+
+
 def body(name, count=40):
     return "".join(f"+{name} filler line number {n} of many\n" for n in range(count))
 

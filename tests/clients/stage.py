@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import shutil
 import site
@@ -12,10 +13,12 @@ from itertools import product
 from pathlib import Path
 from threading import Timer
 
+from attncompress.cuts.note import NOTE
 from attncompress.cuts.render import GAP, NOTICE
 from attncompress.history.text import split_lines
 from tests.histories import log, source
 from tests.mock_provider import Reply
+from tests.mock_provider.script import blocks_of
 
 KEY = "dummy-key"
 TOKEN = "ann-0123456789abcdef"
@@ -34,6 +37,8 @@ class Stage:
         path = os.pathsep.join([str(program.parent), str(Path(shutil.which("node") or "/bin/sh").parent), os.defpath])
         self.env = {"HOME": str(home), "PATH": path, "LANG": "C.UTF-8"}
         self.done = None
+        self.on_the_side = lambda seen: None
+        """Answers a request that is not the model's next step, or gives None."""
         self._package = None
 
     def write(self, name, content):
@@ -105,7 +110,8 @@ class Stage:
         return self.home / ".local/share/attncompress/launchers" / self.program.name
 
     def run(self, model, command, input=""):
-        script = self.mock.script = Script(model)
+        script = Script(model)
+        self.mock.script = lambda seen: self.on_the_side(seen) or script(seen)
         self.done = subprocess.run(
             command,
             cwd=self.project,
@@ -220,30 +226,50 @@ def _size(line):
     return _bounds(line)[1] - _bounds(line)[0] if GAP.match(line) else -1
 
 
-def long_session(stage, shell, prompted, read_price):
-    """150 requests over five prompts, run directly and then through `wrap`, which starts anew for each prompt.
+def filling_session(stage, shell, expand, prompted, is_compaction, summary):
+    """400 requests over ten prompts, which outgrow a window of 200,000 tokens, run directly and then through `wrap`.
 
-    `prompted(n)` gives the client's arguments. Returns both bills.
+    `is_compaction(seen)` tells the client's request for a summary, and `summary` answers it.
     """
+    steps, compactions, recalled = 39, [], []
 
     def model(task):
-        for n in range(29):
-            command = f"cat task{task}_{n}.py" if n % 3 else f"echo checked {task} {n}"
-            yield Reply(calls=[shell(command)], thinking=f"Step {n} of task {task}. " + "Let me think it over. " * 20)
+        for n in range(steps):
+            name = f"task{task}_{n}"
+            command = f"cat {name}.py" if n % 3 else f"echo '{' '.join(f'{name} is checked.' for _ in range(40))}' | wc"
+            seen = yield Reply(calls=[shell(command)], thinking=f"Step {n} of task {task}. " + "Let me think. " * 30)
+        thoughts_of_task = [f"Step {n} of task {task}.".encode() in seen.raw for n in range(steps)]
+        assert compactions or all(thoughts_of_task)
+        if task == 9 and (note := next(filter(None, map(_noted_read, seen.messages)), None)):
+            seen = yield Reply(calls=[expand(f"{note['id']}.{note['number']}", None)], thinking="What did it say?")
+            recalled.append((note["name"], seen.results[-1]))
         yield Reply("Done.", thinking="That is all.")
 
-    for task, n in product(range(5), range(29)):
+    def compact(seen):
+        if is_compaction(seen):
+            compactions.append(seen)
+            return summary
+        return None
+
+    for task, n in product(range(10), range(steps)):
         stage.write(f"project/task{task}_{n}.py", source(12, f"task{task}_{n}"))
-    stage.mock.read, bills = read_price, []
+    stage.mock.context, stage.on_the_side, figures = 200_000, compact, []
     for command in (lambda *args: [stage.program, *args], stage.command):
         stage.mock.reset()
-        for task in range(5):
+        compactions.clear()
+        for task in range(10):
             stage.run(model(task), command(*prompted(task)))
         replies = [seen for seen in stage.mock.requests if seen.output_tokens]
-        assert len(replies) >= 150 and len(replies[-1].results) == 145
-        assert not any(seen.dropped for seen in replies)
-        bills.append(stage.mock.whole_bill)
-    assert any(NOTICE.search(result) for result in replies[-1].results)
-    assert all(f"Step {n} of task 4.".encode() in replies[-1].raw for n in range(29))
-    print(f"{replies[-1].body['model']}: {bills[0]:,.0f} directly, {bills[1]:,.0f} through wrap")
-    return bills
+        assert len(replies) >= 400 and not any(seen.dropped for seen in replies)
+        figures.append((stage.mock.whole_bill, len(compactions), max(seen.usage.total for seen in replies)))
+    print(f"{replies[-1].body['model']}: bill, compactions and largest request, direct and wrapped: {figures}")
+    (direct_bill, direct_compactions, _), (bill, compactions, _) = figures
+    assert direct_compactions and not compactions and bill < direct_bill
+    [(name, text)] = recalled
+    assert source(12, name).rstrip("\n") in text
+
+
+def _noted_read(message):
+    """The first file that a fold's note in this message names as read."""
+    text = "\n".join(block.get("text", "") for block in blocks_of(message)) if message.get("role") == "user" else ""
+    return re.search(rf"{NOTE.pattern}.*?\nRead: (?P<name>\w+)\.py \(#(?P<number>\d+)\)", text, re.DOTALL)

@@ -5,8 +5,9 @@ import pytest
 from starlette.responses import HTMLResponse, JSONResponse
 
 from attncompress.cuts.render import GAP, NOTICE
-from tests.clients.stage import KEY, LOG, SERVE_OPTIONS, Conversation, long_session, recalling, until_cut
+from tests.clients.stage import KEY, LOG, SERVE_OPTIONS, Conversation, filling_session, recalling, until_cut
 from tests.clients.vendor import as_vendor
+from tests.clients.workday import last_user_message
 from tests.mock_provider import Reply, ToolCall, aws_wire
 
 PROGRAM = "node_modules/.bin/claude"
@@ -205,12 +206,17 @@ def test_the_recipe_that_serve_prints(stage, settings, options):
     stage.follow_recipe(thinking_model(), "Claude Code", options, "Fix the build.", "-p", "--permission-mode=manual")
 
 
-def test_a_long_session_on_a_bound_model_is_valid_and_cheaper(stage):
+@pytest.mark.parametrize(("name", "read_price"), [("claude-opus-5-6", 0.05), ("claude-opus-4-6", 0.1)])
+def test_a_long_session_needs_no_compaction_and_is_cheaper(stage, name, read_price):
     def prompted(task):
-        return ["-p", f"Do task {task}.", "--model=claude-opus-5-6", "--permission-mode=manual", *["-c"] * bool(task)]
+        return ["-p", f"Do task {task}.", f"--model={name}", "--permission-mode=manual", *["-c"] * bool(task)]
 
-    direct, wrapped = long_session(stage, shell, prompted, read_price=0.05)
-    assert wrapped < direct
+    def is_compaction(seen):
+        return "TEXT ONLY" in last_user_message(seen)
+
+    stage.env["CLAUDE_CODE_DISABLE_1M_CONTEXT"] = "1"
+    stage.mock.bound, stage.mock.read = name == "claude-opus-5-6", read_price
+    filling_session(stage, shell, expand, prompted, is_compaction, f"<summary>{'Much is done. ' * 500}</summary>")
 
 
 def test_enabled_its_plain_name_recalls_resumes_and_outlasts_the_package(stage, settings, tmp_path):

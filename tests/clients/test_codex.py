@@ -4,9 +4,9 @@ from base64 import urlsafe_b64encode
 from datetime import UTC, datetime
 
 import pytest
-from starlette.responses import JSONResponse
+from starlette.responses import JSONResponse, Response
 
-from tests.clients.stage import KEY, SERVE_OPTIONS, Conversation, long_session, recalling
+from tests.clients.stage import KEY, SERVE_OPTIONS, Conversation, filling_session, recalling
 from tests.mock_provider import MockProvider, Reply, ToolCall
 
 PROGRAM = "node_modules/.bin/codex"
@@ -98,14 +98,22 @@ def test_a_chatgpt_login_reaches_the_backend_of_its_workspace(stage):
         stage.assert_all_went_to("/backend-api/codex/responses")
 
 
-def test_a_long_session_on_a_bound_model_is_valid_and_cheaper(stage):
+@pytest.mark.parametrize(("name", "read_price"), [("gpt-6.2-astra", 0.05), ("gpt-6-sol", 0.1)])
+def test_a_long_session_needs_no_compaction_and_is_cheaper(stage, name, read_price):
     def prompted(task):
         return ["exec", *TASK[:-1], *["resume", "--last"] * bool(task), f"Do task {task}."]
 
-    stage.write(".codex/config.toml", f'{OFFLINE}model = "gpt-6.2-astra"\nopenai_base_url = "{stage.mock.url}/v1"')
+    def is_compaction(seen):
+        return json.loads(seen.headers["x-codex-turn-metadata"])["request_kind"] == "compaction"
+
+    settings = f'model = "{name}"\nmodel_context_window = 200000\nopenai_base_url = "{stage.mock.url}/v1"'
+    stage.write(".codex/config.toml", OFFLINE + settings)
     stage.write(".codex/auth.json", {"auth_mode": "apikey", "OPENAI_API_KEY": KEY})
-    direct, wrapped = long_session(stage, scripted_shell, prompted, read_price=0.05)
-    assert wrapped < direct
+    stage.mock.read = read_price
+    # Codex tries a WebSocket first, and gives up at once on this status.
+    stage.mock.other = lambda seen: Response(status_code=426)
+    summary = Reply(extra={"output": [{"type": "compaction", "id": "cmp_1", "encrypted_content": "opaque"}]})
+    filling_session(stage, scripted_shell, scripted_expand, prompted, is_compaction, summary)
 
 
 def test_enabled_its_plain_name_recalls_and_outlasts_the_package(stage, tmp_path):

@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 
 from tests.histories import ALL_FORMATS, Step, Use, log, new_task, run, source
 
-MARKER = re.compile(r"\[\.\.\. lines? (\d+)(?::(\d+))?(?:-(\d+)(?::(\d+))?)? cut(?:: .*?)? \.\.\.\]")
-NOTICE = re.compile(r"\[Partial output[^.]*\. For cut lines call expand with id (\w+)\]\n")
+MARKER = re.compile(r"\[\.\.\. (part of )?lines? (\d+)(?::\d+)?(?:-(\d+)(?::\d+)?)? cut(?:: .*?)? \.\.\.\]")
+ALL_CUT = re.compile(r"\[Partial output[^.]*, all of lines? (\d+)(?:-(\d+))? cut")
+NOTICE = re.compile(r"\[Partial output[^\n]*?\. For cut lines call expand with id (\w+)\]\n")
 
 _names = st.sampled_from(["alpha", "beta", "gamma", "delta"])
 _logs = st.builds(log, st.sampled_from([30, 60, 150]), _names, st.sampled_from(["\n", "\r\n"]))
@@ -84,16 +85,29 @@ def cut_texts(raw, sent):
 def rebuild(shown, expand):
     """Do what an agent would: fill each gap from `expand`, by the id and the line numbers in the text."""
     notice = NOTICE.match(shown)
-    text, position = "", notice.end()
-    for marker in MARKER.finditer(shown):
-        first, first_char, last, last_char = marker.groups()
+    if whole := ALL_CUT.match(shown):
+        return expand(notice[1], int(whole[1]), int(whole[2] or whole[1]))
+    original, text, position = expand(notice[1]), "", notice.end()
+    markers = list(MARKER.finditer(shown))
+    for marker, following in zip(markers, [*markers[1:], None], strict=True):
+        is_part, first, last = marker.groups()
         gap = expand(notice[1], int(first), int(last or first))
-        if first_char:
-            last_line = expand(notice[1], int(last), int(last))
-            gap = gap[int(first_char) - 1 : len(gap) - len(last_line) + int(last_char)]
-        text += shown[position : marker.start()] + gap
+        text += shown[position : marker.start()]
+        if is_part:
+            # The lines that are recalled begin and end with what is shown on both sides of the marker.
+            start = text.rfind("\n") + 1
+            assert original.startswith(text[:start] + gap) and gap.startswith(text[start:])
+            after = shown[marker.end() : following.start() if following else None]
+            rest = original[len(text) : start + len(gap)]
+            sizes = (size for size in range(1, len(rest) + 1) if _goes_on(original[len(text) + size :], after))
+            gap = rest[: next(sizes) if following else max(sizes)]
+        text += gap
         position = marker.end() + (gap.endswith("\n") and marker.end() < len(shown))
     return text + shown[position:]
+
+
+def _goes_on(rest, shown):
+    return rest.startswith(shown) or (shown.startswith("\n") and rest.startswith(shown[1:]))
 
 
 def _is_thinking(item):

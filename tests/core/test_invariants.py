@@ -1,4 +1,4 @@
-"""The invariants of docs/architecture.md, for both methods and all formats."""
+"""The invariants of docs/architecture.md, for both methods and all formats. Those of folds have their own file."""
 
 import copy
 import json
@@ -14,6 +14,7 @@ from attncompress.methods import auto
 from attncompress.methods.auto.policy import EditPolicy
 from attncompress.settings import load_settings
 from tests.core.scenarios import (
+    ALL_CUT,
     MARKER,
     NOTICE,
     conversations,
@@ -56,7 +57,7 @@ EAGER = EditPolicy(
 def start(request, tmp_path_factory):
     """Starts a compressor: on a new store, or as a replica or restart of the one given."""
     folder = tmp_path_factory.mktemp("stores")
-    base = {"method": request.param, "recall": "tool", "scoring_model": "none"}
+    base = {"method": request.param, "recall": "tool", "scoring_model": "none", "fold": "never"}
     if request.param == "auto":
         base["method"] = auto.build(load_settings(), policy=EAGER)
     else:
@@ -112,7 +113,7 @@ def test_1_only_the_text_of_outputs_changes(start, steps, format, first_seen):
 def test_2_kept_text_is_verbatim_and_in_order_and_gaps_are_marked(start, steps, format):
     for original, shown in every_cut(start(edits="always"), steps, format):
         assert len(NOTICE.findall(shown)) == 1
-        assert MARKER.search(shown)
+        assert MARKER.search(shown) or ALL_CUT.match(shown)
         position = 0
         for kept in MARKER.sub("\0", NOTICE.sub("", shown)).split("\0"):
             position = original.index(kept.removeprefix("\n"), position) + len(kept.removeprefix("\n"))
@@ -225,8 +226,8 @@ def test_7_every_reference_points_to_text_in_the_same_request(start, steps, form
         shown = {output.slot: output.text for output in result.request.history.outputs}
         shown |= {cut.slot: cut.text for cut in result.cuts}
         for cut, marker in ((one, found) for one in result.cuts for found in MARKER.finditer(one.text)):
-            if "same as above" in marker[0] and not marker[2]:
-                passage = compressor.expand(cut.id, int(marker[1]), int(marker[3])).replace("\r", "").rstrip("\n")
+            if "same as above" in marker[0] and not marker[1]:
+                passage = compressor.expand(cut.id, int(marker[2]), int(marker[3])).replace("\r", "").rstrip("\n")
                 assert any(passage in text.replace("\r", "") for slot, text in shown.items() if slot < cut.slot)
                 checked += 1
     assert checked
@@ -253,7 +254,7 @@ def test_8_no_request_holds_thinking_that_an_edit_has_voided(start, steps, forma
 @pytest.mark.parametrize("model", [MODEL, BOUND])
 @pytest.mark.parametrize(("seed", "format"), list(enumerate(ALL_FORMATS)))
 def test_they_hold_in_a_long_conversation_under_the_policy_that_ships(seed, format, model):
-    compressor, answered, edits = Compressor(recall="tool"), {json.dumps(build([], format))}, 0
+    compressor, answered, edits = Compressor(recall="tool", fold="never"), {json.dumps(build([], format))}, 0
     before = []
     for raw in requests(long_conversation(seed, 70), format):
         result = compressor.compress(raw, model=model)

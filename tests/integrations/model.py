@@ -1,10 +1,13 @@
 """A scripted model that reads a log, works on until the log is cut, and then asks for all of it back."""
 
 import asyncio
+import json
 import time
 
+from attncompress.cuts.note import NOTE
 from attncompress.cuts.render import NOTICE
 from attncompress.stats.summary import Summary
+from tests.auto.helpers import FOLDS_ALL
 from tests.histories import log
 from tests.mock_provider import Reply, ToolCall
 
@@ -60,6 +63,29 @@ def long_task(read=read_file, last="done", thinking=None):
         return Reply("Next.", [read("build.log")], thinking) if len(seen.results) < LONG_TASK else ending
 
     return script
+
+
+class Folding:
+    """A script whose first task fills much of a context. In the second, it recalls the first call of a fold."""
+
+    def __init__(self, read=read_file, last="done", thinking=None):
+        self.read, self.last, self.thinking = read, last, thinking
+        self.turns, self.recalled = 0, None
+
+    def __call__(self, seen):
+        self.turns += 1
+        note = NOTE.search(json.dumps(seen.messages).replace('\\"', '"'))
+        if self.turns <= LONG_TASK:
+            return Reply("Next.", [self.read("build.log")], self.thinking)
+        if note and self.turns == LONG_TASK + 2:
+            return Reply("Once more.", [expand(f"{note['id']}.1")], self.thinking)
+        self.recalled = seen.results[-1] if note else None
+        return Reply(self.last, thinking=self.thinking)
+
+
+def fold_everything(monkeypatch):
+    """Make compressors that are built from now on fold a short history too."""
+    monkeypatch.setattr("attncompress.methods.auto.EditPolicy", lambda: FOLDS_ALL)
 
 
 def observed(compressor, monkeypatch):

@@ -16,9 +16,11 @@ from tests.integrations.model import (
     FREE_EDITS,
     LOG,
     LONG_TASK,
+    Folding,
     Reading,
     billed,
     expand,
+    fold_everything,
     long_task,
     loop_stays_free,
     observed,
@@ -57,6 +59,22 @@ def test_bound_thinking_holds_edits_back_until_a_persons_message_and_then_goes(m
     assert (mock.requests[-1].results[0] == LOG) is bool(thinking)
     working.invoke({"messages": [*state["messages"], "Now fix the linker error."]})
     assert mock.requests[-1].results[0] != LOG and b"Hm." not in mock.requests[-1].raw
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("anthropic:claude-opus-5-5", {"thinking": {"type": "adaptive"}}),
+        ("openai:gpt-5.5", {"use_responses_api": True}),
+    ],
+)
+def test_a_finished_task_is_folded_and_recalled_and_stays_in_the_state(mock, monkeypatch, name, options):
+    fold_everything(monkeypatch)
+    mock.script = Folding(thinking="Hm.")
+    working = agent(init_chat_model(name, **options), CompressionMiddleware(**FREE_EDITS))
+    state = working.invoke({"messages": [*working.invoke(TASK)["messages"], "Now fix the linker error."]})
+    assert mock.script.recalled == state["messages"][2].content == LOG
+    assert len(mock.requests[-1].results) < LONG_TASK and not mock.rejected
 
 
 @pytest.mark.parametrize("version", ["responses/v1", "v1"])

@@ -14,8 +14,11 @@ from examples import openhands_agent
 from tests.integrations.model import (
     FREE_EDITS,
     LOG,
+    LONG_TASK,
+    Folding,
     Reading,
     billed,
+    fold_everything,
     long_task,
     loop_stays_free,
     observed,
@@ -68,6 +71,18 @@ def test_bound_thinking_holds_edits_back_until_a_persons_message_and_then_goes(m
     conversation.send_message("Now fix the linker error.")
     conversation.run()
     assert mock.requests[-1].results[0] != LOG and b"Hm." not in mock.requests[-1].raw
+
+
+@pytest.mark.parametrize("model", ["openai/gpt-5", "anthropic/claude-opus-5-5"])
+def test_a_finished_task_is_folded_and_recalled(mock, monkeypatch, model):
+    fold_everything(monkeypatch)
+    mock.script = Folding(thinking="Hm.")
+    conversation = started(with_compression(agent(model), **FREE_EDITS))
+    conversation.run()
+    conversation.send_message("Now fix the linker error.")
+    conversation.run()
+    assert mock.script.recalled == LOG
+    assert len(mock.requests[-1].results) < LONG_TASK and not mock.rejected
 
 
 @pytest.mark.parametrize("model", ["openai/gpt-5", "anthropic/claude-sonnet-4-5"])

@@ -7,6 +7,8 @@ from attncompress import formats
 from attncompress.clients.servers import Servers
 from attncompress.clients.write_guard import WriteGuard
 from attncompress.cuts.decision import View
+from attncompress.cuts.folds import fold_of
+from attncompress.cuts.reasons import Reason
 from attncompress.cuts.render import Recall, render
 from attncompress.history.text import split_lines
 from tests.histories import Step, Use, build, source
@@ -60,6 +62,33 @@ def test_it_can_once_every_line_has_been_seen(path):
     written = Use("Done.", {"file_path": str(path), "content": SOURCE}, "Write")
     for later in ([expand(9, 40), expand(41, 80)], [read(path)], [written]):
         assert not refusal(having_seen(read(path), *later), "Write", path, content="new")
+
+
+def having_folded(*uses):
+    """A guard for an agent whose first turn was folded, and that fold."""
+    tools = [{"name": "Write"}, {"name": "mcp__attncompress__expand"}]
+    body = {"messages": build([Step([use]) for use in uses], "anthropic"), "tools": tools}
+    history = formats.parse(body).history
+    fold = fold_of(history, range(1), Recall("tool"), Reason.EDIT_PAYS)
+    guard = WriteGuard()
+    guard.observe(SESSION, body, SimpleNamespace(view=View(history, {}, folds=[fold])))
+    return guard, fold
+
+
+def test_a_folded_read_or_write_counts_as_unseen_until_the_file_is_in_view_again(path):
+    written = Use("Done.", {"file_path": str(path), "content": SOURCE}, "Write")
+    guard, fold = having_folded(read(path))
+    assert f"expand with id {fold.id}.1" in refusal(guard, "Write", path, content="new")
+    assert not refusal(guard, "Edit", path, old_string="a", new_string="b")
+    assert "First read the file" in refusal(having_folded(written)[0], "Write", path, content="new")
+    for first in (read(path), written):
+        assert not refusal(having_folded(first, expand(1, 80))[0], "Write", path, content="new")
+
+
+def test_a_copied_note_is_refused(path):
+    guard, fold = having_folded(read(path))
+    assert "automatic record" in refusal(guard, "Write", path.with_name("notes.md"), content=fold.note)
+    assert "automatic record" in refusal(guard, "Bash", path, command=f"cat > notes.md <<'END'\n{fold.note}\nEND")
 
 
 def test_nothing_else_is_held_up(path):

@@ -7,6 +7,7 @@ import json
 import re
 import struct
 import zlib
+from itertools import pairwise
 from urllib.parse import quote
 
 from tests.mock_provider import anthropic_wire
@@ -53,6 +54,8 @@ def invoke_frames(seen, message):
 def as_messages(body):
     tools = [tool["toolSpec"] for tool in body.get("toolConfig", {}).get("tools", ()) if "toolSpec" in tool]
     messages = [{"role": message["role"], "content": _blocks(message["content"])} for message in body["messages"]]
+    if any(one["role"] == following["role"] for one, following in pairwise(messages)):
+        raise Rejected("A conversation must alternate between user and assistant roles.")
     return {"system": _blocks(body.get("system", ())), "tools": tools, "messages": messages}
 
 

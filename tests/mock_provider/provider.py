@@ -79,6 +79,7 @@ class MockProvider:
     def reset(self):
         """Forget the requests, the bill and the cache."""
         self.requests, self.bill, self._skipped = [], 0.0, 0.0
+        self._after_reasoning = {}
         self._cache = PromptCache(lambda: time.monotonic() + self._skipped)
 
     def advance(self, seconds):
@@ -142,6 +143,8 @@ class MockProvider:
             seen.body = clouds.as_messages(seen, seen.body)
         if seen.api != "gemini":
             rules.check(seen)
+        if seen.api == "responses":
+            rules.check_stored_items(seen, self._after_reasoning)
         blocks = self._read_messages(seen) if seen.api == "anthropic" else self._read_openai(seen)
         if seen.counting:
             return _json({"object": "response.input_tokens", "input_tokens": seen.usage.total})
@@ -159,6 +162,9 @@ class MockProvider:
         wire = WIRES[seen.api]
         signed_text = (reply.thinking or "") if seen.api == "anthropic" else ""
         whole = wire.whole(seen, reply, _sign(blocks, signed_text) if blocks else "opaque")
+        first, *rest = whole.get("output") or [{}]
+        if first.get("type") == "reasoning":
+            self._after_reasoning |= {item["id"]: first["id"] for item in rest}
         seen.output_tokens = whole["usage"].get("output_tokens") or whole["usage"].get("completion_tokens", 0)
         if seen.cloud in ("bedrock", "converse"):
             return clouds.from_aws(seen, whole)

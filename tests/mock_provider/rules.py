@@ -75,6 +75,9 @@ def _check_system_message(index, messages):
     after = [message.get("role") for message in messages[index:] if message.get("role") != "system"]
     if before[-1:] != ["user"] or after[:1] == ["user"]:
         raise Rejected(f"messages.{index}: a system message must follow a user message, and precede an assistant one")
+    # The documentation does not say that two in a row are accepted.
+    if messages[index - 1].get("role") == "system":
+        raise Rejected(f"messages.{index}: system messages must not be consecutive")
     is_marked = any(block.get("cache_control") for block in blocks_of(messages[index]))
     if is_marked and messages[index].get("clear_at") == "next_user_message":
         raise Rejected(f"messages.{index}: cache_control cannot be set on a message with clear_at")
@@ -123,6 +126,19 @@ def _check_responses(seen):
             answered.add(item["call_id"])
     if called - answered and not seen.counting:
         raise Rejected(f"No tool output found for function call {min(called - answered)}.")
+
+
+def check_stored_items(seen, replies):
+    """OpenAI looks up items by their ids. `replies` gives the id of the reasoning that an item came after."""
+    ids, reasonings = {item.get("id") for item in seen.messages}, set(replies.values())
+    for index, item in enumerate(seen.messages):
+        reasoning = replies.get(item.get("id"))
+        if reasoning and reasoning not in ids and seen.body.get("store") is not False:
+            raise Rejected(f"Item '{item['id']}' was provided without its required 'reasoning' item: '{reasoning}'.")
+        following = seen.messages[index + 1 : index + 2]
+        is_followed = any(one.get("role") == "assistant" or str(one.get("type")).endswith("_call") for one in following)
+        if item.get("id") in reasonings and not is_followed:
+            raise Rejected(f"Item '{item['id']}' of type 'reasoning' was provided without its required following item.")
 
 
 def _check_results_have_text(seen):

@@ -38,6 +38,17 @@ def answered(reply, text):
     return [{"role": "assistant", "content": reply["content"]}, {"role": "user", "content": [result]}]
 
 
+def test_reasoning_its_call_and_the_output_go_together_or_not_at_all(mock):
+    asked = [{"role": "user", "content": "hi"}]
+    reasoning, message, call = post(mock, asked, "/v1/responses").json()["output"]
+    output = {"type": "function_call_output", "call_id": call["call_id"], "output": "x"}
+    statuses = [
+        post(mock, [*asked, *items, *asked], "/v1/responses").status_code
+        for items in ([reasoning, message, call, output], [], [call, output], [reasoning])
+    ]
+    assert statuses == [200, 200, 400, 400]
+
+
 def test_the_sdks_assemble_each_stream(mock):
     messages = [{"role": "user", "content": "hi"}]
     claude, gpt = anthropic.Anthropic(base_url=mock.url, api_key="x"), openai.OpenAI(base_url=mock.url, api_key="x")
@@ -53,6 +64,8 @@ def test_the_sdks_assemble_each_stream(mock):
     ("path", "messages"),
     [
         ("/v1/messages", [user(" ")]),
+        ("/v1/messages", [user("a"), *[{"role": "system", "content": "b"}] * 2]),
+        ("/v1/messages", [user("a"), {"role": "system", "content": "b"}, user("c")]),
         ("/v1/messages", [{"role": "user", "content": [{"type": "tool_result", "tool_use_id": "a"}]}]),
         ("/v1/messages", [user("a"), {"role": "assistant", "content": [{"type": "tool_use", "id": "a"}]}, user("b")]),
         ("/v1/messages", [user("a", **MARK)] * 5),
@@ -105,7 +118,7 @@ def reasoned(mock, items, turns):
 def test_responses_drops_reasoning_after_an_edit_a_gap_or_a_return_and_says_so(mock):
     def dropped(items, without=(), model="gpt-6.2"):
         sent = [item for n, item in enumerate(items) if n not in without]
-        return len(post(mock, sent, "/v1/responses", model=model).json().get("input_transformations", ()))
+        return len(post(mock, sent, "/v1/responses", model=model, store=False).json().get("input_transformations", ()))
 
     items = reasoned(mock, [user("Go.")], 3)
     assert [dropped(items, without) for without in ((), [1], [7], [1, 4, 7], [4])] == [0, 0, 0, 0, 1]

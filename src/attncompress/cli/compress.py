@@ -128,9 +128,12 @@ def _summary(result: Result) -> str:
     saving = f"{1 - stats.sent_tokens / stats.raw_tokens:.0%} fewer"
     sizes = f"About {stats.raw_tokens:,} tokens cut to {stats.sent_tokens:,} ({saving})"
     lines = [f"{sizes} in {stats.seconds:.1f} s. Outputs cut: {len(result.cuts)}."]
+    if result.folds:
+        lines.append(f"Turns folded: {sum(len(fold.turns) for fold in result.folds)}.")
     if stats.model_tokens:
         windows = ", in windows" if stats.windowed else ""
         lines.append(f"The scoring model read {stats.model_tokens:,} tokens{windows}.")
-    if result.cuts:
-        lines.append(f"To get an original back: attncompress expand {result.cuts[0].id}")
+    ids = [*(cut.id for cut in result.cuts), *(fold.id for fold in result.folds)]
+    if ids:
+        lines.append(f"To get an original back: attncompress expand {ids[0]}")
     return "\n".join(lines)

@@ -1,7 +1,7 @@
-"""Claude Code lets a file be overwritten once it has been read, and cannot know that we cut that read."""
+"""Claude Code lets a file be overwritten once it has been read, and cannot know that we cut or folded that read."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from threading import Lock
@@ -11,10 +11,12 @@ from cachetools import LRUCache
 
 from attncompress.clients.launch import table
 from attncompress.cuts.decision import View
+from attncompress.cuts.folds import results_in
+from attncompress.cuts.note import NOTE
 from attncompress.cuts.render import GAP, NOTICE
 from attncompress.history.calls import command_in, same_file
 from attncompress.history.commands import writes_in_powershell
-from attncompress.history.turns import Call, History, Output
+from attncompress.history.turns import Call, History
 from attncompress.recall import tool
 
 if TYPE_CHECKING:
@@ -35,6 +37,16 @@ class _Agent:
     tools: set[Any]
     """The names of its tools."""
     sent: View
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Hidden:
+    """Text of a file that the agent once had in view."""
+
+    text: str
+    id: str
+    """What recalls it. Empty for what the agent wrote itself, which is not stored."""
+    is_folded: bool
 
 
 class WriteGuard:
@@ -68,22 +80,28 @@ class WriteGuard:
 def _refusal(call: Call, folder: Path, agent: _Agent) -> str | None:
     if call.name in SHELLS:
         # A command may well search for markers. Only one that copies ours into a file is stopped.
-        copied = (
-            marker for marker in _markers(call.text) if any(marker in cut.text for cut in agent.sent.cuts.values())
-        )
+        ours = [*(cut.text for cut in agent.sent.cuts.values()), *(fold.note for fold in agent.sent.folds)]
+        copied = (marker for marker in _markers(call.text) if any(marker in text for text in ours))
         marker = next(copied, None) if _writes(call) else None
         return marker and _about_marker(marker, agent)
     path = folder / str(call.arguments.get("file_path") or call.arguments.get("notebook_path"))
-    markers, replaces = _markers(call.text), call.name == "Write" and agent.sent.cuts
+    markers = _markers(call.text)
+    replaces = call.name == "Write" and (agent.sent.cuts or agent.sent.folds)
     on_disk = path.read_text("utf-8-sig", "replace") if (markers or replaces) and path.is_file() else ""
     if marker := next((marker for marker in markers if marker not in on_disk), None):
         return _about_marker(marker, agent)
-    if replaces and on_disk and (output := _partial_read(path, folder, on_disk, agent.sent)):
-        return (
-            f"You have seen only part of {path}: lines were cut from output {output.id}, and replacing the file "
-            f"would lose them. {_advice(agent, f'id {output.id}')} Or change only what you need to with Edit."
+    hidden = _hiding_call(path, folder, on_disk, agent.sent) if replaces and on_disk else None
+    if hidden is None:
+        return None
+    if hidden.is_folded:
+        problem = f"The text of {path} is no longer in your context, and replacing the file could lose some of it."
+    else:
+        problem = (
+            f"You have seen only part of {path}: lines were cut from output {hidden.id}, and replacing the file "
+            "would lose them."
         )
-    return None
+    advice = _advice(agent, f"id {hidden.id}") if hidden.id else "First read the file."
+    return f"{problem} {advice} Or change only what you need to with Edit."
 
 
 def _writes(call: Call) -> bool:
@@ -92,10 +110,12 @@ def _writes(call: Call) -> bool:
 
 
 def _markers(text: str) -> list[str]:
-    return [match[0] for pattern in (GAP, NOTICE) for match in pattern.finditer(text)]
+    return [match[0] for pattern in (GAP, NOTICE, NOTE) for match in pattern.finditer(text)]
 
 
 def _about_marker(marker: str, agent: _Agent) -> str:
+    if NOTE.match(marker):
+        return f"{marker} is not part of any file: it opens an automatic record of earlier calls. Write the real text."
     return (
         f"{marker} is not part of any file: it stands for lines that were cut from a tool output. "
         f"{_advice(agent, 'the id at the top of that output')} Then write the real lines."
@@ -108,18 +128,31 @@ def _advice(agent: _Agent, which: str) -> str:
     return "First read the missing lines again, with an offset and a limit."
 
 
-def _partial_read(path: Path, folder: Path, on_disk: str, sent: View) -> Output | None:
-    """A cut read that hides lines of this file. They count as seen if the request shows them anywhere else."""
-    outputs = sent.history.outputs
-    reads = [output for output in outputs if output.slot in sent.cuts and _reads(output.call, path, folder)]
-    if not reads:
+def _hiding_call(path: Path, folder: Path, on_disk: str, sent: View) -> _Hidden | None:
+    """A call that held lines of this file which are now out of view. They count as seen if shown anywhere else."""
+    hidden = list(_hidden_texts(path, folder, sent))
+    if not hidden:
         return None
     unseen = {line.strip() for line in on_disk.splitlines()} - _lines(sent.texts()) - {""}
-    return next((output for output in reversed(reads) if unseen & _lines([output.text])), None)
+    return next((one for one in reversed(hidden) if unseen & _lines([one.text])), None)
 
 
-def _reads(call: Call, path: Path, folder: Path) -> bool:
-    return any(same_file(name, str(path)) or (folder / name).resolve() == path.resolve() for name in call.purpose.reads)
+def _hidden_texts(path: Path, folder: Path, sent: View) -> Iterator[_Hidden]:
+    """The folded reads and writes of a file, and then its cut reads."""
+    for fold in sent.folds:
+        for number, result in enumerate(results_in(sent.history, fold.turns), 1):
+            if _names(result.call.purpose.reads, path, folder):
+                yield _Hidden(text=result.text, id=f"{fold.id}.{number}", is_folded=True)
+            elif _names(result.call.purpose.writes, path, folder):
+                yield _Hidden(text=result.call.text, id="", is_folded=True)
+    for output in sent.history.outputs:
+        if output.slot in sent.cuts and _names(output.call.purpose.reads, path, folder):
+            yield _Hidden(text=output.text, id=sent.cuts[output.slot].id, is_folded=False)
+
+
+def _names(names: Iterable[str], path: Path, folder: Path) -> bool:
+    """Whether one of a call's file names stands for this path."""
+    return any(same_file(name, str(path)) or (folder / name).resolve() == path.resolve() for name in names)
 
 
 def _lines(texts: Iterable[str]) -> set[str]:

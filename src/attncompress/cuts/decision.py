@@ -240,7 +240,7 @@ class View:
 
     @cached_property
     def turn_tokens(self) -> list[int]:
-        """The estimated size of each turn as it is sent, without its thinking. A note counts for its fold's first turn."""
+        """The estimated size of each turn as it is sent, without thinking. A note counts for its first turn."""
         turns = self.history.turns
         sizes = [turn.tokens for turn in turns]
         for (turn, index), cut in self.cuts.items():

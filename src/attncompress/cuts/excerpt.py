@@ -6,15 +6,13 @@ from itertools import islice
 import regex
 
 from attncompress.cuts.numbering import Numbering
-from attncompress.cuts.render import readable
+from attncompress.cuts.render import PAGE_CHARS, readable
 from attncompress.errors import RecallError
 from attncompress.history.text import Span
 
 Place = int | tuple[int, int]
 """A line, or a line and a character of it. Both count from 1."""
 
-PAGE_CHARS = 30_000
-"""The most characters that one recall gives an agent. Clients clip a result at about 40 kB."""
 SEARCH_SECONDS = 2.0
 PATTERN_CHARS = 1000
 LONG_LINE_CHARS = 1000

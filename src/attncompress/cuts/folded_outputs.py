@@ -4,8 +4,9 @@ import json
 import time
 from collections.abc import Callable, Sequence
 
-from attncompress.cuts.excerpt import PAGE_CHARS, SEARCH_SECONDS, Place, excerpt, spelled
+from attncompress.cuts.excerpt import SEARCH_SECONDS, Place, excerpt, spelled
 from attncompress.cuts.numbering import Numbering
+from attncompress.cuts.render import PAGE_CHARS
 from attncompress.errors import RecallError
 from attncompress.history.text import split_lines
 

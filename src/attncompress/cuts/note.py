@@ -4,7 +4,7 @@ It is sent in the user's role, so it quotes no output: a file or a web page must
 only the agent's own paths and commands, and numbers and statuses that are parsed from their results.
 
 A note is not stored, but written again from each request. Any change to what it says therefore costs running sessions
-their cache once, and a bound model its thinking. tests/core/test_sent_bytes.py holds its fingerprint.
+their cache once, and a bound model its thinking. tests/core/test_note.py holds its text.
 """
 
 import re

@@ -63,6 +63,12 @@ PLAIN = Numbering()
 """Each line goes by its position in the output."""
 
 
+def without_header(text: str) -> str:
+    """A result without the lines, such as its time and its exit code, that a client puts before the output."""
+    header = _HEADER.match(text)
+    return text[header.end() :] if header else text
+
+
 def numbering_of(output: Output) -> Numbering | None:
     """How an output's lines are numbered: by the numbers printed beside them, by its call, or else plainly.
 

@@ -11,12 +11,14 @@ from attncompress.history.text import ID_LENGTH, Span, digest, estimate_tokens, 
 from attncompress.history.turns import MASK, RESERVED, Call, History, Output
 from attncompress.settings import RecallKind
 
-GAP = re.compile(r"\[\.\.\. lines? \d+(?::\d+)?(?:-\d+(?::\d+)?)? cut(?:: [^\n]{1,2000}?)? \.\.\.\]")
+GAP = re.compile(r"\[\.\.\. (?:part of )?lines? \d+(?::\d+)?(?:-\d+(?::\d+)?)? cut(?:: [^\n]{1,2000}?)? \.\.\.\]")
 """Matches a gap marker. Lines count from 1; `7:200` is character 200 of line 7."""
 
-NOTICE = re.compile(rf"\[Partial output\b[^\n]{{0,400}}?\b(?P<id>[a-z2-7]{{{ID_LENGTH}}})(?: --lines A-B)?\]")
-"""Matches the line that opens a cut output."""
+NOTICE = re.compile(rf"\[Partial output\b[^\n]{{0,2400}}?\b(?P<id>[a-z2-7]{{{ID_LENGTH}}})(?: --lines A-B)?\]")
+"""Matches the line that opens a cut output. Where no line is kept, it is the whole cut, and says what is gone."""
 
+PAGE_CHARS = 30_000
+"""The most characters that one recall gives an agent. Clients clip a result at about 40 kB."""
 LABEL_CHARS = 120
 SECRET_LINE_CHARS = 600
 
@@ -80,7 +82,7 @@ def render(
     """
     text = output.masked
     spans = merge_spans([*keep, *secret_lines(output)])
-    colourless = colourless and bool(COLOUR.search(text))
+    colourless = colourless and bool(spans and COLOUR.search(text))
     remark = _remark(colourless=colourless, is_whole=spans == [(0, len(text))], has_own_numbers=numbering is None)
     numbering = numbering or PLAIN
     output_id = output.id if numbering == PLAIN else digest(numbering.stored_with(text))
@@ -99,7 +101,11 @@ def render(
                 words = f"{REFERENCE} {RESERVED}, {_distance(output.turn - source.turn)}"
             else:
                 words = describe(gap)
-            parts.append(fixed_marker or _marker(text, gap, line, numbering, words))
+            if spans or fixed_marker:
+                parts.append(fixed_marker or _marker(text, gap, line, numbering, words))
+            else:
+                whole = f"{remark}, all of {_place(text, gap, line, numbering)} cut"
+                parts = [recall.notice(output, output_id, f"{whole}: {words}" if words else whole)]
             line += text.count("\n", position, start)
         parts.append(COLOUR.sub("", text[start:end]) if colourless else text[start:end])
         first_whole = line if _starts_line(text, start) else line + 1
@@ -226,16 +232,24 @@ def _starts_line(text: str, offset: int) -> bool:
 
 def _marker(text: str, gap: Span, line: int, numbering: Numbering, words: str) -> str:
     """The marker for a gap that starts in this line of the text."""
+    _, end = gap
+    place = _place(text, gap, line, numbering)
+    marker = f"[... {place} cut: {words} ...]" if words else f"[... {place} cut ...]"
+    return marker + "\n" if end < len(text) and _starts_line(text, end) else marker
+
+
+def _place(text: str, gap: Span, line: int, numbering: Numbering) -> str:
+    """Where a gap lies. Characters are counted only where recalling its lines whole would take several pages."""
     start, end = gap
     first = numbering.number(line)
     last = numbering.number(line + text.count("\n", start, end - 1))
-    is_last = end == len(text)
-    if _starts_line(text, start) and (is_last or _starts_line(text, end)):
-        place = f"line {first}" if first == last else f"lines {first}-{last}"
-    else:
-        place = f"lines {first}:{_column(text, start)}-{last}:{_column(text, end - 1)}"
-    marker = f"[... {place} cut: {words} ...]" if words else f"[... {place} cut ...]"
-    return marker + "\n" if not is_last and _starts_line(text, end) else marker
+    lines = f"line {first}" if first == last else f"lines {first}-{last}"
+    if _starts_line(text, start) and (end == len(text) or _starts_line(text, end)):
+        return lines
+    lines_end = text.find("\n", end - 1) + 1 or len(text)
+    if lines_end - start + _column(text, start) <= PAGE_CHARS:
+        return f"part of {lines}"
+    return f"lines {first}:{_column(text, start)}-{last}:{_column(text, end - 1)}"
 
 
 def _column(text: str, offset: int) -> int:

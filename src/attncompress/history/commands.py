@@ -35,7 +35,8 @@ _DIFF = re.compile(
 )
 _IN_PLACE = re.compile(r"-[nprEaw0-9l]*i|--in-place")
 _PATCHED_FILE = re.compile(
-    r"^(?:\*\*\* (?:Update|Add) File: |\+\+\+ b/)(\S+(?: \S+)*)|\\n\*\*\* (?:Update|Add) File: ([^\s\\]+(?: [^\s\\]+)*)",
+    r"^(?:\*\*\* (?:Update|Add) File: |\+\+\+ b/)(\S+(?: \S+)*)"
+    r"|\\n\*\*\* (?:Update|Add) File: ([^\s\\]+(?: [^\s\\]+)*)",
     re.MULTILINE,
 )
 _JAVASCRIPT = re.compile(r"\s*(?://|(?:const|let|var)[ {\[]|(?:await|async|try) |(?:for|if) \((?!\()|[\w.]+\((?!\)))")

@@ -208,9 +208,14 @@ def _view(event: LLMConvertibleEvent) -> dict[str, Any]:
     message = event.to_llm_message()
     # An observation's `extended_content` holds project rules, and stays out of reach.
     content = event.observation.to_llm_content if isinstance(event, ObservationEvent) else message.content
+    parts = [{"type": "text", "text": part.text} if isinstance(part, TextContent) else {} for part in content]
+    is_only_output = isinstance(event, ObservationEvent) and len(content) == len(message.content)
+    if message.role == "tool" and not is_only_output:
+        # A part of no known type keeps the turn from being folded, with its rules or the user's refusal.
+        parts.append({})
     return {
         "role": message.role,
-        "content": [{"type": "text", "text": part.text} if isinstance(part, TextContent) else {} for part in content],
+        "content": parts,
         "tool_calls": [call.to_chat_dict() for call in message.tool_calls or ()],
         "tool_call_id": message.tool_call_id,
         "thinking_blocks": [block.model_dump() for block in message.thinking_blocks],
@@ -223,7 +228,7 @@ def _with_content(event: LLMConvertibleEvent, cut: list[dict[str, Any]]) -> LLMC
         return event
     content = [
         part.model_copy(update={"text": new["text"]}) if isinstance(part, TextContent) else part
-        for part, new in zip(event.observation.to_llm_content, cut, strict=True)
+        for part, new in zip(event.observation.to_llm_content, cut, strict=False)
     ]
     return event.model_copy(update={"observation": CutObservation(content=content)})
 

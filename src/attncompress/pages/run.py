@@ -46,8 +46,8 @@ class _Frame:
     """How many turns have lost their thinking so far."""
     dropped: int = 0
     """The turns before this one are not sent."""
-    gone: list[int] = field(default_factory=list)
-    """Later turns that are not sent."""
+    folds: list[tuple[int, int]] = field(default_factory=list)
+    """For each fold, its first turn and the first turn after it."""
     whole: str = ""
     """Why no more was cut."""
     lookup: bool = False
@@ -137,7 +137,7 @@ def _frame(run: Run, request: Replayed) -> _Frame:
         edit=edit,
         unthought=sum(turn.has_signed_thinking for turn in run.history.turns[: start + view.thinking_from]),
         dropped=start + view.first_turn,
-        gone=[start + turn for turn in range(view.first_turn, len(view.history.turns)) if view.is_left_out(turn)],
+        folds=[(start + fold.start, start + fold.end) for fold in view.folds],
         whole=" and ".join(reason.value for reason in result.decision.obstacles),
         lookup=outcome.looks_up,
         compacted=(outcome.was_compacted, outcome.compacts),
@@ -145,12 +145,13 @@ def _frame(run: Run, request: Replayed) -> _Frame:
 
 
 def _why_edited(request: Replayed) -> str:
-    """The reason for the earliest cut that an edit made, or else for another of its changes."""
+    """The reason for the earliest fold or cut that an edit made, or else for another of its changes."""
     decision = request.result.decision
     before = request.result.context.inherited
     old_turns = request.outcome.turn - request.outcome.compacted_at - 1
     slots = [slot for slot in changed_slots(before.cuts, decision.cuts) if slot[0] < old_turns]
-    changes: list[Change] = [decision.cuts[slot] for slot in sorted(slots) if slot in decision.cuts]
+    changes: list[Change] = [fold for fold in decision.folds if fold not in before.folds]
+    changes += (decision.cuts[slot] for slot in sorted(slots) if slot in decision.cuts)
     changes += (change for change in decision.other_changes if change not in before.other_changes)
     reasons = (change.reason for change in changes if not isinstance(change, Breakpoint))
     return next(reasons, Reason.METHOD_RULE).value

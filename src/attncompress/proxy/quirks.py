@@ -12,6 +12,7 @@ from attncompress.store.base import IDLE_SECONDS, Record, Store
 # These words are a part of the stored keys.
 LOSES_REASONING = "a model loses reasoning after an edit"
 REFUSES_BREAKPOINTS = "a model's server refuses our cache breakpoints"
+REFUSES_FOLDS = "a model's server refuses a history with folded turns"
 _CONVERSATION = "proxy notes"
 
 log = logging.getLogger(__name__)

@@ -83,6 +83,14 @@ class Retries:
                 make=partial(rewriter.briefly, partial(rewriter.hold, job, breakpoints=False)),
                 remember=partial(rewriter.stop_adding_breakpoints, job),
             )
+        # A gateway may have rules of its own for the order of roles.
+        has_new_fold = self._first.decision.folds != self._first.context.inherited.folds
+        if has_new_fold and not is_about_binding:
+            yield Strategy(
+                "without its new folds",
+                make=partial(rewriter.briefly, partial(rewriter.compress, job, fold="never")),
+                remember=partial(rewriter.stop_folding, job),
+            )
         # A server may also insist on the thinking that an edit has dropped.
         is_about_thinking = is_about_binding or any(word in error for word in _THINKING_WORDS)
         if is_about_thinking and self._first.stats.edited and rewriter.may_stop_editing:
@@ -91,7 +99,7 @@ class Retries:
                 make=partial(rewriter.briefly, partial(rewriter.compress, job, edits="never")),
                 remember=partial(rewriter.stop_editing, job),
             )
-        elif is_about_binding and self._first.cuts:
+        elif is_about_binding and (self._first.cuts or self._first.folds):
             # The cuts of a conversation that is new to us are only a guess at what it sent before.
             yield self._holding("uncut", uncut=True)
         # A client that has changed its own history gets the error, since it may have a better cure.

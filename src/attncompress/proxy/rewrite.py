@@ -24,7 +24,7 @@ from attncompress.proxy import bodies
 from attncompress.proxy.apis import Endpoint
 from attncompress.proxy.config import ProxyConfig
 from attncompress.proxy.hints import request_kind
-from attncompress.proxy.quirks import LOSES_REASONING, REFUSES_BREAKPOINTS, Quirks
+from attncompress.proxy.quirks import LOSES_REASONING, REFUSES_BREAKPOINTS, REFUSES_FOLDS, Quirks
 from attncompress.proxy.replies import ReplyReader
 from attncompress.recall.offer import offered
 from attncompress.result import Result
@@ -162,6 +162,8 @@ class Rewriter:
             options["edits"] = "never"
         if self._quirks.has(job.owner, REFUSES_BREAKPOINTS, api.name, job.model):
             options["breakpoints"] = False
+        if self._quirks.has(job.owner, REFUSES_FOLDS, api.name, job.model):
+            options["fold"] = "never"
         return options | job.chosen
 
     def stop_editing(self, job: Job) -> None:
@@ -172,6 +174,10 @@ class Rewriter:
 
     def stop_adding_breakpoints(self, job: Job) -> None:
         self._quirks.add(job.owner, REFUSES_BREAKPOINTS, job.endpoint.api.name, job.model)
+
+    def stop_folding(self, job: Job) -> None:
+        log.warning("the server of %r refuses a history with folded turns, so no more are folded", job.model)
+        self._quirks.add(job.owner, REFUSES_FOLDS, job.endpoint.api.name, job.model)
 
     def note_lost_reasoning(self, job: Job) -> None:
         """Learn from a reply which says that the provider has discarded thinking."""

@@ -19,7 +19,7 @@ from attncompress.proxy import bodies
 from attncompress.proxy.access import viewer
 from attncompress.proxy.apis import Endpoint, Refusal
 from attncompress.proxy.rewrite import Job, Rewriter
-from attncompress.settings import Edits, RecallKind, Thinking
+from attncompress.settings import Edits, Folding, RecallKind, Thinking
 
 PRIVATE = {"cache-control": "no-store", "referrer-policy": "no-referrer", "x-content-type-options": "nosniff"}
 
@@ -35,6 +35,7 @@ class _Query(BaseModel):
     recall_name: str | None = Field(None, max_length=200)
     edits: Edits | None = None
     thinking: Thinking | None = None
+    fold: Folding | None = None
     breakpoints: bool | None = None
     kind: RequestKind | None = None
     too_long: int = Field(0, ge=0)
@@ -59,6 +60,7 @@ class Service:
         answer = {
             "messages": result.messages,
             "cuts": [{"id": cut.id, "turn": cut.slot[0], "kept": cut.kept} for cut in result.cuts],
+            "folds": [{"id": fold.id, "start": fold.start, "end": fold.end} for fold in result.folds],
             "stats": {**asdict(result.stats), "failed": bool(job.events["failures"])},
             "format": result.format,
             "conversation": result.conversation,

@@ -31,7 +31,7 @@ class UncutWatch:
 
     def note(self, job: Job) -> None:
         """Note a request that has ended."""
-        if job.result and job.result.cuts:
+        if job.result and (job.result.cuts or job.result.folds):
             return
         cause = next((cause for name, cause in _EVENTS.items() if job.events[name]), None)
         if cause is None and job.result:

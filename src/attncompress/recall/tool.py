@@ -4,13 +4,15 @@ import shlex
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Protocol
 
-from attncompress.cuts.excerpt import PAGE_CHARS, Place, parse_lines
+from attncompress.cuts.excerpt import Place, parse_lines
+from attncompress.cuts.render import PAGE_CHARS
 from attncompress.errors import RecallError, StoreError, UnknownIdError
 from attncompress.history import recalls
 
 SERVER = recalls.SERVER
 NAME = recalls.NAME
 COMMAND = recalls.COMMAND
+# A change to this text or to the schema costs running sessions their cache, and a bound model its thinking.
 DESCRIPTION = (
     "Get back lines that were cut from an earlier tool output, exactly as they were. "
     "Use it when an output starts with [Partial output ...] and you need what is in one of its gaps. "
@@ -52,8 +54,9 @@ def answer(expand: Expand, call: Mapping[str, Any] | str) -> Answer:
         if not output_id:
             raise RecallError("give the id from the first line of the partial output")
         start, end = parse_lines(_text(arguments, "lines"))
-        text = expand(output_id, start, end, pattern=_text(arguments, "pattern"), paged=True)
-        return Answer(text or "No line matches.")
+        pattern = _text(arguments, "pattern")
+        text = expand(output_id, start, end, pattern=pattern, paged=True)
+        return Answer(text or ("No line matches." if pattern else "The output is empty."))
     except (UnknownIdError, StoreError) as error:
         return Answer(f"Cannot expand: {error}. If the lines were a file's, read that file.", failed=True)
     except RecallError as error:

@@ -45,7 +45,10 @@ class Lookups:
         quoted = items_in(action)
         lines, spans, names = self._at_risk
         at_risk = Items(lines=quoted.lines & lines, spans=quoted.spans & spans, names=quoted.names & names)
-        return bool(missing(at_risk, view.texts()))
+        lacking = missing(at_risk, view.texts())
+        # A note shows several paths or a command within one line.
+        noted = {line for line in lacking.lines if any(line in fold.note for fold in view.folds)}
+        return bool(lacking - Items(lines=frozenset(noted)))
 
 
 def recent_lines(view: View) -> tuple[int, int]:

@@ -9,7 +9,7 @@ from attncompress.billing import misses
 from attncompress.billing.counterfactual import resized
 from attncompress.billing.models import family_of
 from attncompress.billing.money import cost_of
-from attncompress.billing.prices import Prices, Usage, context_window, prices_for
+from attncompress.billing.prices import Prices, Usage, compaction_window, context_window, prices_for
 from attncompress.formats.api import Tool, cache_controls
 from attncompress.history.recalls import is_recall_tool
 from attncompress.history.text import digest, estimate_tokens
@@ -115,18 +115,17 @@ class Bill:
         """Whether the request fitted the model's context window only because of our cuts."""
         if self._shadow or not self._reported:
             return False
-        return bool(self._context.too_long) or self._outgrew_window
+        return bool(self._context.too_long) or self._outgrew(context_window(self._context.model))
 
     @property
     def _usage_as_uncut(self) -> Usage:
         # Past the window the client alone would have compacted, and carried no more than it does under us.
-        if self._shadow or self._outgrew_window:
+        if self._shadow or self._outgrew(compaction_window(self._context.model)):
             return self._usage
         return self._saving.uncut(self._usage)
 
-    @property
-    def _outgrew_window(self) -> bool:
-        return self._usage.input <= context_window(self._context.model) < self._usage.input + self._removed
+    def _outgrew(self, window: int) -> bool:
+        return self._usage.input <= window < self._usage.input + self._removed
 
     @cached_property
     def _usage(self) -> Usage:

@@ -13,6 +13,7 @@ from cachetools import LRUCache
 
 from attncompress.billing.prices import Usage
 from attncompress.compressor import Compressor
+from attncompress.cuts.note import NOTE
 from attncompress.cuts.render import GAP
 from attncompress.errors import StoreError
 from attncompress.methods.auto.protection import is_recalled
@@ -243,6 +244,7 @@ def _compression_counts(result: Result, *, is_answered: bool) -> Counts:
         sent_tokens=stats.sent_tokens,
         rewritten_tokens=stats.rewritten_tokens,
         edits=int(stats.edited),
+        folds=len(set(result.folds).difference(result.context.inherited.folds)),
         over_context=int(stats.over_context),
         recalls=_new_recalls(result),
     )
@@ -250,7 +252,7 @@ def _compression_counts(result: Result, *, is_answered: bool) -> Counts:
         counts.update(scored_tokens=stats.scored_tokens, unread_tokens=stats.unread_tokens)
     if is_answered:
         calls = [call for turn in result.request.history.turns[-1:] for call in turn.calls]
-        counts["markers_written"] = sum(bool(GAP.search(call.text)) for call in calls)
+        counts["markers_written"] = sum(bool(GAP.search(call.text) or NOTE.search(call.text)) for call in calls)
     return counts
 
 

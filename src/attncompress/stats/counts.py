@@ -24,7 +24,7 @@ _UNUSUAL = {
     "over_context": "Requests that could not be cut to fit max_context",
     "resent": "Requests that the provider refused, and accepted once we had changed them",
     "reasoning_lost": "Replies that reported reasoning lost to a changed history",
-    "markers_written": "Tool calls in which the agent wrote a gap marker",
+    "markers_written": "Tool calls in which the agent wrote a gap marker or a fold's note",
     "hidden_turns": "Extra model calls in which a gateway answered recalls, whose cost is left out",
 }
 MEANINGS = {
@@ -36,6 +36,7 @@ MEANINGS = {
     "cache_write_tokens": "Cache writes that the provider reported",
     "output_tokens": "Output tokens that the provider reported",
     "edits": "Requests that changed an output which was sent before",
+    "folds": "Runs of turns that were replaced by a note",
     "rewritten_tokens": "Estimated tokens that edits made the cache lose",
     "scored_tokens": "Tokens of old output that were scored while a scoring model was on",
     "unread_tokens": "Scored tokens that the scoring model had not read in time",

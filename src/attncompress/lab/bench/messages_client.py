@@ -5,7 +5,7 @@ from itertools import takewhile
 from typing import Any
 
 from attncompress import formats
-from attncompress.formats.events import Event, Instruction, Returned, Said
+from attncompress.formats.events import Event, Instruction, Returned, Said, UserText
 from attncompress.history.turns import Message
 from attncompress.replay.run import Run
 
@@ -15,7 +15,8 @@ _BREAKPOINT = {"cache_control": {"type": "ephemeral"}}
 def as_anthropic(run: Run) -> Run:
     """The same history in the Messages format, without its usage. Signed thinking stays signed."""
     events = [event for message in run.messages for event in formats.APIS[run.format].events(message, 0)]
-    opening = [event.text for event in takewhile(lambda event: isinstance(event, Instruction), events)]
+    first_events = takewhile(lambda event: isinstance(event, Instruction), events)
+    opening = [event.text for event in first_events if isinstance(event, Instruction)]
     messages: list[Message] = []
     for event in events[len(opening) :]:
         for role, block in _blocks(event):
@@ -62,7 +63,7 @@ def _blocks(event: Event) -> Iterator[tuple[str, dict[str, Any]]]:
             yield "user", {"type": "tool_result", **result}
         case Instruction():
             yield "system", _text(event.text)
-        case _:
+        case UserText():
             yield "user", _text(event.text)
 
 

@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import pairwise
 
 from attncompress.cuts.numbering import PLAIN, numbering_of
@@ -71,6 +71,13 @@ def why_kept(output: Output) -> dict[int, str]:
     for n in lines.within(_varied_first(lines, statuses), FAILURE_CHARS):
         kept[n] = "a status" if _STATUS.search(lines.whole[n]) else "a process handle"
     return kept
+
+
+def lines_of(output: Output, texts: Collection[str]) -> set[int]:
+    """The lines that hold nothing but one of these messages to the agent."""
+    lines = output.analysis(Lines)
+    spans = [(start, end) for start, end in merge_spans(spoken_spans(output)) if output.text[start:end] in texts]
+    return {n for n in _lines_touching(lines, spans) if any(lines.whole[n] in text for text in texts)}
 
 
 def _lines_touching(lines: Lines, spans: list[Span]) -> Iterator[int]:

@@ -5,10 +5,11 @@ from collections.abc import Collection, Iterator
 from functools import cached_property
 
 from attncompress.cuts.decision import View
+from attncompress.cuts.numbering import without_header
 from attncompress.history.prompts import is_typed
-from attncompress.history.turns import Turn
+from attncompress.history.turns import Output, Turn
 from attncompress.methods.auto.protection import is_named
-from attncompress.methods.auto.voices import holds_instructions, names_speaker, spoken_texts
+from attncompress.methods.auto.voices import holds_instructions, names_speaker, reminders_in, spoken_texts
 from attncompress.methods.context import Context
 
 MOST_TURNS = 50
@@ -32,6 +33,8 @@ class Foldable:
         turn = self._turns[position]
         patterns = self._context.settings.protect
         if not turn.analysis(_is_only_work) or not self._context.thinking.may_fold(position, thinking_from):
+            return False
+        if not all(self._is_read_again(output) for output in turn.analysis(_instructions)):
             return False
         if patterns and any(is_named(call, patterns) for call in turn.calls):
             return False
@@ -90,9 +93,20 @@ class Foldable:
         asked = self._turns[position - 1].user_texts if position else [self._context.history.task]
         return any("?" in text or "\uff1f" in text for text in asked)
 
+    def _is_read_again(self, instructions: Output) -> bool:
+        """Whether a later output holds these same instructions. The latest reading of them always stays."""
+        later = (output for output in self._shown_instructions if output.turn > instructions.turn)
+        rows = instructions.analysis(_rows_of_file)
+        return bool(rows) and any(rows <= output.analysis(_rows_of_file) for output in later)
+
+    @cached_property
+    def _shown_instructions(self) -> list[Output]:
+        shown = (self._turns[position] for position in self._view.shown_turns)
+        return [output for turn in shown for output in turn.analysis(_instructions)]
+
     def _is_stock(self, text: str) -> bool:
         """Whether a text is one of the client's standing reminders: it comes more than once, and quotes nobody."""
-        return self._times_said[text] > 1 and not names_speaker(text)
+        return self._times_said[text] > 1
 
     @cached_property
     def _times_said(self) -> Counter[str]:
@@ -111,7 +125,20 @@ def _is_only_work(turn: Turn) -> bool:
     if len(turn.assistant_text) >= ANSWER_CHARS or any(map(is_typed, turn.user_texts)):
         return False
     # The store keeps no secret, so it could not give one back.
-    return not any(output.secrets or output.analysis(holds_instructions) for output in turn.outputs + turn.results)
+    return not any(output.secrets for output in turn.outputs + turn.results)
+
+
+def _instructions(turn: Turn) -> list[Output]:
+    """The results that hold instructions, a report or a person's answer, as a whole or in one of their parts."""
+    calls = [output.call for output in turn.outputs if output.analysis(holds_instructions)]
+    return [result for result in turn.results if result.call in calls]
+
+
+def _rows_of_file(instructions: Output) -> frozenset[str]:
+    """The lines that a result shows of files, without the client's header. Empty if it is not a read of any."""
+    if not instructions.call.purpose.reads:
+        return frozenset()
+    return frozenset(without_header(instructions.text).splitlines())
 
 
 def _spoken_in_outputs(turn: Turn) -> list[str]:
@@ -119,6 +146,7 @@ def _spoken_in_outputs(turn: Turn) -> list[str]:
 
 
 def _reminders(turn: Turn) -> list[str]:
-    """What may be a client's reminder in a turn. In an output, only its tag tells one from the user's own words."""
-    in_outputs = [text for text in turn.analysis(_spoken_in_outputs) if text.startswith("<system-reminder>")]
-    return turn.user_texts + turn.instructions + in_outputs
+    """The texts of a turn that may be the client's reminders."""
+    in_messages = [text for text in turn.user_texts + turn.instructions if not names_speaker(text)]
+    tagged = [output for output in turn.outputs if "<system-reminder>" in output.text]
+    return in_messages + [text for output in tagged for text in output.analysis(reminders_in)]

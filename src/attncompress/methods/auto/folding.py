@@ -49,9 +49,9 @@ class Folding:
     def end(self) -> int:
         """The turn before which an ordinary edit may fold."""
         policy = self._costs.policy
-        if self.fullness > policy.crowded_share:
+        if self._is_crowded:
             return self._costs.working_set_start
-        if self._costs.request_tokens < policy.fold_from_tokens and not self._view.folds:
+        if self._costs.request_tokens < policy.fold_from_tokens:
             return 0
         return min(self._context.history.task_start, self._costs.working_set_start)
 
@@ -61,7 +61,7 @@ class Folding:
         # A turn that the last edit chose to keep is likely to stay for as long as it is scored.
         kept = range(len(self._turns) - SCORED_TURNS, weighed_until)
         positions = {position for position in self._allowed(start, self.end, thinking_from) if position not in kept}
-        removable = {}
+        removable: dict[int, float] = {}
         for run in self._foldable.grouped(positions):
             sizes = {position: self._size(position) - ENTRY_TOKENS for position in run}
             if sum(sizes.values()) > self._costs.policy.least_fold_tokens:
@@ -78,7 +78,7 @@ class Folding:
         if not allowed:
             return Folded(view=self._view)
         look_ups = expected_look_ups(context.history, allowed)
-        gains = {turn: self._size_once_cut(turn) - look_ups[turn] / self._costs.fold_token_price for turn in allowed}
+        gains = {turn: self._size_once_cut(turn) - look_ups[turn] * self._tokens_per_look_up for turn in allowed}
         folds: list[Fold] = []
         for run in self._foldable.grouped({turn for turn in allowed if gains[turn] > 0}):
             if sum(gains[turn] for turn in run) > self._costs.policy.least_fold_tokens:
@@ -92,6 +92,17 @@ class Folding:
             folds=sorted([*self._view.folds, *folds], key=lambda fold: fold.start),
         )
         return Folded(view=view, turns=turns, look_ups=sum(look_ups[turn] for turn in turns))
+
+    @property
+    def _is_crowded(self) -> bool:
+        return self.fullness > self._costs.policy.crowded_share
+
+    @cached_property
+    def _tokens_per_look_up(self) -> float:
+        """The estimated tokens that a fold has to remove to make up for one look-up."""
+        policy = self._costs.policy
+        weight = policy.crowded_look_up_weight if self._is_crowded else policy.fold_look_up_weight
+        return weight * self._costs.tokens_per_look_up
 
     def _allowed(self, start: int, end: int, thinking_from: int) -> list[int]:
         if not self._context.may_fold:

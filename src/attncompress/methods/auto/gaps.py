@@ -1,6 +1,6 @@
 """From the lines that are to be dropped, to a cut that reads well."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby
 
@@ -10,7 +10,7 @@ from attncompress.cuts.reasons import Reason
 from attncompress.cuts.render import Recall, render
 from attncompress.history.text import Span
 from attncompress.history.turns import Output
-from attncompress.methods.auto.always_kept import why_kept
+from attncompress.methods.auto.always_kept import lines_of, why_kept
 from attncompress.methods.auto.lines import Lines
 
 SHORTEST_GAP_LINES = 3
@@ -32,6 +32,7 @@ def cut_without(
     why_shown: Mapping[int, str] | None = None,
     sources: Mapping[int, Output] | None = None,
     scores: Sequence[float] = (),
+    repeated_reminders: Collection[str] = (),
 ) -> Cut | None:
     """Cut lines out of an output, but for those that always stay. None if that would save little.
 
@@ -40,10 +41,15 @@ def cut_without(
         describe: Gives the words of the marker for a range of lines.
         why_shown: The reason for each of the other lines, where there is a particular one.
         sources: For dropped lines that an earlier output shows, that output.
+        repeated_reminders: The client's reminders that need not stay here, because a later output has them too.
     """
     lines = output.analysis(Lines)
     sources = sources or {}
     always_kept = output.analysis(why_kept)
+    if repeated_reminders:
+        reminders = lines_of(output, repeated_reminders)
+        always_kept = {line: why for line, why in always_kept.items() if line not in reminders}
+        dropped = {**dropped, **dict.fromkeys(reminders, "a later output has the same reminder")}
     shown = [line for line in range(len(lines)) if line not in dropped or line in always_kept]
     kept = set(shown)
     # A line keeps the heading that it stands under. Beside a reference, the earlier output shows those headings.

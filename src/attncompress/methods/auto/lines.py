@@ -32,7 +32,9 @@ _SECTION_DEPTH = -8
 _GUTTER = re.compile(r"[ \t]{0,8}(?:[^\s:]{1,200}\.\w{1,8}[:-])?\d{1,7}(?:[\t→]|[:|] ?(?!\d\d\b)|-(?!\d)|$)")
 _WORD = re.compile(r"(?:\\[nt]|\b)([A-Za-z_]\w{4,})")
 _NOT_PROSE = re.compile(r"[_\d]|[a-z][A-Z]")
-_MEANINGLESS = re.compile(r"[0-9a-f]+|_[a-z]+_|.*\d{6}.*")
+_MEANINGLESS = re.compile(
+    r"[0-9a-f]+|_[a-z]+_|.*\d{6}.*|(?:[uU][0-9a-fA-F]{4}|x[0-9a-fA-F]{2}(?![a-z])).*|.*(?:\d+[A-Za-z]+){3}.*"
+)
 _ERROR = re.compile(r"rror|ERROR|FAIL|atal|panic|Exception")
 _DEFINITION = re.compile(
     r"(?:(?:export|default|pub(?:\(\w+\))?|public|private|protected|static|async|abstract|final|unsafe) )*"
@@ -198,7 +200,7 @@ class Lines:
 
 
 def is_telling(name: str) -> bool:
-    """Whether an identifier is worth listing in a marker. A hash is not, and nor is a word in Markdown's italics."""
+    """Whether an identifier is worth listing in a marker. A hash, an escape code or a word in italics is not."""
     return not _MEANINGLESS.fullmatch(name)
 
 

@@ -172,7 +172,7 @@ class _Planner:
         return self._unedited.tokens - plan.sent.tokens + unseen
 
     def _averts_compaction(self, removed: float) -> bool:
-        """Whether the client is about to compact, and an edit that removes these estimated tokens would put that off."""
+        """Whether the client is about to compact, and removing these estimated tokens would put that off."""
         if not self._context.may_fold or self._folding.fullness <= self._policy.full_share:
             return False
         return self._state.calibration.token_ratio * removed > self._policy.least_full_gain * self._costs.request_tokens
@@ -381,7 +381,7 @@ class _Planner:
         if context.thinking.may_drop:
             thinking = self._turns_with_thinking(thinking_from, min(next_edit, self._turns))
             earlier = [turn for turn in thinking if not plan.sent.is_left_out(turn)][:1]
-        if context.may_fold and next_fold < next_edit:
+        if context.may_fold and 0 < next_fold < next_edit:
             earlier = [min([next_fold, *earlier])]
         for_next_edit = [*earlier, next_edit]
         cached = sorted(self._state.cache.breakpoints, reverse=True)

@@ -59,20 +59,22 @@ class EditPolicy:
     scoring_interval: int = 4
     """The turns to wait after scoring has shown that an edit does not pay yet."""
 
-    fold_from_tokens: int = 0
-    """A conversation gets its first fold only once its request has this many of the provider's tokens."""
+    fold_from_tokens: int = 85_000
+    """Only a request with this many of the provider's tokens is folded. In a smaller one, folds gain little."""
     crowded_share: float = 0.65
     """Above this share of the client's window, the task in hand may be folded too, lest the client compact it."""
     full_share: float = 0.8
-    """Above this share, a fold is made whatever it costs: the compaction would cost more."""
+    """Above this share, an edit is made whatever it costs, since the compaction would cost more."""
     least_full_gain: float = 0.1
-    """But only if that removes this share of the request."""
+    """But that edit has to remove this share of the request."""
+    fold_look_up_weight: float = 1.5
+    """What `look_up_weight` is to a block, for a whole turn."""
+    crowded_look_up_weight: float = 1.0
+    """The same in a crowded request. It is lower, since the client's compaction would hide that turn too."""
     least_fold_tokens: int = 200
     """A note breaks the flow of the history, so it has to stand for this many estimated tokens."""
     call_markup_tokens: int = 50
     """The provider's tokens for a call's ids, keys and wrapping, which go with a folded turn."""
-    fold_look_up_weight: float = 1.0
-    """What `look_up_weight` is to a block, for a whole turn. It is lower, since a cut of the turn would cause some."""
 
     context_limit: float = 0.8
     """The share of `max_context` above which the history is cut, whatever that costs. Sizes are only estimates."""

@@ -12,6 +12,7 @@ from attncompress.history.turns import Output, Slot
 from attncompress.methods.auto.arrival import cut_on_arrival, noise_in
 from attncompress.methods.auto.gaps import cut_without
 from attncompress.methods.auto.lines import Lines, names_in
+from attncompress.methods.auto.voices import reminders_in
 from attncompress.methods.base import Scored, Scorer
 from attncompress.methods.context import Context
 
@@ -74,6 +75,12 @@ class Selection:
         self.context.stats.scored_tokens += sum(output.tokens for output in self.outputs)
         return self.scorer(self.context, self.outputs, replace(self.unedited, cuts=self._other_cuts))
 
+    @cached_property
+    def _latest_reminders(self) -> dict[str, Slot]:
+        """For each of the client's reminders, the latest output that has it."""
+        outputs = self.unedited.outputs_in(self.turns.start, len(self.context.history.turns))
+        return {text: output.slot for output in outputs for text in output.analysis(reminders_in)}
+
     def _with_other_cuts(self, new_cuts: dict[Slot, Cut]) -> dict[Slot, Cut]:
         history = self.context.history
         cuts = self._other_cuts | new_cuts
@@ -115,6 +122,7 @@ class Selection:
         for name in names_in("\n".join(lines.whole[line] for line in kept)):
             unlisted.pop(name, None)
         dropped = dict.fromkeys(set(range(len(lines))) - kept.keys(), "old, and not worth its size")
+        reminders = output.analysis(reminders_in)
         return cut_without(
             output,
             dropped,
@@ -123,6 +131,7 @@ class Selection:
             why_shown=kept,
             describe=partial(_names_in_gap, output, unlisted),
             scores=scored.by_line(output),
+            repeated_reminders=[text for text in reminders if self._latest_reminders[text] > output.slot],
         )
 
 

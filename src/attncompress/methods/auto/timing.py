@@ -130,10 +130,10 @@ class Costs:
         weight = self.policy.look_up_weight if self.context.recall else self.policy.no_recall_weight
         return self._carrying_price / self._look_up_price / weight
 
-    @cached_property
-    def fold_token_price(self) -> float:
-        """The same, for a token of a turn that could be folded."""
-        return self._carrying_price / self._look_up_price / self.policy.fold_look_up_weight
+    @property
+    def tokens_per_look_up(self) -> float:
+        """The estimated tokens that cost as much to carry as one look-up does."""
+        return self._look_up_price / self._carrying_price
 
     def markup_tokens(self, turn: int) -> float:
         """The estimated tokens of a turn's ids and wrapping."""

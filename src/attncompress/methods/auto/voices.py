@@ -104,6 +104,12 @@ def spoken_texts(output: Output) -> list[str]:
     return [output.text[start:end] for start, end in merge_spans(spoken_spans(output))]
 
 
+def reminders_in(output: Output) -> list[str]:
+    """The client's own reminders in a result. One that passes on somebody's words is not among them."""
+    tagged = (text for text in output.analysis(spoken_texts) if _REMINDER.fullmatch(text))
+    return [text for text in tagged if not names_speaker(text)]
+
+
 def names_speaker(text: str) -> bool:
     """Whether a text opens by saying that it passes on somebody's words."""
     return bool(_NAMES_A_SPEAKER.search(text[:OPENING_CHARS]) or _ANSWER.search(text))

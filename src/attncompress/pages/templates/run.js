@@ -51,6 +51,7 @@ function element(tag, className, ...children) {
 // What a request does to an output
 
 const LEFT_OUT = { text: "", spans: [], shades: "", why: { 0: "Dropped: its whole turn is left out." } };
+const FOLDED = { ...LEFT_OUT, why: { 0: "Dropped: its turn is folded into a note, whose id recalls this output." } };
 const COMPACTED = { ...LEFT_OUT, why: { 0: "Dropped: the client compacted its history." } };
 
 /** For each request, the turn before which the client last compacted, or 0. */
@@ -64,7 +65,8 @@ for (const [turn, frame] of run.frames.entries()) {
 function cutOf(output, now) {
   const frame = run.frames[now];
   if (output.turn < compactedAt[now]) return COMPACTED;
-  if (output.turn < frame.dropped || frame.gone.includes(output.turn)) return LEFT_OUT;
+  if (output.turn < frame.dropped) return LEFT_OUT;
+  if (frame.folds.some(([start, end]) => start <= output.turn && output.turn < end)) return FOLDED;
   return output.versions.findLast((version) => version.from <= now)?.cut ?? null;
 }
 
@@ -77,6 +79,7 @@ function changeOf(output, now) {
   const before = cutOf(output, now - 1);
   if (cut === before) return "";
   if (cut === LEFT_OUT) return "left out";
+  if (cut === FOLDED) return "folded";
   if (!cut) return "whole again";
   return before ? "cut anew" : "cut now";
 }

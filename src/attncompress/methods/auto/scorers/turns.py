@@ -1,4 +1,4 @@
-"""How many look-ups it is expected to cause if a whole turn is folded. This is a log-linear model, as in `text.py`."""
+"""How many look-ups it is expected to add if a turn is folded, and not cut. The model is log-linear."""
 
 from collections.abc import Collection, Iterator
 from math import exp, log, log1p
