@@ -114,6 +114,20 @@ def test_a_summariser_runs_after_ours_and_still_gets_its_requests(mock):
     ).unhandled_condensation_request
 
 
+def test_a_summariser_also_forgets_the_turns_that_it_saw_only_as_a_note(mock, monkeypatch):
+    fold_everything(monkeypatch)
+    script = mock.script = Folding()
+    summariser = LLMSummarizingCondenser(llm=LLM(model="openai/gpt-4.1", usage_id="summary"), keep_first=1)
+    conversation = started(with_compression(agent(condenser=summariser), **FREE_EDITS))
+    conversation.run()
+    conversation.send_message("Now fix the linker error.")
+    conversation.run()
+    assert script.recalled == LOG
+    first = observations(conversation.state.view.events)[0]
+    conversation.condense()
+    assert first not in conversation.state.view.events
+
+
 def test_project_rules_on_an_observation_are_never_cut(mock):
     mock.script = Reading(recall=None)
     conversation = started(agent())

@@ -15,7 +15,7 @@ MAX_BYTES = 8 * 1024
 MAX_NOTES = 5
 MAX_NOTE_CHARS = 200
 
-AMOUNT_KEYS = ("ratio", "tail", "edits", "thinking", "arrival", "max_context", "protect")
+AMOUNT_KEYS = ("ratio", "tail", "edits", "thinking", "fold", "arrival", "max_context", "protect")
 """The settings that say how much is cut. None of them names a store, a server, a model or a program."""
 OFF_SWITCHES = {"enabled": False, "shadow": True}
 """The values that stop all cutting. A project cannot turn on what the user has turned off."""

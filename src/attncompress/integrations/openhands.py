@@ -12,7 +12,14 @@ from openhands.sdk import LLM, AgentBase, LocalConversation, Message, TextConten
 from openhands.sdk.context.condenser import CondenserBase, PipelineCondenser
 from openhands.sdk.context.condenser.base import PipelinableCondenserBase
 from openhands.sdk.context.view import View
-from openhands.sdk.event import ActionEvent, LLMConvertibleEvent, MessageEvent, ObservationEvent, SystemPromptEvent
+from openhands.sdk.event import (
+    ActionEvent,
+    Condensation,
+    LLMConvertibleEvent,
+    MessageEvent,
+    ObservationEvent,
+    SystemPromptEvent,
+)
 from openhands.sdk.tool import Action, Observation, Tool, ToolAnnotations, ToolDefinition, ToolExecutor, register_tool
 from pydantic import ConfigDict, Field, PrivateAttr, SerializationInfo, field_serializer
 
@@ -33,7 +40,7 @@ def with_compression(agent: AnyAgent, **settings: Any) -> AnyAgent:
     """A copy of the agent that compresses and can recall. A condenser that it has already runs after ours."""
     ours = CompressionCondenser(**settings)
     added = [Tool(name=tool.NAME)] if ours.adapter.adds_tool else []
-    condenser = PipelineCondenser(condensers=[ours, *_condensers(agent.condenser)]) if agent.condenser else ours
+    condenser = CompressionPipeline(condensers=[ours, *_condensers(agent.condenser)]) if agent.condenser else ours
     return agent.model_copy(update={"condenser": condenser, "tools": [*agent.tools, *added]})
 
 
@@ -130,6 +137,16 @@ class CompressionCondenser(PipelinableCondenserBase):
                 self.adapter.observe(sent.result, _usage(llm, reply_id), model=llm.model)
 
 
+class CompressionPipeline(PipelineCondenser):
+    """A pipeline in which a summariser may follow a `CompressionCondenser`."""
+
+    def condense(self, view: View, agent_llm: LLM | None = None) -> View | Condensation:
+        return _with_folded_events(super().condense(view, agent_llm), view)
+
+    async def acondense(self, view: View, agent_llm: LLM | None = None) -> View | Condensation:
+        return _with_folded_events(await super().acondense(view, agent_llm), view)
+
+
 class CutObservation(Observation):
     """Stands in for an observation of any kind, whose own class would add its headers a second time."""
 
@@ -178,6 +195,21 @@ def _condensers(condenser: CondenserBase | None) -> Iterator[CondenserBase]:
         yield from condenser.condensers
     elif condenser is not None:
         yield condenser
+
+
+def _with_folded_events(result: View | Condensation, whole: View) -> View | Condensation:
+    """A summariser sees only the notes of folded turns. Their events are added to those that it forgets around them."""
+    if not isinstance(result, Condensation):
+        return result
+    ids = [event.id for event in whole.events]
+    forgotten = [position for position, id in enumerate(ids) if id in result.forgotten_event_ids]
+    saw_notes = len(forgotten) < len(result.forgotten_event_ids)
+    if not forgotten:
+        return result
+    changes: dict[str, Any] = {"forgotten_event_ids": set(ids[forgotten[0] : forgotten[-1] + 1])} if saw_notes else {}
+    if result.summary_offset is not None:
+        changes["summary_offset"] = forgotten[0]
+    return result.model_copy(update=changes)
 
 
 def _has_expand(view: View) -> bool:
