@@ -150,6 +150,20 @@ def test_a_note_spans_only_the_clients_standing_reminders():
     ]
 
 
+@pytest.mark.parametrize("place", ["system", "result"])
+def test_a_counter_after_every_turn_stops_no_fold_and_only_its_latest_value_stays(place):
+    steps = []
+    for n, step in enumerate([*reading(8), *LATER]):
+        counter = f"<system-reminder>{9000 - n} tokens left</system-reminder>"
+        uses = [replace(use, output=use.output + counter) for use in step.uses]
+        steps.append(replace(step, system=counter) if place == "system" else replace(step, uses=uses))
+    steps[0] = replace(steps[0], said="A finding. " * 40)
+    result = result_for(steps, "anthropic")
+    assert folded(result) == [(1, 8)]
+    assert result.messages[3] == {"role": "user", "content": result.folds[0].note}
+    assert ["8993" in str(result.messages), "8994" in str(result.messages)] == [place == "system", False]
+
+
 def test_a_turn_whose_code_may_well_be_quoted_again_is_kept_until_it_is_older():
     written = Step([Use("Done.", {"path": "new.py", "content": source(3, "fresh")}, "write")])
     steps = [*small_steps(40, "old"), written, *small_steps(13), new_task()]
@@ -164,7 +178,7 @@ def test_a_turn_whose_code_may_well_be_quoted_again_is_kept_until_it_is_older():
 
 
 def test_a_long_session_levels_off():
-    steps = [step for task in range(6) for step in (*reading(20, f"task{task}_", 8), new_task(f"Now task {task}."))]
+    steps = [step for task in range(10) for step in (*reading(20, f"task{task}_", 4), new_task(f"Now task {task}."))]
     sizes = {}
     for fold in ("auto", "never"):
         compressor, sent = Compressor(recall="tool", fold=fold), []
@@ -172,7 +186,7 @@ def test_a_long_session_levels_off():
             result = compressor.compress(request, model=MODEL)
             compressor.observe(result, input_tokens=90_000 + result.stats.sent_tokens)
             sent.append(len(json.dumps(result.messages)))
-        sizes[fold] = max(sent[-21:]) - max(sent[42:63])
+        sizes[fold] = sent[-1] - sent[-85]
     assert sizes["auto"] < sizes["never"] / 2
 
 

@@ -109,7 +109,7 @@ class Stage:
     def launcher(self):
         return self.home / ".local/share/attncompress/launchers" / self.program.name
 
-    def run(self, model, command, input=""):
+    def run(self, model, command, input="", may_be_refused=False):
         script = Script(model)
         self.mock.script = lambda seen: self.on_the_side(seen) or script(seen)
         self.done = subprocess.run(
@@ -123,7 +123,7 @@ class Stage:
             start_new_session=True,  # An interactive shell would take the developer's terminal.
         )
         print(self.done.stdout[-3000:], self.done.stderr[-3000:])
-        assert not self.mock.rejected
+        assert may_be_refused or not self.mock.rejected, self.mock.rejected
         script.check()
         assert self.done.returncode == 0
 
@@ -258,12 +258,14 @@ def filling_session(stage, shell, expand, prompted, is_compaction, summary):
         stage.mock.reset()
         compactions.clear()
         for task in range(10):
-            stage.run(model(task), command(*prompted(task)))
+            # Claude Code's own compaction voids bound thinking, which it then leaves out.
+            stage.run(model(task), command(*prompted(task)), may_be_refused=command != stage.command)
         replies = [seen for seen in stage.mock.requests if seen.output_tokens]
-        assert len(replies) >= 400 and not any(seen.dropped for seen in replies)
+        assert len(replies) >= 400
         figures.append((stage.mock.whole_bill, len(compactions), max(seen.usage.total for seen in replies)))
     print(f"{replies[-1].body['model']}: bill, compactions and largest request, direct and wrapped: {figures}")
     (direct_bill, direct_compactions, _), (bill, compactions, _) = figures
+    assert not any(seen.dropped for seen in replies)
     assert direct_compactions and not compactions and bill < direct_bill
     [(name, text)] = recalled
     assert source(12, name).rstrip("\n") in text

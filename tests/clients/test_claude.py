@@ -206,7 +206,7 @@ def test_the_recipe_that_serve_prints(stage, settings, options):
     stage.follow_recipe(thinking_model(), "Claude Code", options, "Fix the build.", "-p", "--permission-mode=manual")
 
 
-@pytest.mark.parametrize(("name", "read_price"), [("claude-opus-5-6", 0.05), ("claude-opus-4-6", 0.1)])
+@pytest.mark.parametrize(("name", "read_price"), [("claude-opus-5-6", 0.05), ("claude-opus-4-8", 0.1)])
 def test_a_long_session_needs_no_compaction_and_is_cheaper(stage, name, read_price):
     def prompted(task):
         return ["-p", f"Do task {task}.", f"--model={name}", "--permission-mode=manual", *["-c"] * bool(task)]

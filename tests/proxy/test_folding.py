@@ -40,7 +40,7 @@ def test_a_folded_session_outlasts_restarts_and_a_lost_store(start, mock, tmp_pa
         do_task(agent, client, task)
     assert not mock.rejected and not any(seen.dropped for seen in mock.requests)
     assert len(mock.requests[-1].results) < 24
-    assert client.get(f"/v1/expand/{note_in(mock.requests[-1])['id']}.1").text == FIRST
+    assert client.compressor.expand(f"{note_in(mock.requests[-1])['id']}.1") == FIRST
     assert client.totals(13)["folds"]
 
 
@@ -52,5 +52,6 @@ def test_a_server_that_refuses_a_fold_gets_none_from_then_on(start, mock):
     mock.script = lambda seen: JSONResponse(refusal, 400) if note_in(seen) else script(seen)
     for task in range(3):
         do_task(agent, client, task)
-    assert [seen.status for seen in mock.requests].count(400) == 1
+    # The second refusal is of the same request, without our cache breakpoint.
+    assert [seen.status for seen in mock.requests].count(400) == 2
     assert len(mock.requests[-1].results) == 36 and mock.requests[-1].results[0] != FIRST

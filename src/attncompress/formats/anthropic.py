@@ -3,6 +3,7 @@
 Results of server tools and MCP connectors are the provider's own, and are never cut.
 """
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
@@ -26,10 +27,13 @@ from attncompress.formats.events import (
     parts,
     texts,
 )
+from attncompress.history.text import wording
 from attncompress.history.turns import Message
 
 MOST_BREAKPOINTS = 4
 BINDING_BETA = "thinking-binding-controls-2026-08-01"
+COUNTER_TIMES = 5
+"""A system message that comes this often in one fold with other numbers is a counter, such as of the tokens left."""
 
 _ERRORS = {401: "authentication_error", 403: "permission_error", 404: "not_found_error", 413: "request_too_large"}
 
@@ -83,17 +87,23 @@ class Messages(Api):
         return family_of(model).optional_thinking
 
     def without_work(self, messages: Sequence[Message]) -> list[Message]:
-        """Several system messages become one, with each text once: two in a row are not known to be valid."""
-        kept: list[Message] = []
+        kept = []
         for message in super().without_work(messages):
-            blocks = [block for block in _blocks(message) if dig(block, "type") != "tool_result"]
-            if kept and kept[-1]["role"] == message["role"] == "system":
-                earlier = _blocks(kept[-1])
-                said = {block.get("text") for block in earlier}
-                kept[-1] = {**message, "content": earlier + [one for one in blocks if one.get("text") not in said]}
-            elif blocks:
+            if blocks := [block for block in _blocks(message) if dig(block, "type") != "tool_result"]:
                 kept.append({**message, "content": blocks})
         return kept
+
+    def joined_system_messages(self, messages: Sequence[Message]) -> list[Message]:
+        """One message, since two in a row are not known to be valid. Of a repeat or a counter, the latest stays."""
+        if not messages:
+            return []
+        blocks = [block for message in messages for block in _blocks(message)]
+        wordings = [wording(block["text"]) for block in blocks]
+        times = Counter(wordings)
+        latest = {}
+        for block, words in zip(blocks, wordings, strict=True):
+            latest[words if times[words] >= COUNTER_TIMES else block["text"]] = block
+        return [{"role": "system", "content": list(latest.values())}]
 
     def usage(self, counts: Mapping[str, int]) -> Usage | None:
         if "input_tokens" not in counts:
@@ -125,8 +135,6 @@ class Messages(Api):
         return replace(caching, free_breakpoints=max(MOST_BREAKPOINTS - taken, 0))
 
     def add_breakpoint(self, messages: list[Message], position: int, body: Body) -> None:
-        while position and _refuses_breakpoint(messages[position]):
-            position -= 1
         # Lifetimes must not grow along the request, so the new breakpoint copies the client's next one.
         control = next(cache_controls([*messages[position:], {"cache_control": body.get("cache_control")}]), None)
         if not control:
@@ -202,13 +210,6 @@ def _is_plain_block(block: dict[str, Any]) -> bool:
     if block.get("type") == "tool_result":
         return is_only_text(block.get("content"))
     return block.get("type") in ("text", "thinking", "redacted_thinking", "tool_use") and not is_by_program(block)
-
-
-def _refuses_breakpoint(message: Message) -> bool:
-    """True for a system message that is shown for one turn only, or that holds settings and no text."""
-    if message.get("role") != "system":
-        return False
-    return message.get("clear_at") not in (None, "never") or not joined_text(message.get("content"))
 
 
 def _has_call_by_program(message: Message) -> bool:

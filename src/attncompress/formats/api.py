@@ -118,6 +118,10 @@ class Api(ABC):
         """What stays of the plain messages of folded turns: those of the user and the system."""
         return [message for message in messages if message.get("role") in ("user", *SYSTEM_ROLES)]
 
+    def joined_system_messages(self, messages: Sequence[Message]) -> list[Message]:
+        """System messages that a fold has brought together, in a form that the provider accepts."""
+        return list(messages)
+
     def alternating(self, messages: list[Message]) -> list[Message]:
         """The messages of a history with folds, joined where the API does not allow two of one role in a row."""
         return messages

@@ -79,8 +79,9 @@ class Request:
         if view.folds:
             messages, starts = self._folded(messages, starts, view.folds)
         for turn in breakpoints:
-            if starts[turn]:
-                self.api.add_breakpoint(messages, starts[turn] - 1, body)
+            # A later fold's note would go before the system messages, and so spoil a breakpoint on them.
+            if position := _before_system_messages(messages, starts[turn]):
+                self.api.add_breakpoint(messages, position - 1, body)
         # The two steps below remove messages. They come last, and back to front, so that `starts` stays true.
         if view.thinking_from > view.first_turn:
             # The message before the first reply decides whether that reply may be left out.
@@ -112,11 +113,15 @@ class Request:
             shift = len(sent) - copied_until
             new_starts += [start + shift for start in starts[len(new_starts) : fold.start]]
             sent += messages[copied_until : starts[fold.start]]
-            new_starts += [len(sent)] * len(fold.turns)
-            sent.append(self.api.user_message(fold.note))
+            # Only a reply may follow a system message, so the note goes before any, and they go last.
+            note_at = _before_system_messages(sent, len(sent))
+            new_starts += [note_at] * len(fold.turns)
             # Few turns have a user or system message, and this runs over the whole history on every request.
             with_messages = (n for n in fold.turns if turns[n].user_texts or turns[n].instructions)
-            sent += self.api.without_work([one for n in with_messages for one in messages[starts[n] : starts[n + 1]]])
+            kept = self.api.without_work([one for n in with_messages for one in messages[starts[n] : starts[n + 1]]])
+            of_user = [message for message in kept if message.get("role") not in SYSTEM_ROLES]
+            of_system = sent[note_at:] + [message for message in kept if message.get("role") in SYSTEM_ROLES]
+            sent[note_at:] = [self.api.user_message(fold.note), *of_user, *self.api.joined_system_messages(of_system)]
             copied_until = starts[fold.end]
         shift = len(sent) - copied_until
         new_starts += [start + shift for start in starts[len(new_starts) :]]
@@ -135,6 +140,13 @@ class Request:
         for path, replacements in literals.items():
             texts[path] = rewrap(_value_at(self.messages, path), replacements)
         return texts
+
+
+def _before_system_messages(messages: Sequence[Message], position: int) -> int:
+    """The position of the first of the system messages that end just before this position."""
+    while position and messages[position - 1].get("role") in SYSTEM_ROLES:
+        position -= 1
+    return position
 
 
 def _value_at(container: Any, path: Path) -> Any:

@@ -12,6 +12,7 @@ Span = tuple[int, int]
 
 _ID_LETTERS = b"abcdefghijklmnopqrstuvwxyz234567" * 8
 """A table for `bytes.translate` that spells a byte's low five bits as one letter."""
+_DIGITS = re.compile(r"\d+")
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
 
 
@@ -27,6 +28,11 @@ def from_bytes(data: bytes) -> str:
 def split_lines(text: str) -> list[str]:
     """Lines with their endings. Only a line feed ends one, as for `sed` and `cat -n`."""
     return _LINE.findall(text)
+
+
+def wording(text: str) -> str:
+    """A text without its numbers, by which a reminder with a counter in it is known again."""
+    return _DIGITS.sub("", text)
 
 
 def merge_spans(spans: Iterable[Span]) -> list[Span]:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 from itertools import pairwise
 
 from attncompress.cuts.numbering import PLAIN, numbering_of
-from attncompress.history.text import Span, merge_spans
+from attncompress.history.text import Span, merge_spans, wording
 from attncompress.history.turns import Output
 from attncompress.methods.auto.lines import Lines
 from attncompress.methods.auto.voices import spoken_spans
@@ -41,7 +41,6 @@ _DETAIL = re.compile(
     r"^\s*(?:[-+>] |E  |at \S.*:\d|--> |File \".*\", line \d|\S+\.\w+:\d+)"
     r"|\b(?:[Ee]xpected|[Rr]eceived|[Aa]ctual|got|want(?:ed)?|left|right)\b ?[:=]"
 )
-_DIGITS = re.compile(r"\d+")
 
 
 def why_kept(output: Output) -> dict[int, str]:
@@ -125,10 +124,10 @@ def _varied_first(lines: Lines, groups: list[list[int]]) -> Iterator[int]:
     for step in range(len(groups)):
         from_end = step % 2 == 1
         group = groups[-1 - step // 2] if from_end else groups[step // 2]
-        wording = _DIGITS.sub("", lines.rows[group[0]])
-        if wording in wordings:
+        words = wording(lines.rows[group[0]])
+        if words in wordings:
             repeats += group
         else:
-            wordings.add(wording)
+            wordings.add(words)
             yield from group
     yield from repeats

@@ -3,10 +3,12 @@
 from collections import Counter
 from collections.abc import Collection, Iterator
 from functools import cached_property
+from itertools import takewhile
 
 from attncompress.cuts.decision import View
 from attncompress.cuts.numbering import without_header
 from attncompress.history.prompts import is_typed
+from attncompress.history.text import wording
 from attncompress.history.turns import Output, Turn
 from attncompress.methods.auto.protection import is_named
 from attncompress.methods.auto.voices import holds_instructions, names_speaker, reminders_in, spoken_texts
@@ -44,27 +46,45 @@ class Foldable:
 
     def grouped(self, positions: Collection[int]) -> Iterator[range]:
         """The runs of these turns that can each be one fold. A turn that fits in none stays."""
-        start = None
-        has_system_message = False
+        run = range(0)
         for position in sorted(positions):
-            turn = self._turns[position]
-            # Only a reply may follow a system message, so neither a note nor a user's message can.
-            if start is None and (has_system_message or self._follows_system_message(position)):
-                has_system_message = False
-                continue
-            if start is not None and has_system_message and turn.user_texts:
-                yield self._trimmed(range(start, position))
-                start = None
-                has_system_message = False
-                continue
-            start = position if start is None else start
-            has_system_message = has_system_message or bool(turn.instructions)
-            # A note that spanned a message with anything to say would put later work before it.
-            is_last = not all(map(self._is_stock, turn.user_texts + turn.instructions))
-            if is_last or position + 1 not in positions or position + 1 - start == MOST_TURNS:
-                yield self._trimmed(range(start, position + 1))
-                start = None
-                has_system_message = has_system_message and position + 1 in positions
+            if run and not self._may_extend(run, position, positions):
+                yield self._trimmed(run)
+                run = range(0)
+            if run:
+                run = range(run.start, position + 1)
+            elif self._may_start(position, positions):
+                run = range(position, position + 1)
+        yield self._trimmed(run)
+
+    def _may_start(self, position: int, folded: Collection[int]) -> bool:
+        """A note goes before the system messages that precede its turns, so those must be mere reminders."""
+        if self._context.request.follows_system_message(position):
+            before = self._turns[position - 1]
+            if not (position and before.is_plain and all(map(self._is_stock, before.instructions))):
+                return False
+        return not (self._turns[position].user_texts and self._awaits_reply(position, folded))
+
+    def _may_extend(self, run: range, position: int, folded: Collection[int]) -> bool:
+        last = self._turns[run[-1]]
+        if position != run.stop or len(run) == MOST_TURNS:
+            return False
+        # A note that spanned a message with anything to say would put later work before it.
+        if not all(map(self._is_stock, last.user_texts + last.instructions)):
+            return False
+        return not (self._turns[position].user_texts and self._awaits_reply(position, folded))
+
+    def _awaits_reply(self, position: int, folded: Collection[int]) -> bool:
+        """Whether a system message comes last before this turn, once those turns are folded too.
+
+        Only a reply may follow a system message, so a user's message of this turn could not stay in its place.
+        """
+        for earlier in reversed(range(position)):
+            if self._turns[earlier].instructions:
+                return True
+            if earlier not in folded and not self._view.is_left_out(earlier):
+                break
+        return False
 
     def _trimmed(self, turns: range) -> range:
         """The longest start of a run that the turn after it can follow."""
@@ -74,18 +94,14 @@ class Foldable:
 
     def _may_end_with(self, turns: range) -> bool:
         following = turns.stop
-        if self._view.fold_at(following):
-            return not any(self._turns[position].instructions for position in turns)
+        if self._view.is_left_out(following):
+            later = takewhile(self._view.is_left_out, range(following, len(self._turns)))
+            has_user_text = any(self._turns[position].user_texts for position in later)
+            return not (has_user_text and self._awaits_reply(following, turns))
         if following > self._context.history.task_start and not self._turns[following].has_signed_thinking:
             # A note opens a new turn of the model's, which Claude wants to begin with thinking if the task has any.
             return not any(self._turns[position].has_signed_thinking for position in turns)
         return self._context.request.may_follow_fold(following)
-
-    def _follows_system_message(self, position: int) -> bool:
-        fold = self._view.fold_at(position - 1)
-        if fold and any(self._turns[earlier].instructions for earlier in fold.turns):
-            return True
-        return self._context.request.follows_system_message(position)
 
     def _answers_question(self, position: int) -> bool:
         if len(self._turns[position].assistant_text) < SHORT_ANSWER_CHARS:
@@ -105,8 +121,8 @@ class Foldable:
         return [output for turn in shown for output in turn.analysis(_instructions)]
 
     def _is_stock(self, text: str) -> bool:
-        """Whether a text is one of the client's standing reminders: it comes more than once, and quotes nobody."""
-        return self._times_said[text] > 1
+        """Whether a text is a standing reminder of the client's: it recurs, numbers aside, and quotes nobody."""
+        return self._times_said[wording(text)] > 1
 
     @cached_property
     def _times_said(self) -> Counter[str]:
@@ -146,7 +162,8 @@ def _spoken_in_outputs(turn: Turn) -> list[str]:
 
 
 def _reminders(turn: Turn) -> list[str]:
-    """The texts of a turn that may be the client's reminders."""
+    """The wording of each text of a turn that may be one of the client's reminders."""
     in_messages = [text for text in turn.user_texts + turn.instructions if not names_speaker(text)]
     tagged = [output for output in turn.outputs if "<system-reminder>" in output.text]
-    return in_messages + [text for output in tagged for text in output.analysis(reminders_in)]
+    in_outputs = [text for output in tagged for text in output.analysis(reminders_in)]
+    return list(map(wording, in_messages + in_outputs))

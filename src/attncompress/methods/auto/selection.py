@@ -8,6 +8,7 @@ from functools import cached_property, partial
 from attncompress.cuts.decision import Cut, View
 from attncompress.cuts.reasons import Reason
 from attncompress.cuts.select import greedy, worth_keeping
+from attncompress.history.text import wording
 from attncompress.history.turns import Output, Slot
 from attncompress.methods.auto.arrival import cut_on_arrival, noise_in
 from attncompress.methods.auto.gaps import cut_without
@@ -77,9 +78,9 @@ class Selection:
 
     @cached_property
     def _latest_reminders(self) -> dict[str, Slot]:
-        """For each of the client's reminders, the latest output that has it."""
+        """For the wording of each of the client's reminders, the latest output that has it."""
         outputs = self.unedited.outputs_in(self.turns.start, len(self.context.history.turns))
-        return {text: output.slot for output in outputs for text in output.analysis(reminders_in)}
+        return {wording(text): output.slot for output in outputs for text in output.analysis(reminders_in)}
 
     def _with_other_cuts(self, new_cuts: dict[Slot, Cut]) -> dict[Slot, Cut]:
         history = self.context.history
@@ -131,7 +132,7 @@ class Selection:
             why_shown=kept,
             describe=partial(_names_in_gap, output, unlisted),
             scores=scored.by_line(output),
-            repeated_reminders=[text for text in reminders if self._latest_reminders[text] > output.slot],
+            repeated_reminders=[text for text in reminders if self._latest_reminders[wording(text)] > output.slot],
         )
 
 
