@@ -52,14 +52,15 @@ def fingerprint(start, steps, format, model):
 
 
 AUTO = [
-    ("anthropic", "claude-opus-4-6", {}, "b9706f07039f"),
-    ("anthropic", "claude-opus-5-5", {}, "a2e9d4d89556"),
-    ("responses", "gpt-5.5", {}, "5b4e6cc62785"),
-    ("responses", "gpt-6.2-astra", {"recall": "none"}, "5f521975c7c4"),
-    ("chat", "deepseek-chat", {"max_context": 30_000}, "f398ca4f683e"),
-    ("chat", "claude-opus-5-5", {"max_context": 40_000, "ratio": 0.2}, "9430546bb3ae"),
+    ("anthropic", "claude-opus-4-6", {}, "87481dfce192"),
+    ("anthropic", "claude-opus-5-5", {}, "4b38e0e3e532"),
+    ("responses", "gpt-5.5", {}, "970a757bd40e"),
+    ("responses", "gpt-6.2-astra", {"recall": "none"}, "0277c8d27878"),
+    ("chat", "deepseek-chat", {"max_context": 30_000}, "7b1fb893ef47"),
+    ("chat", "claude-opus-5-5", {"max_context": 40_000, "ratio": 0.2}, "be11507bc214"),
     ("anthropic", "claude-opus-5-5", {"thinking": "keep", "arrival": "all"}, "c97133ab083e"),
-    ("chat", "claude-opus-5-5", {"edits": "always", "tail": 20}, "41b8287e5ea0"),
+    ("chat", "claude-opus-5-5", {"edits": "always", "tail": 20}, "e5f84bcf7023"),
+    ("anthropic", "claude-sonnet-4-5", {"fold": "never"}, "c30a8a0e5b00"),
 ]
 
 
@@ -76,5 +77,5 @@ def test_paper():
     steps = [run(f"cat part{n}.py", source(4, f"part{n}"), thinking=True) for n in range(10)]
     assert (
         fingerprint(lambda: Compressor(reader=reader, **settings), steps, "anthropic", "claude-opus-5-5")
-        == "9a9c370de14c"
+        == "a44e81aaf595"
     )

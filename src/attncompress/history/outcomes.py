@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 
+from attncompress.history.deeds import deed_of
 from attncompress.history.turns import Call, Output
 
 HEADER_CHARS = 400
@@ -16,13 +17,14 @@ _EXIT_CODE = re.compile(
     r"|<returncode>(-?\d{1,10})<",
     re.MULTILINE,
 )
-_JSON_EXIT_CODE = re.compile(r'(?<!\\)"(?:exit_code|exitCode|returncode)": ?(-?\d{1,10})\b')
+# An escaped quote is inside an output's text. The quote comes before that test, so that `re` can skip to it.
+_JSON_EXIT_CODE = re.compile(r'"(?<!\\")(?:exit_code|exitCode|returncode)": ?(-?\d{1,10})\b')
 _REFUSED = re.compile(
     r"\s*(?:<tool_use_error>|error\b|failed\b|Script failed|\w+ (?:verification )?failed\b|(?:Could not|Cannot) )",
     re.IGNORECASE,
 )
 _RUNNING = re.compile(r"\brunning (?:in background )?with (?:\w+ )?ID:? ([\w-]{1,20})\b")
-_JSON_RUNNING = re.compile(r'(?<!\\)"session_id": ?(\d{1,20})\b')
+_JSON_RUNNING = re.compile(r'"(?<!\\")session_id": ?(\d{1,20})\b')
 _POLLED = re.compile(r"""(?:session|shell|bash|task|process|job|cell)_?id["']?: ?["']?([\w-]+)""", re.IGNORECASE)
 _SILENCE = re.compile(r"\s*(?:\([\w ]*no (?:output|content)\))?\s*")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
@@ -73,7 +75,8 @@ def outcome_of(result: Output) -> Outcome:
     in_json = _JSON_EXIT_CODE.findall(text) if result.call.command else []
     codes = [int(stated[1] or stated[2])] if stated else list(map(int, in_json))
     running = _RUNNING.search(header) or (None if codes else _JSON_RUNNING.search(text))
-    body = text[-SEARCHED_CHARS:] if result.call.command or polled_process(result.call) else ""
+    is_log = bool(result.analysis(deed_of).command or polled_process(result.call))
+    body = text[-SEARCHED_CHARS:] if is_log else ""
     if in_json:
         body = body.replace("\\n", "\n").replace("\\t", "\t")
     body = _COLOUR.sub("", body)

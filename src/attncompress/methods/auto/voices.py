@@ -32,9 +32,10 @@ _OPENS_AS_INSTRUCTIONS = re.compile(
 )
 _ENDS_AS_REPORT = re.compile(r"^(?:agentId: \w|</(?:task_result|task_metadata|subagent\w*)>)", re.MULTILINE)
 _DIRECTIVE = re.compile(
-    r"^[\W\d]{0,16}(?:Always|Never|Do not|Don't|Avoid|Prefer|Make sure|Ensure|Remember|Follow|Ask|Use|Keep|Only"
-    r"|(?:Before|After|When|Whenever|If) you)\b |\b[Yy]ou (?:must|should|may not|are to)\b"
+    r"[\W\d]{0,16}(?:Always|Never|Do not|Don't|Avoid|Prefer|Make sure|Ensure|Remember|Follow|Ask|Use|Keep|Only"
+    r"|(?:Before|After|When|Whenever|If) you)\b "
 )
+_DUTY = re.compile(r"\b[Yy]ou (?:must|should|may not|are to)\b")
 
 _USER = r"(?:user|human|person|operator|owner)"
 _SPEECH = (
@@ -47,6 +48,8 @@ _NAMES_A_SPEAKER = re.compile(
     r"|\b(?:project|subdirectory) context\b|^<extra info>",
     re.IGNORECASE,
 )
+# Every match of the pattern above has one of these in lower case, and they are far quicker to look for.
+_SPEAKER_HINT = re.compile(r"user|human|person|operator|owner|steer|interjection|band|mid|queued|while|context|extra")
 # The first line of an envelope: a tag, a bracket, a title between rules or stars, a heading, or a label and a colon.
 _ENVELOPE = re.compile(
     r"^(?:<[A-Za-z][^<>\n]{0,200}>|\[(?!/)[^\]\n]{1,300}\]|\([A-Z][^)\n]{1,300}\)"
@@ -80,7 +83,7 @@ def holds_instructions(output: Output) -> bool:
     if _OPENS_AS_INSTRUCTIONS.search(text, 0, OPENING_CHARS) or _ENDS_AS_REPORT.search(text[-OPENING_CHARS:]):
         return True
     filled = [line for line in text.splitlines() if line.strip()]
-    directives = sum(1 for line in filled if _DIRECTIVE.search(line))
+    directives = sum(1 for line in filled if _DIRECTIVE.match(line) or ("ou " in line and _DUTY.search(line)))
     return directives >= max(FEWEST_DIRECTIVES, DIRECTIVE_SHARE * len(filled))
 
 
@@ -89,9 +92,9 @@ def spoken_spans(output: Output) -> Iterator[Span]:
     text = output.text
     if _USER_KEY.search(output.key):
         yield 0, len(text)
-    for pattern in (_REMINDER, _FENCE):
-        for match in pattern.finditer(text):
-            yield match.span()
+    yield from (match.span() for match in _REMINDER.finditer(text))
+    if "untrusted_context" in text:
+        yield from (match.span() for match in _FENCE.finditer(text))
     # In a file or a search hit, these words are only text.
     is_log = output.failed or output.call.purpose.kind == "run"
     answer = _ANSWER.search(text) if is_log else None
@@ -136,7 +139,7 @@ def _end_of_note(envelope: re.Match[str]) -> int:
 def _opens_named_note(envelope: re.Match[str]) -> bool:
     """Whether an envelope names who speaks, and opens a note. Only its first words need be prose: users paste code."""
     title = envelope[0]
-    if not _NAMES_A_SPEAKER.search(title.replace("_", " ")):
+    if not (_SPEAKER_HINT.search(title.lower()) and _NAMES_A_SPEAKER.search(title.replace("_", " "))):
         return False
     if title.startswith(("<", "[")):
         return True
