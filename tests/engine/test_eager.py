@@ -1,5 +1,8 @@
 """The engine gives the numbers that plain eager transformers gives."""
 
+import copy
+import os
+
 import numpy as np
 import pytest
 
@@ -11,7 +14,7 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 from attncompress.engine.encoding import Encoder
 from attncompress.engine.hardware import Limits
 from attncompress.reading import Passage, Prompt
-from tests.engine.tiny import ARCHITECTURES, reader_for, tiny_model, tiny_tokenizer
+from tests.engine.tiny import ARCHITECTURES, TEMPLATE, reader_for, tiny_model, tiny_tokenizer
 
 PASSAGES = (
     Passage("system", "You fix bugs."),
@@ -29,7 +32,7 @@ def eager(folder, passages):
     """The last token's attention as [layers, tokens], and log-probabilities."""
     ids = torch.from_numpy(Encoder(AutoTokenizer.from_pretrained(folder)).encode(passages).ids).long()
     with torch.inference_mode():
-        model = AutoModelForCausalLM.from_pretrained(folder, attn_implementation="eager")
+        model = AutoModelForCausalLM.from_pretrained(folder, attn_implementation="eager", dtype=torch.float32)
         output = model(ids[None], output_attentions=True)
     log_probs = output.logits[0, :-1].log_softmax(-1).gather(1, ids[1:, None])[:, 0]
     return torch.cat(output.attentions)[:, :, -1].mean(1).numpy(), np.concatenate([[0], log_probs.numpy()])
@@ -81,6 +84,30 @@ def test_the_mask_that_cuda_gets_equals_eager(architecture, monkeypatch):
     for passages in (PASSAGES[:1], PASSAGES):
         reading = reader.read(Prompt(passages, log_probs=True))
         np.testing.assert_allclose(reading.log_probs, eager(folder, passages)[1], atol=1e-4)
+
+
+@pytest.mark.skipif(not os.environ.get("LARGE_MODELS"), reason="set LARGE_MODELS=1: it needs 14 GB and two minutes")
+def test_the_real_smollm3_equals_eager(needs_model):
+    name = "HuggingFaceTB/SmolLM3-3B"
+    needs_model(name)
+    passages = (*PASSAGES[:3], Passage("user", PASSAGES[3].text[:400]))
+    reader = reader_for(name)
+    reader.read(Prompt(passages[:3], layers="mean", log_probs=True))
+    reading = reader.read(Prompt(passages, layers="mean", log_probs=True))
+    assert reading.model_tokens < len(reading.starts)
+    reader.unload()
+    attention, log_probs = eager(name, passages)
+    print(f"largest differences: {abs(reading.attention - attention).max()}, {abs(reading.log_probs - log_probs).max()}")
+    np.testing.assert_allclose(reading.attention, attention, atol=1e-4)
+    np.testing.assert_allclose(reading.log_probs, log_probs, atol=1e-3)
+
+
+def test_a_template_is_read_with_thinking_off_and_on_a_fixed_date():
+    tokenizer = copy.deepcopy(tiny_tokenizer())
+    opening = "{{ strftime_now('%d %B %Y') }}"
+    tokenizer.chat_template = opening + TEMPLATE + "{% if enable_thinking is false %}<think></think>{% endif %}"
+    text = tokenizer.decode(Encoder(tokenizer).encode(PASSAGES[:2]).ids.tolist())
+    assert text.startswith("01 January 2026") and text.endswith("assistant\n<think></think>")
 
 
 def test_gemma3_with_a_vision_tower_equals_eager(tmp_path):

@@ -1,6 +1,7 @@
 """A model that cannot be used gets one clear line."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -50,6 +51,18 @@ def test_a_damaged_folder_is_refused(folder, name, content):
 def test_missing_weights_are_not_made_up(folder):
     AutoConfig.from_pretrained(folder, num_hidden_layers=4).save_pretrained(folder)
     assert "lack the weight model.layers.3" in refusal(folder)
+
+
+def test_a_model_that_cannot_fit_is_refused_before_its_weights_are_looked_for(folder):
+    AutoConfig.from_pretrained(folder, hidden_size=2**20, intermediate_size=2**20).save_pretrained(folder)
+    (folder / "model.safetensors").unlink()
+    assert re.search(r"needs about [\d,.]+ GiB in \w+, and the device cpu has", refusal(folder))
+
+
+def test_a_containers_limit_counts_as_the_machines_memory(folder, tmp_path, monkeypatch):
+    (tmp_path / "limit").write_text("1000\n")
+    monkeypatch.setattr("attncompress.engine.hardware.CONTAINER_LIMIT", tmp_path / "limit")
+    assert "set scoring_model to a smaller model" in refusal(folder)
 
 
 def test_a_missing_folder_is_named(tmp_path):

@@ -14,7 +14,7 @@ import pytest
 from attncompress.engine import LocalReader
 from attncompress.settings import load_settings
 
-ARCHITECTURES = ("llama", "qwen3", "gemma3")
+ARCHITECTURES = ("llama", "smollm3", "qwen3", "gemma3")
 
 FASTEST = {"num_hidden_layers": 1, "num_attention_heads": 1, "num_key_value_heads": 1, "hidden_size": 16}
 """For long histories, where attention is most of the work."""
@@ -64,6 +64,10 @@ def save_tiny_model(folder, architecture="llama", *, tokenizer=None, **config):
         architecture = "gemma3_text"
         kinds = ["sliding_attention", "full_attention", "sliding_attention"]
         shape |= {"layer_types": kinds, "sliding_window": 48, "query_pre_attn_scalar": 12}
+    if architecture == "smollm3":
+        # As in the real one, the config states no head size, and some layers have no position encoding.
+        del shape["head_dim"]
+        shape |= {"no_rope_layer_interval": 2, "pad_token_id": 0, "bos_token_id": 0, "eos_token_id": 2}
     with torch.random.fork_rng():
         torch.manual_seed(0)
         model = AutoModelForCausalLM.from_config(AutoConfig.for_model(architecture, **shape | config))

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from attncompress.cli import benching
+from attncompress.cli import benching, study_sizes
 from attncompress.cli.destination import check_destination
 from attncompress.cli.options import with_settings
 from attncompress.cli.terminal import progress_bar
@@ -26,7 +26,7 @@ from attncompress.settings import Settings
 
 OTHER_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 
-_NAMES = (*STUDIES, "agreement")
+_NAMES = (*STUDIES, "agreement", "sizes")
 _SETTINGS = (
     "ratio", "tail", "window", "threshold", "layers", "scoring_model", "device", "scoring_context", "kv_budget_mb",
     "cache_read_price", "cache_write_price",
@@ -38,11 +38,27 @@ _SETTINGS = (
 @click.option(
     "--against", default=OTHER_MODEL, show_default=True, metavar="NAME", help="agreement: the second scoring model."
 )
+@click.option(
+    "--size",
+    "sizes",
+    multiple=True,
+    metavar="NAME",
+    help="sizes: a scoring model. Give each, the smallest first. Default: SmolLM at 135M, 1.7B and 3B.",
+)
+@click.option(
+    "--points",
+    type=click.IntRange(min=1),
+    default=study_sizes.POINTS,
+    show_default=True,
+    help="sizes: how many recorded requests to read.",
+)
 @benching.options
 @with_settings(*_SETTINGS)
 def command(
     study: str,
     against: str,
+    sizes: tuple[str, ...],
+    points: int,
     paths: tuple[Path, ...],
     model: str | None,
     as_json: bool,
@@ -54,16 +70,20 @@ def command(
 ) -> None:
     if study not in _NAMES:
         raise SettingsError(f"unknown study {study!r}; the studies are {', '.join(_NAMES)}")
-    if plot and study == "agreement":
-        raise SettingsError("the agreement study has no plot")
+    if plot and study not in STUDIES:
+        raise SettingsError(f"the {study} study has no plot")
     if plot:
         check_plot(plot)
         check_destination(plot, paths)
     variants = [Variant.parse(method, settings) for method in STUDIES.get(study, ["paper"])]
     require_model(variants[0].settings)
-    suite = Suite(DiskCache(cache or default_folder(), fresh), wide=not fresh)
+    disk = DiskCache(cache or default_folder(), fresh)
+    suite = Suite(disk, wide=not fresh)
     sessions = load_sessions(paths, model, benching.skipped)
-    if study == "agreement":
+    if study == "sizes":
+        models = sizes or study_sizes.MODELS
+        study_sizes.run(sessions, models, points, variants[0].settings, disk, as_json=as_json, markdown=markdown)
+    elif study == "agreement":
         logs = [log for session in sessions for log in session.logs]
         _agreement(suite, logs, variants[0].settings, against, as_json=as_json, markdown=markdown)
     else:

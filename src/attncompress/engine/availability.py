@@ -13,7 +13,7 @@ def require_model(settings: Settings) -> None:
     asking = "method paper" if settings.method == "paper" else "rank_by=attention"
     if settings.scoring_model == "none":
         raise SettingsError(f"{asking} needs a scoring model: set scoring_model to auto, a name or a folder")
-    if not all(map(find_spec, ("torch", "transformers"))):
+    if not all(map(find_spec, ("torch", "transformers", "psutil"))):
         raise SettingsError(
             f"{asking} needs the extra `attention`: pip install '.[attention]' (on Linux with no GPU, "
             "first: pip install torch --index-url https://download.pytorch.org/whl/cpu)"

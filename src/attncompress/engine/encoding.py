@@ -1,6 +1,7 @@
 """Turn passages into token ids, in the model's chat template."""
 
 from dataclasses import dataclass
+from datetime import date
 from itertools import pairwise
 from threading import Lock
 from typing import Any
@@ -13,6 +14,8 @@ from attncompress.reading import Offsets, Passage, Role
 
 PIECE_TOKENS = 256
 REMEMBERED_TOKENS = 2_000_000
+TEMPLATE_DATE = date(2026, 1, 1)
+"""Some templates state today's date. A fixed one lets replicas and saved readings agree from day to day."""
 
 _MARK = "ATTNCOMPRESS-TEXT"
 
@@ -101,7 +104,14 @@ class Encoder:
         if not self._tokenizer.chat_template:
             raise ValueError("it has no chat template, so it is not an instruction-tuned model")
         try:
-            text = self._tokenizer.apply_chat_template(messages, tokenize=False, add_generation_prompt=True)
+            text = self._tokenizer.apply_chat_template(
+                messages,
+                tokenize=False,
+                add_generation_prompt=True,
+                # The paper reads attention as the reply begins, and its model does not think first.
+                enable_thinking=False,
+                strftime_now=TEMPLATE_DATE.strftime,
+            )
         except TemplateError as error:
             raise ValueError(f"its chat template fails: {error}") from error
         frames = [self._template_ids(frame) for frame in text.split(_MARK)]

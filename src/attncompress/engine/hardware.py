@@ -1,12 +1,15 @@
 """Choose the device, number format, model and memory limits."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
+import psutil
 import torch
 
 from attncompress.errors import ModelError
 
 GIB = 2**30
+CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 CPU_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 # Each with the free memory that its weights and a useful KV cache need.
@@ -47,6 +50,17 @@ def free_bytes(device: torch.device) -> int:
     if device.type == "mps":
         return torch.mps.recommended_max_memory() - torch.mps.driver_allocated_memory()
     return torch.cuda.mem_get_info(device)[0]
+
+
+def total_bytes(device: torch.device) -> int:
+    """All the memory that this process could have on a device, were nothing else running."""
+    if device.type == "cuda":
+        return int(torch.cuda.get_device_properties(device).total_memory)
+    if device.type == "mps":
+        return torch.mps.recommended_max_memory()
+    machine = int(psutil.virtual_memory().total)
+    container = CONTAINER_LIMIT.read_text().strip() if CONTAINER_LIMIT.is_file() else ""
+    return min(machine, int(container)) if container.isdigit() else machine
 
 
 def default_model(device: torch.device) -> str:

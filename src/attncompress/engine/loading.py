@@ -1,5 +1,6 @@
 """Fetch a model, check that the engine can read with it, and build the engine."""
 
+import gc
 import logging
 import os
 from collections.abc import Iterator
@@ -18,11 +19,13 @@ from transformers.utils import logging as transformers_logging
 from attncompress.engine.attention import IMPLEMENTATION
 from attncompress.engine.core import Engine
 from attncompress.engine.encoding import Encoder
-from attncompress.engine.hardware import choose_device, choose_dtype, default_model
+from attncompress.engine.hardware import GIB, choose_device, choose_dtype, default_model, total_bytes
 from attncompress.errors import ModelError
 from attncompress.settings import Settings
 
-ARCHITECTURES = ("llama", "qwen3", "gemma3", "gemma3_text")
+ARCHITECTURES = ("llama", "smollm3", "qwen3", "gemma3", "gemma3_text")
+WORKING_MEMORY_FACTOR = 1.15
+"""The least memory that reading takes, as a multiple of the weights."""
 _UNUSABLE = (
     *(OSError, HTTPError),  # out of reach; HTTPError is of whichever client this version of the hub uses
     *(ValueError, KeyError, SafetensorError, StrictDataclassError),  # damaged
@@ -40,6 +43,12 @@ def load_engine(settings: Settings) -> Engine:
     return Engine(name, model, encoder, settings)
 
 
+def forget_weights() -> None:
+    """Stop sharing the loaded weights, which are freed along with the last engine that uses them."""
+    _load.cache_clear()
+    gc.collect()
+
+
 @lru_cache(maxsize=1)
 def _load(wanted: str, device: torch.device) -> tuple[str, Any, Encoder]:
     """Engines in one process share their weights."""
@@ -47,7 +56,7 @@ def _load(wanted: str, device: torch.device) -> tuple[str, Any, Encoder]:
     source = os.path.expanduser(name)  # noqa: PTH111 (a Path would respell a hub name on Windows)
     try:
         with _quietly():
-            model, tokenizer = _fetch(source, choose_dtype(device))
+            model, tokenizer = _fetch(source, device)
         return name, model.to(device).eval(), Encoder(tokenizer)
     except _UNUSABLE as error:
         reason = str(error).strip().partition("\n")[0].rstrip(".")
@@ -56,21 +65,23 @@ def _load(wanted: str, device: torch.device) -> tuple[str, Any, Encoder]:
         ) from error
 
 
-def _fetch(source: str, dtype: torch.dtype) -> tuple[Any, Any]:
+def _fetch(source: str, device: torch.device) -> tuple[Any, Any]:
     try:
-        return _from_pretrained(source, dtype, download=False)
+        return _from_pretrained(source, device, download=False)
     except (OSError, ValueError):
         if Path(source).is_dir():
             raise
         if Path(source).is_absolute() or source.startswith("."):
             raise ValueError("no such folder") from None
-    return _from_pretrained(source, dtype, download=True)
+    return _from_pretrained(source, device, download=True)
 
 
-def _from_pretrained(source: str, dtype: torch.dtype, *, download: bool) -> tuple[Any, Any]:
+def _from_pretrained(source: str, device: torch.device, *, download: bool) -> tuple[Any, Any]:
     options: dict[str, Any] = {"local_files_only": not download, "trust_remote_code": False}
     config = AutoConfig.from_pretrained(source, **options)
     _check(source, config)
+    dtype = choose_dtype(device)
+    _check_memory(source, config, device, dtype)
     if download:
         log.warning("downloading the scoring model %s, once", source)
     tokenizer = AutoTokenizer.from_pretrained(source, **options)
@@ -93,7 +104,21 @@ def _check(name: str, config: Any) -> None:
         kind = "sliding-window"
     else:
         return
-    raise ModelError(f"{name} is a {kind} model; set scoring_model to a causal Llama, Qwen3 or Gemma3 model")
+    raise ModelError(f"{name} is a {kind} model; set scoring_model to a causal Llama, SmolLM3, Qwen3 or Gemma3 model")
+
+
+def _check_memory(name: str, config: Any, device: torch.device, dtype: torch.dtype) -> None:
+    """Refuse a model whose weights cannot fit, by its config alone, so that they are not downloaded in vain."""
+    with torch.device("meta"):
+        parameters = AutoModelForCausalLM.from_config(config).num_parameters()  # type: ignore[no-untyped-call]
+    needed = WORKING_MEMORY_FACTOR * parameters * dtype.itemsize
+    room = total_bytes(device)
+    if needed > room:
+        number_format = str(dtype).removeprefix("torch.")
+        raise ModelError(
+            f"{name} needs about {needed / GIB:,.1f} GiB in {number_format}, and the device {device} has "
+            f"{room / GIB:,.1f} GiB; set scoring_model to a smaller model"
+        )
 
 
 @contextmanager

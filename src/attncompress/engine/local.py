@@ -46,6 +46,14 @@ class LocalReader:
         reading = self.read(Prompt((Passage("user", text, fleeting=True),)))
         return reading.model_tokens / (time.perf_counter() - started)
 
+    def unload(self) -> None:
+        """Free the model's memory, so that another fits. It is loaded again if it is asked anything."""
+        from attncompress.engine.loading import forget_weights
+
+        with self._loading:
+            self._engine = None
+            forget_weights()
+
     def _load(self) -> "Engine":
         with self._loading:
             if self._engine is None:

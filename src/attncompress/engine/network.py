@@ -28,11 +28,16 @@ class Network:
         return tuple(layer for layer, kind in enumerate(kinds) if kind == "full_attention")
 
     @property
+    def head_size(self) -> int:
+        stated = getattr(self.config, "head_dim", None)
+        return int(stated or self.config.hidden_size // self.config.num_attention_heads)
+
+    @property
     def kv_bytes_per_token(self) -> int:
-        return int(self.layers * 2 * self.config.num_key_value_heads * self.config.head_dim * self.dtype.itemsize)
+        return int(self.layers * 2 * self.config.num_key_value_heads * self.head_size * self.dtype.itemsize)
 
     def empty_kv(self, tokens: int) -> Tensor:
-        shape = (self.layers, 2, self.config.num_key_value_heads, tokens, self.config.head_dim)
+        shape = (self.layers, 2, self.config.num_key_value_heads, tokens, self.head_size)
         return torch.empty(shape, dtype=self.dtype, device=self.device)
 
     def forward(self, ids: Tensor, chunk: Chunk) -> Tensor | None:

@@ -1,15 +1,16 @@
 """How far two scoring models agree about the same blocks."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
-from attncompress.history.turns import History
+from attncompress.history.turns import History, Output
 from attncompress.methods.base import cuttable
 from attncompress.methods.paper.blocks import by_perplexity
-from attncompress.methods.paper.observer import Observer
+from attncompress.methods.paper.observer import Observed, Observer
 from attncompress.reading import Reader
 from attncompress.settings import Settings
 
@@ -35,9 +36,14 @@ def agreement(history: History, first: Reader, second: Reader, settings: Setting
     slots = {output.slot for output in outputs}
     one = Observer(first, settings.layers, log_probs=True).observe(history, slots, {}, "")
     other = Observer(second, settings.layers, log_probs=False).observe(history, slots, {}, "")
+    return agreement_of(outputs, one, other, settings.threshold)
+
+
+def agreement_of(outputs: Sequence[Output], one: Observed, other: Observed, threshold: float) -> Agreement | None:
+    """Of two models' readings of these outputs, over the blocks of the first. None if those are too few."""
     pairs = []
     for output in outputs:
-        spans = list(pairwise(by_perplexity(output, one.signals(output.slot), settings.threshold).chars.tolist()))
+        spans = list(pairwise(by_perplexity(output, one.signals(output.slot), threshold).chars.tolist()))
         pairs.append([observed.signals(output.slot).mean_attention(spans) for observed in (one, other)])
     scores = np.concatenate(pairs, axis=1)  # 2 x blocks
     scores = scores[:, ~np.isnan(scores).any(axis=0)]
@@ -45,11 +51,11 @@ def agreement(history: History, first: Reader, second: Reader, settings: Setting
 
 
 def compare_scores(one: Scores, other: Scores) -> Agreement:
-    spearman = float(np.corrcoef(_ranks(one), _ranks(other))[0, 1])
+    spearman = float(np.corrcoef(ranks(one), ranks(other))[0, 1])
     return Agreement(len(one), spearman, _overlap(one, other, 0.1), _overlap(one, other, 0.2))
 
 
-def _ranks(scores: Scores) -> Scores:
+def ranks(scores: Scores) -> Scores:
     """Ties share their mean rank."""
     ordered = np.sort(scores)
     return (np.searchsorted(ordered, scores, "left") + np.searchsorted(ordered, scores, "right")) / 2

@@ -40,6 +40,16 @@ AGREEMENT: Columns = {
     "Top 10% overlap": lambda row: row["top_10"],
     "Top 20% overlap": lambda row: row["top_20"],
 }
+KEPT: Columns = {
+    "Attention": lambda row: row.attention,
+    "Random": lambda row: row.random,
+    "Text signals": lambda row: row.text,
+}
+KEPT_GAINS: Columns = {
+    "Attention less random": lambda row: row.over_random,
+    "Attention less text": lambda row: row.over_text,
+    "Text's losses spared": lambda row: row.spared,
+}
 
 
 def headline(clients: Sequence[str]) -> Columns:
@@ -104,5 +114,6 @@ def _cell(value: Estimate | float | str | None, separator: str) -> Text:
     figure = f"{value.value:.3f}"
     if value.low is None:
         return Text(figure)
-    interval = f"{value.low:.2f}-{value.high:.2f}"
+    dash = " to " if value.low < 0 else "-"
+    interval = f"{value.low:.2f}{dash}{value.high:.2f}"
     return Text.assemble(figure, separator, (f"({interval})" if separator == " " else interval, "dim"))
