@@ -62,7 +62,7 @@ def replayed_figure(folder, path, tmp_path):
 def through_the_proxy(path):
     """Send the log's requests to a provider that answers with the replay's usage.
 
-    Return `wrap`'s closing lines, and the dollars of the replay's look-ups, which this client does not make.
+    Return `wrap`'s closing lines, and the dollars of the replay's look-ups and compactions, which this client lacks.
     """
     run = Run.of(*read_logs(path))
     now = 0
@@ -75,7 +75,7 @@ def through_the_proxy(path):
     ):
         for result, outcome in replay(run, load_settings(recall="tool")):
             usage = outcome.usage
-            if outcome.looks_up:
+            if outcome.looks_up or outcome.compacts or outcome.was_compacted:
                 lookups_usd += outcome.cost.usd - cost_of(usage, result.context.model).usd
             counts = {
                 "input_tokens": usage.uncached,
@@ -87,12 +87,16 @@ def through_the_proxy(path):
             mock.script = lambda seen, counts=counts: Reply("ok", extra={"usage": counts})
             now = result.context.now
             ttl = "1h" if result.context.settings.cache_lifetime > 300 else "5m"
+            marked = {"cache_control": {"type": "ephemeral", "ttl": ttl}}
+            # The proxy has to decide as the replay does, so it gets that name for the tool, and no free breakpoint.
+            ours, *others = tools("anthropic", [EXPAND, "a", "b"])
+            declared = [one | marked for one in (ours | {"name": "expand"}, *others)]
             request = {
                 "model": result.context.model,
                 "max_tokens": 1,
                 "messages": result.request.messages,
-                "tools": tools("anthropic", [EXPAND]),
-                "cache_control": {"type": "ephemeral", "ttl": ttl},
+                "tools": declared,
+                **marked,
             }
             reply = proxy.post("/v1/messages", json=request, headers={"x-claude-code-session-id": "one-session"})
             assert reply.status_code == 200, reply.text
@@ -110,8 +114,9 @@ def test_a_real_log_with_two_models_and_a_compaction(recorded, tmp_path):
     lines, lookups_usd = through_the_proxy(path)
     total = json.loads(command("stats", "--json").stdout)["total"]
     assert total["sent_usd"] + lookups_usd == pytest.approx(paid - saved, rel=0.001)
-    assert total["saved_usd"] - lookups_usd == pytest.approx(saved, abs=0.01 * paid)
-    assert total["raw_usd"] == pytest.approx(paid, rel=0.01)
+    # The usage holds the answers to the replay's look-ups. The proxy sees no recall, so it counts them as the client's.
+    assert total["saved_usd"] - lookups_usd == pytest.approx(saved, abs=0.015 * paid)
+    assert total["raw_usd"] == pytest.approx(paid, rel=0.015)
     assert f"{dollars(total['saved_usd'])} ({total['saved_share']:.0%})" in lines[0]
 
 

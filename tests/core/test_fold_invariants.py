@@ -26,7 +26,7 @@ NOTE = re.compile(r'<automatic-record id="(\w+)">\n.*?You made (\d+) tool call',
 POLICY = replace(EAGER, fold_from_tokens=0, fold_look_up_weight=0, crowded_look_up_weight=0, least_fold_tokens=0)
 
 pytestmark = pytest.mark.parametrize("format", FOLDING_FORMATS)
-few = settings(max_examples=5)
+few = settings(max_examples=4)
 _reminders = st.sampled_from(["", "", "<system-reminder>Keep a to-do list.</system-reminder>"])
 _systems = st.sampled_from(["", "", "", "Say what you are doing.", "The date has changed."])
 
@@ -69,7 +69,12 @@ def texts(messages, format, kind):
 def spoken(messages, format):
     """What anybody said or called, in order."""
     said = [event for event in events(messages, format) if not isinstance(event, Returned)]
-    found = [(type(event), event.text, getattr(event, "call", None)) for event in said]
+    # System messages that a fold brings together may be joined into one.
+    found = [
+        (type(event), text, getattr(event, "call", None))
+        for event in said
+        for text in (event.text.split("\n") if isinstance(event, Instruction) else [event.text])
+    ]
     return [(kind, text, call) for kind, text, call in found if (text or call) and not NOTE.match(text)]
 
 

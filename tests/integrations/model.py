@@ -79,7 +79,8 @@ class Folding:
             return Reply("Next.", [self.read("build.log")], self.thinking)
         if note and self.turns == LONG_TASK + 2:
             return Reply("Once more.", [expand(f"{note['id']}.1")], self.thinking)
-        self.recalled = seen.results[-1] if note else None
+        if note and self.turns == LONG_TASK + 3:
+            self.recalled = seen.results[-1]
         return Reply(self.last, thinking=self.thinking)
 
 

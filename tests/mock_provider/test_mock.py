@@ -110,7 +110,7 @@ def test_openai_reads_any_shared_prefix(mock):
 def reasoned(mock, items, turns):
     """Add turns of three items each: reasoning, a call and its output."""
     for _ in range(turns):
-        reasoning, _, call = post(mock, items, "/v1/responses", model="gpt-6.2").json()["output"]
+        reasoning, _, call = post(mock, items, "/v1/responses", model="gpt-6.2", store=False).json()["output"]
         items = [*items, reasoning, call, {"type": "function_call_output", "call_id": call["call_id"], "output": LONG}]
     return items
 

@@ -201,7 +201,7 @@ def test_14_an_overflow_reaches_the_client_unchanged_and_both_sizes_are_counted(
 
 
 def test_15_japanese_crlf_and_a_very_long_line_are_cut_exactly(start, mock):
-    original = "".join(f"{n} 設定を読み込めません 🚫\r\n" for n in range(1, 301)) + "設定🚫" * 5000 + "\r\n"
+    original = "".join(f"{n} 設定を読み込めません 🚫\r\n" for n in range(1, 301)) + "設定🚫" * 11_000 + "\r\n"
     proxy = start(view_token=VIEW, edits="always")
     proxy.ask([run("make check", original), *small_steps(3)])
     shown = mock.requests[0].results[0]

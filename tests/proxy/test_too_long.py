@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from attncompress.cuts.note import NOTE
 from attncompress.cuts.render import NOTICE
 from tests.histories import log, run, source
 from tests.proxy.harness import BOUND_MODEL, PATHS, Agent, body, extends, sources
@@ -36,7 +37,8 @@ def test_the_session_goes_on_after_a_restart(start, mock, tmp_path, model, fate)
     notice = NOTICE.search(mock.requests[-1].results[0])
     assert ("expand" in notice[0]) == (fate == "purged")
     if fate == "purged":
-        assert proxy.compressor.expand(notice["id"]) == sources(1, "task0")[0]
+        note = NOTE.search(mock.requests[-1].raw.decode().replace('\\"', '"'))
+        assert proxy.compressor.expand(f"{note['id']}.1" if note else notice["id"]) == sources(1, "task0")[0]
 
 
 def test_a_stream_that_opens_and_then_fails_is_sent_again(proxy, mock):

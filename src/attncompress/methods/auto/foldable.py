@@ -138,6 +138,9 @@ def _is_only_work(turn: Turn) -> bool:
     answered = {call_id for call_id, _ in turn.returned}
     if not turn.calls or not turn.is_plain or sorted(turn.call_ids) != sorted(answered):
         return False
+    # A fold sends its user messages before its system messages, which may not be their order within a turn.
+    if turn.user_texts and turn.instructions:
+        return False
     if len(turn.assistant_text) >= ANSWER_CHARS or any(map(is_typed, turn.user_texts)):
         return False
     # The store keeps no secret, so it could not give one back.
