@@ -118,6 +118,11 @@ def test_a_stored_call_is_not_parted_from_the_reasoning_before_it():
         assert folded(auto(FOLDS_ALL, **FREE).compress(body, owner=str(store))) == expected
 
 
+def test_of_rules_that_the_client_appends_twice_the_later_turn_stays():
+    twice = [replace(STAYING["rules in a result"], said=said) for said in ("First.", "Again.")]
+    assert folded(result_for([*WORK, *twice, *reading(1, "more"), *LATER])) == [(0, 3), (4, 5)]
+
+
 def test_of_instructions_that_were_read_twice_the_later_reading_stays():
     again = read("skills/deploy/SKILL.md", SKILL)
     changed = read("skills/deploy/SKILL.md", SKILL.replace("first", "last"))

@@ -32,12 +32,12 @@ def history(steps):
 def test_a_point_holds_what_is_quoted_from_its_old_outputs_and_shown_nowhere_later():
     [point] = choose_points([("a", history(quoting("a")))], 5)
     assert point.quoted.lines == {"kept.sort(key=lambda row: row[3]) # a2"}
-    shown_again = history(quoting("a")[:3] + [read("a2.py", source(5, "a2"))] + quoting("a")[-1:])
+    shown_again = history([*quoting("a")[:3], read("a2.py", source(5, "a2")), quoting("a")[-1]])
     assert not choose_points([("a", shown_again)], 5)
 
 
 def test_sessions_take_turns_and_more_points_extend_the_same_list():
-    histories = [(name, history([*quoting(f"{name}x"), *small_steps(60), *quoting(f"{name}y")])) for name in "abc"]
+    histories = [(name, history([*quoting(f"{name}x"), *small_steps(150), *quoting(f"{name}y")])) for name in "abc"]
     few, more = ([(point.session, point.turn) for point in choose_points(histories, count)] for count in (3, 5))
     assert more[:3] == few and {session for session, _ in few} == set("abc") and len(more) == 5
 

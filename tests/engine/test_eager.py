@@ -97,7 +97,9 @@ def test_the_real_smollm3_equals_eager(needs_model):
     assert reading.model_tokens < len(reading.starts)
     reader.unload()
     attention, log_probs = eager(name, passages)
-    print(f"largest differences: {abs(reading.attention - attention).max()}, {abs(reading.log_probs - log_probs).max()}")
+    print(
+        f"largest differences: {abs(reading.attention - attention).max()}, {abs(reading.log_probs - log_probs).max()}"
+    )
     np.testing.assert_allclose(reading.attention, attention, atol=1e-4)
     np.testing.assert_allclose(reading.log_probs, log_probs, atol=1e-3)
 

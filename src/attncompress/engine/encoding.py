@@ -1,5 +1,6 @@
 """Turn passages into token ids, in the model's chat template."""
 
+import re
 from dataclasses import dataclass
 from datetime import date
 from itertools import pairwise
@@ -18,6 +19,7 @@ TEMPLATE_DATE = date(2026, 1, 1)
 """Some templates state today's date. A fixed one lets replicas and saved readings agree from day to day."""
 
 _MARK = "ATTNCOMPRESS-TEXT"
+_TODAY = re.compile(r"""strftime_now\(["']([^"']*)["']\)""")
 
 
 @dataclass(frozen=True)
@@ -106,11 +108,11 @@ class Encoder:
         try:
             text = self._tokenizer.apply_chat_template(
                 messages,
+                chat_template=_TODAY.sub(_fixed_date, self._tokenizer.get_chat_template()),
                 tokenize=False,
                 add_generation_prompt=True,
                 # The paper reads attention as the reply begins, and its model does not think first.
                 enable_thinking=False,
-                strftime_now=TEMPLATE_DATE.strftime,
             )
         except TemplateError as error:
             raise ValueError(f"its chat template fails: {error}") from error
@@ -121,3 +123,8 @@ class Encoder:
 
     def _template_ids(self, text: str) -> Offsets:
         return np.array(self._tokenizer(text, add_special_tokens=False)["input_ids"], np.int32)
+
+
+def _fixed_date(call: re.Match[str]) -> str:
+    """A template's call for today's date, as a literal."""
+    return repr(TEMPLATE_DATE.strftime(call[1]))

@@ -67,7 +67,9 @@ def kept_at(point: Point, observed: Observed, settings: Settings) -> Kept:
         signals = observed.signals(output.slot)
         blocks = by_perplexity(output, signals, settings.threshold)
         units = list(pairwise(blocks.chars.tolist()))
-        by_paper.append(Scored(units=units, scores=blocks.means(signals.attention).tolist(), sizes=blocks.sizes.tolist()))
+        by_paper.append(
+            Scored(units=units, scores=blocks.means(signals.attention).tolist(), sizes=blocks.sizes.tolist())
+        )
     attention = [score for scored in by_paper for score in scored.scores]
     draws = np.random.default_rng(point.turn).random((RANDOM_DRAWS, len(attention))).tolist()
 

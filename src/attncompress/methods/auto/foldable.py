@@ -42,7 +42,8 @@ class Foldable:
             return False
         if self._answers_question(position) or not self._answered_late.isdisjoint(turn.call_ids):
             return False
-        return all(map(self._is_stock, turn.analysis(_spoken_in_outputs)))
+        # A reminder may hold rules, so the latest turn that has it stays.
+        return all(self._last_said.get(wording(text), 0) > position for text in turn.analysis(_spoken_in_outputs))
 
     def grouped(self, positions: Collection[int]) -> Iterator[range]:
         """The runs of these turns that can each be one fold. A turn that fits in none stays."""
@@ -127,6 +128,10 @@ class Foldable:
     @cached_property
     def _times_said(self) -> Counter[str]:
         return Counter(text for turn in self._turns for text in turn.analysis(_reminders))
+
+    @cached_property
+    def _last_said(self) -> dict[str, int]:
+        return {text: position for position, turn in enumerate(self._turns) for text in turn.analysis(_reminders)}
 
     @cached_property
     def _answered_late(self) -> set[str]:

@@ -1,16 +1,14 @@
 """What `auto` does with one request: cut the outputs that have just arrived, and make an edit if one is due."""
 
-import logging
 from collections import defaultdict
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 from attncompress.billing.prices import compaction_window
 from attncompress.cuts.decision import Breakpoint, Change, Decision, DropThinking, View
 from attncompress.cuts.reasons import Reason
 from attncompress.history.turns import Output, Slot
 from attncompress.methods.auto.arrival import cut_on_arrival, obstacle_on_arrival
+from attncompress.methods.auto.dropping import Dropping
 from attncompress.methods.auto.folding import Folded, Folding
 from attncompress.methods.auto.policy import EditPolicy
 from attncompress.methods.auto.protection import in_use, may_cut, pointed_to
@@ -24,16 +22,16 @@ DEPTHS = 4
 """How many ever deeper edits there are for a history that does not fit."""
 MOST_BREAKPOINTS = 2
 
-log = logging.getLogger(__name__)
-
 
 @dataclass(frozen=True, kw_only=True)
 class _Plan:
     """All the cuts and folds of a request, with either the edit that led to them or the reason why there was none."""
 
     sent: View
-    folded: Folded | None = None
-    """What the edit has folded."""
+    folded_turns: frozenset[int] = frozenset()
+    """The turns that the edit has folded."""
+    look_ups: float = 0.0
+    """The look-ups that those folds are expected to cause."""
     edit: Edit | None = None
     obstacle: Reason | None = None
     scored_in_vain: bool = False
@@ -75,6 +73,8 @@ class _Planner:
         self._history = costs.context.history
         self._turns = len(self._history.turns)
         self._folding = Folding(costs)
+        self._dropping = Dropping(costs)
+        self._earliest_turn = self._dropping.earliest_turn
 
     def decision(self) -> Decision:
         context = self._context
@@ -83,7 +83,7 @@ class _Planner:
         if context.settings.max_context:
             context.stats.over_context = self._provider_tokens(sent) > context.settings.max_context
 
-        thinking = self._thinking_after(plan)
+        thinking = self._dropping.change_after(plan.edit, plan.folded_turns)
         state = self._state_after(plan, thinking)
         changes: list[Change] = [*sent.cuts.values(), *sent.folds]
         if thinking:
@@ -105,14 +105,14 @@ class _Planner:
 
         # A short history keeps its thinking, so that a lost store does it no harm.
         is_short = self._history.tokens - self._history.opening_tokens <= self._policy.boundary_tokens
-        thinking = None if is_short else self._old_thinking
+        thinking = None if is_short else self._dropping.old_thinking
         if thinking is None and self._earliest_turn >= self._costs.working_set_start:
             return self._no_edit(self._why_nothing_is_editable())
 
         start = 0 if thinking else self._earliest_turn
         if context.edits == "always":
             return self._edited(Edit(start=start, thinking=thinking, reason=Reason.ALWAYS_EDITS))
-        if self._rests_on_lost_edit:
+        if self._dropping.rests_on_lost_edit:
             # Dropping all thinking loses the cache, which makes an edit free.
             return self._edited(Edit(start=start, thinking=thinking, reason=Reason.LOST_RECORD))
         if self._costs.cache_is_lost:
@@ -134,8 +134,8 @@ class _Planner:
         for output in self._unedited.outputs_in(start, costs.working_set_start):
             if tokens := self._guess_removable(output):
                 removable[output.turn] += tokens
-        for turn, tokens in self._folding.guess(start, self._thinking_from(thinking)).items():
-            removable[turn] = tokens + self._folded_thinking([turn], thinking) / self._state.calibration.token_ratio
+        for turn, tokens in self._folding.guess(start, self._dropping.sent_from(thinking)).items():
+            removable[turn] = tokens + self._dropping.in_folded([turn], thinking) / self._state.calibration.token_ratio
         guessed = costs.best_edit(removable, self._earliest_turn, thinking)
         if guessed is None and self._averts_compaction(sum(removable.values())):
             guessed = Edit(start=start, thinking=thinking, reason=Reason.NEARLY_FULL)
@@ -144,8 +144,7 @@ class _Planner:
 
         plan = self._edited(guessed)
         removed = self._removed_by(plan)
-        look_ups = plan.folded.look_ups if plan.folded else 0.0
-        edit = costs.best_edit({guessed.start: removed}, self._earliest_turn, guessed.thinking, look_ups)
+        edit = costs.best_edit({guessed.start: removed}, self._earliest_turn, guessed.thinking, plan.look_ups)
         if edit is None and self._averts_compaction(removed):
             return replace(plan, edit=replace(guessed, reason=Reason.NEARLY_FULL))
         if edit is None:
@@ -166,8 +165,8 @@ class _Planner:
 
     def _removed_by(self, plan: _Plan) -> float:
         """The estimated tokens that a plan's edit removes, apart from the old thinking that it drops."""
-        turns = plan.folded.turns if plan.folded else frozenset()
-        thinking = self._folded_thinking(turns, plan.edit.thinking if plan.edit else None)
+        turns = plan.folded_turns
+        thinking = self._dropping.in_folded(turns, plan.edit.thinking if plan.edit else None)
         unseen = sum(map(self._costs.markup_tokens, turns)) + thinking / self._state.calibration.token_ratio
         return self._unedited.tokens - plan.sent.tokens + unseen
 
@@ -196,10 +195,10 @@ class _Planner:
         if not most:
             return plan
         limit = self._policy.context_limit * most
-        start = 0 if self._old_thinking else self._earliest_turn
+        start = 0 if self._dropping.old_thinking else self._earliest_turn
         if start >= self._turns or self._provider_tokens(plan.sent) <= limit:
             return plan
-        thinking = self._old_thinking if start < self._earliest_turn else None
+        thinking = self._dropping.old_thinking if start < self._earliest_turn else None
         edit = Edit(start=start, thinking=thinking, reason=Reason.MAX_CONTEXT)
         folded = self._folded(edit, self._costs.working_set_start)
         for end, protected in self._depths():
@@ -213,18 +212,18 @@ class _Planner:
                 sent = replace(folded.view, cuts=selection.within(room))
             if self._provider_tokens(sent) <= limit:
                 break
-        return _Plan(sent=sent, folded=folded, edit=edit, scored_in_vain=plan.scored_in_vain)
+        return _Plan(sent=sent, folded_turns=folded.turns, edit=edit, scored_in_vain=plan.scored_in_vain)
 
     def _plan_after_refusal(self) -> _Plan:
         """The edit for a request that the provider has refused as too long. Each refusal makes it deeper."""
-        thinking = self._thinking_before(self._context.thinking.droppable_until_refused(self._costs.working_set_start))
+        thinking = self._dropping.before(self._context.thinking.droppable_until_refused(self._costs.working_set_start))
         edit = Edit(start=0 if thinking else self._earliest_turn, thinking=thinking, reason=Reason.TOO_LONG)
         depth = min(self._context.too_long, DEPTHS)
         end, protected = self._depths()[depth - 1]
         folded = self._folded(edit, self._costs.working_set_start)
         selection = self._selection(edit, folded, end, protected)
         cuts = selection.by_worth() if depth < DEPTHS else selection.within(0)
-        return _Plan(sent=replace(folded.view, cuts=cuts), folded=folded, edit=edit)
+        return _Plan(sent=replace(folded.view, cuts=cuts), folded_turns=folded.turns, edit=edit)
 
     def _depths(self) -> list[tuple[int, set[Slot]]]:
         """Ever deeper edits, each as the turn before which it ends and the outputs that it leaves whole.
@@ -250,10 +249,11 @@ class _Planner:
             cuts = selection.within(ratio * sum(output.tokens for output in selection.outputs))
         else:
             cuts = selection.by_worth()
-        return _Plan(sent=replace(folded.view, cuts=cuts), folded=folded, edit=edit)
+        sent = replace(folded.view, cuts=cuts)
+        return _Plan(sent=sent, folded_turns=folded.turns, look_ups=folded.look_ups, edit=edit)
 
     def _folded(self, edit: Edit, end: int) -> Folded:
-        return self._folding.folded(edit.start, end, self._thinking_from(edit.thinking), edit.reason)
+        return self._folding.folded(edit.start, end, self._dropping.sent_from(edit.thinking), edit.reason)
 
     def _selection(self, edit: Edit, folded: Folded, end: int, protected: set[Slot]) -> Selection:
         patterns = self._context.settings.protect
@@ -268,79 +268,6 @@ class _Planner:
             reason=edit.reason,
         )
 
-    # Which thinking goes, and its size. `ThinkingRules` decides what may.
-
-    @cached_property
-    def _rests_on_lost_edit(self) -> bool:
-        is_lost = self._context.thinking.rests_on_lost_edit(least_edited_tokens=self._policy.boundary_tokens)
-        if is_lost:
-            log.warning("part of this conversation is not in the store, so its thinking so far is left out")
-        return is_lost
-
-    @cached_property
-    def _earliest_turn(self) -> int:
-        """The first turn that an edit can change without dropping any more thinking."""
-        context = self._context
-        if context.edits == "never":
-            return max(context.recorded_turns, self._turns - 1)
-        if context.edits == "always" or self._rests_on_lost_edit:
-            return 0
-        return context.thinking.first_editable_turn(context.inherited.thinking_from)
-
-    @cached_property
-    def _old_thinking(self) -> OldThinking | None:
-        """The thinking that an edit of this request may drop, if there is any."""
-        return self._thinking_before(self._context.thinking.droppable_until(self._costs.working_set_start))
-
-    def _thinking_before(self, end: int) -> OldThinking | None:
-        """The thinking that is still sent in the turns before turn `end`, and its size. None if there is none."""
-        sent_from = self._context.inherited.thinking_from
-        task_start = self._history.task_start
-        calibration = self._state.calibration
-        if end > task_start:
-            all_tokens = calibration.finished_thinking + calibration.task_thinking
-            return OldThinking(start=sent_from, end=end, tokens=all_tokens)
-        going = self._turns_with_thinking(sent_from, end)
-        if not going:
-            return None
-        finished = self._turns_with_thinking(sent_from, task_start)
-        return OldThinking(start=going[0], end=end, tokens=calibration.finished_thinking * len(going) / len(finished))
-
-    def _turns_with_thinking(self, start: int, end: int) -> list[int]:
-        turns = self._history.turns
-        return [turn for turn in self._unedited.shown_turns_in(start, end) if turns[turn].has_signed_thinking]
-
-    def _thinking_from(self, dropped: OldThinking | None) -> int:
-        """The first turn whose thinking is sent after an edit that drops this."""
-        if self._rests_on_lost_edit:
-            return self._turns
-        return max(dropped.end if dropped else 0, self._context.inherited.thinking_from)
-
-    def _folded_thinking(self, turns: Iterable[int], dropped: OldThinking | None) -> float:
-        """The provider's tokens of thinking that go with these turns, beyond that which the edit drops anyway."""
-        sent_from = self._thinking_from(dropped)
-        return self._costs.thinking_tokens(turn for turn in turns if turn >= sent_from)
-
-    def _thinking_removed_by(self, plan: _Plan) -> float:
-        dropped = plan.edit.thinking if plan.edit else None
-        folded = self._folded_thinking(plan.folded.turns, dropped) if plan.folded else 0
-        return folded + (dropped.tokens if dropped else 0)
-
-    def _thinking_after(self, plan: _Plan) -> DropThinking | None:
-        """The change that leaves out all thinking which has been dropped, by this request or by earlier ones."""
-        inherited = self._context.inherited
-        dropped = inherited.find(DropThinking)
-        edit = plan.edit
-        tokens = inherited.dropped_thinking_tokens + self._thinking_removed_by(plan)
-        if edit and edit.thinking:
-            until_turn = max(edit.thinking.end, inherited.thinking_from)
-            dropped = DropThinking(until_turn=until_turn, reason=edit.reason, tokens=tokens)
-        elif edit and tokens > inherited.dropped_thinking_tokens:
-            dropped = replace(dropped or DropThinking(until_turn=0, reason=edit.reason), tokens=tokens)
-        if self._rests_on_lost_edit:
-            dropped = DropThinking(until_turn=self._turns, reason=Reason.LOST_RECORD, tokens=tokens)
-        return dropped
-
     # What the next request is told.
 
     def _state_after(self, plan: _Plan, thinking: DropThinking | None) -> State:
@@ -350,7 +277,7 @@ class _Planner:
         edited_until = state.edited_until
         folded_until = state.folded_until
         if edit:
-            calibration = calibration.after_edit(self._thinking_removed_by(plan))
+            calibration = calibration.after_edit(self._dropping.removed_by(edit, plan.folded_turns))
             edited_until = self._costs.working_set_start
             folded_until = max(folded_until, self._folding.end)
         cache = replace(
@@ -379,7 +306,7 @@ class _Planner:
         # An edit that drops thinking starts at the first turn that has any.
         earlier: list[int] = []
         if context.thinking.may_drop:
-            thinking = self._turns_with_thinking(thinking_from, min(next_edit, self._turns))
+            thinking = self._dropping.turns_with_thinking(thinking_from, min(next_edit, self._turns))
             earlier = [turn for turn in thinking if not plan.sent.is_left_out(turn)][:1]
         if context.may_fold and 0 < next_fold < next_edit:
             earlier = [min([next_fold, *earlier])]
