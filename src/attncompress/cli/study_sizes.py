@@ -1,6 +1,7 @@
 """`attncompress study sizes`: read the same points with each model, and print how much each scorer keeps."""
 
 import json
+import math
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 
@@ -22,7 +23,8 @@ from attncompress.replay.run import Run
 from attncompress.settings import Settings
 
 MODELS = ("HuggingFaceTB/SmolLM2-135M-Instruct", "HuggingFaceTB/SmolLM2-1.7B-Instruct", "HuggingFaceTB/SmolLM3-3B")
-POINTS = 100
+POINTS = 60
+"""With the default models, this many take about four hours on two cores."""
 CHARS_PER_TOKEN = 2.5
 """For the estimate of the time. Small models split code finely, and the task and the template come on top."""
 CONTEXT_TOKENS = 8192
@@ -75,7 +77,7 @@ def _read(points: Sequence[Point], settings: Settings, disk: DiskCache) -> list[
     name = _short(settings.scoring_model)
     chars = sum(len(text) for point in points for turn in point.history.turns for text in texts_of(turn))
     minutes = chars / CHARS_PER_TOKEN / model.tokens_per_second() / 60
-    note(f"{name} takes about {minutes:,.0f} min for all points. Readings that were made before are not repeated.")
+    note(f"{name} takes about {math.ceil(minutes):,} min for all points. Readings that were made before are not repeated.")
     with progress_bar(TimeRemainingColumn()) as bar:
         readings = [
             observer.observe(point.history, {output.slot for output in point.outputs}, {}, "")
