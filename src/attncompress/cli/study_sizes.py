@@ -77,7 +77,7 @@ def _read(points: Sequence[Point], settings: Settings, disk: DiskCache) -> list[
     name = _short(settings.scoring_model)
     chars = sum(len(text) for point in points for turn in point.history.turns for text in texts_of(turn))
     minutes = chars / CHARS_PER_TOKEN / model.tokens_per_second() / 60
-    note(f"{name} takes about {math.ceil(minutes):,} min for all points. Readings that were made before are not repeated.")
+    note(f"{name} takes about {math.ceil(minutes):,} min for all points. Earlier readings are not repeated.")
     with progress_bar(TimeRemainingColumn()) as bar:
         readings = [
             observer.observe(point.history, {output.slot for output in point.outputs}, {}, "")
