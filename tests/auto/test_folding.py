@@ -130,6 +130,14 @@ def test_of_instructions_that_were_read_twice_the_later_reading_stays():
     assert folded(result_for([STAYING["a skill"], *WORK, changed, *reading(1, "more"), *LATER]))[0] == (1, 3)
 
 
+@pytest.mark.parametrize("split_first", [True, False])
+def test_so_it_does_if_one_reading_came_in_several_parts(split_first):
+    whole = STAYING["a skill"]
+    split = read("skills/deploy/SKILL.md", [SKILL, SKILL])
+    first, second = (split, whole) if split_first else (whole, split)
+    assert folded(result_for([first, *WORK, second, *reading(1, "more"), *LATER])) == [(0, 3), (4, 5)]
+
+
 def test_the_view_of_a_file_in_use_stays_with_the_changes_that_it_lacks():
     steps = [*WORK, read("a.py", source()), write("a.py"), *reading(2, "more"), *FILLERS[:4], write("a.py")]
     assert folded(result_for([*steps, *FILLERS[4:7], new_task()])) == [(0, 2), (4, 6)]

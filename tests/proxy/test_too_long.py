@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from attncompress.cuts.note import NOTE
 from attncompress.cuts.render import NOTICE
 from tests.histories import log, run, source
 from tests.proxy.harness import BOUND_MODEL, PATHS, Agent, body, extends, sources
+from tests.proxy.test_folding import note_in
 
 WINDOW = 40_000
 
@@ -37,7 +37,7 @@ def test_the_session_goes_on_after_a_restart(start, mock, tmp_path, model, fate)
     notice = NOTICE.search(mock.requests[-1].results[0])
     assert ("expand" in notice[0]) == (fate == "purged")
     if fate == "purged":
-        note = NOTE.search(mock.requests[-1].raw.decode().replace('\\"', '"'))
+        note = note_in(mock.requests[-1])
         assert proxy.compressor.expand(f"{note['id']}.1" if note else notice["id"]) == sources(1, "task0")[0]
 
 

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from attncompress.history.turns import History, Output
-from attncompress.methods.base import cuttable
 from attncompress.methods.paper.blocks import by_perplexity
 from attncompress.methods.paper.observer import Observed, Observer
+from attncompress.methods.paper.schedule import candidates_in
 from attncompress.reading import Reader
 from attncompress.settings import Settings
 
@@ -30,7 +30,7 @@ class Agreement:
 
 def agreement(history: History, first: Reader, second: Reader, settings: Settings) -> Agreement | None:
     """Over all old outputs, as at a global refresh. The first model cuts the blocks. None if they are too few."""
-    outputs = [o for o in cuttable(history, 0, len(history.turns) - settings.tail) if o.text.strip()]
+    outputs = candidates_in(history, 0, len(history.turns) - settings.tail)
     if not outputs:
         return None
     slots = {output.slot for output in outputs}

@@ -11,7 +11,7 @@ from itertools import islice
 
 from attncompress.history.turns import History, Output, Turn
 from attncompress.lab.bench.evidence import HORIZON
-from attncompress.methods.base import cuttable
+from attncompress.methods.paper.schedule import candidates_in
 from attncompress.replay.lookups import texts_of
 from attncompress.replay.quotes import Items, items_in, missing
 
@@ -132,4 +132,4 @@ def _start(text: str, chars: int) -> str:
 
 
 def _old_outputs(excerpt: History) -> list[Output]:
-    return [output for output in cuttable(excerpt, 0, len(excerpt.turns) - TAIL) if output.text.strip()]
+    return candidates_in(excerpt, 0, len(excerpt.turns) - TAIL)

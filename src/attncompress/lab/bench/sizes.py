@@ -6,7 +6,8 @@ Every scorer ranks the blocks of all old outputs at a point together, and keeps 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import combinations, pairwise
+from functools import partial
+from itertools import combinations
 from statistics import fmean
 
 import numpy as np
@@ -22,7 +23,7 @@ from attncompress.lab.bench.summary import Estimate, ratio
 from attncompress.methods.auto.scorers.text import score_by_text
 from attncompress.methods.base import Scored
 from attncompress.methods.context import Context
-from attncompress.methods.paper.blocks import by_perplexity
+from attncompress.methods.paper.blocks import by_perplexity, mean_attention, scored_blocks
 from attncompress.methods.paper.observer import Observed
 from attncompress.methods.paper.schedule import RATIO
 from attncompress.replay.quotes import missing
@@ -62,14 +63,10 @@ class Merit:
 
 def kept_at(point: Point, observed: Observed, settings: Settings) -> Kept:
     share = settings.ratio or RATIO
-    by_paper = []
-    for output in point.outputs:
-        signals = observed.signals(output.slot)
-        blocks = by_perplexity(output, signals, settings.threshold)
-        units = list(pairwise(blocks.chars.tolist()))
-        by_paper.append(
-            Scored(units=units, scores=blocks.means(signals.attention).tolist(), sizes=blocks.sizes.tolist())
-        )
+    segmenter = partial(by_perplexity, threshold=settings.threshold)
+    by_paper = [
+        scored_blocks(output, observed.signals(output.slot), segmenter, mean_attention) for output in point.outputs
+    ]
     attention = [score for scored in by_paper for score in scored.scores]
     draws = np.random.default_rng(point.turn).random((RANDOM_DRAWS, len(attention))).tolist()
 

@@ -36,7 +36,7 @@ class Foldable:
         patterns = self._context.settings.protect
         if not turn.analysis(_is_only_work) or not self._context.thinking.may_fold(position, thinking_from):
             return False
-        if not all(self._is_read_again(output) for output in turn.analysis(_instructions)):
+        if not all(self._is_read_again(output, position) for output in turn.analysis(_instructions)):
             return False
         if patterns and any(is_named(call, patterns) for call in turn.calls):
             return False
@@ -110,16 +110,17 @@ class Foldable:
         asked = self._turns[position - 1].user_texts if position else [self._context.history.task]
         return any("?" in text or "\uff1f" in text for text in asked)
 
-    def _is_read_again(self, instructions: Output) -> bool:
-        """Whether a later output holds these same instructions. The latest reading of them always stays."""
-        later = (output for output in self._shown_instructions if output.turn > instructions.turn)
+    def _is_read_again(self, instructions: Output, position: int) -> bool:
+        """Whether a turn after this one holds these same instructions. The latest reading of them always stays."""
+        later = (output for turn, output in self._shown_instructions if turn > position)
         rows = instructions.analysis(_rows_of_file)
         return bool(rows) and any(rows <= output.analysis(_rows_of_file) for output in later)
 
     @cached_property
-    def _shown_instructions(self) -> list[Output]:
-        shown = (self._turns[position] for position in self._view.shown_turns)
-        return [output for turn in shown for output in turn.analysis(_instructions)]
+    def _shown_instructions(self) -> list[tuple[int, Output]]:
+        """Each with the position of its turn, which a result of several parts does not know."""
+        shown = self._view.shown_turns
+        return [(turn, output) for turn in shown for output in self._turns[turn].analysis(_instructions)]
 
     def _is_stock(self, text: str) -> bool:
         """Whether a text is a standing reminder of the client's: it recurs, numbers aside, and quotes nobody."""

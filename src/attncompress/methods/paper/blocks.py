@@ -50,12 +50,13 @@ class BlockScorer:
         context.stats.model_tokens = observed.model_tokens
         context.stats.windowed = observed.windowed
         context.stats.scored_tokens = sum(output.tokens for output in outputs)
-        return [self._scored(output, observed.signals(output.slot)) for output in outputs]
+        return [scored_blocks(output, observed.signals(output.slot), self.segmenter, self.ranker) for output in outputs]
 
-    def _scored(self, output: Output, signals: TokenSignals) -> Scored:
-        blocks = self.segmenter(output, signals)
-        scores = self.ranker(output, signals, blocks)
-        return Scored(units=list(pairwise(blocks.chars.tolist())), scores=scores.tolist(), sizes=blocks.sizes.tolist())
+
+def scored_blocks(output: Output, signals: TokenSignals, segmenter: Segmenter, ranker: Ranker) -> Scored:
+    blocks = segmenter(output, signals)
+    scores = ranker(output, signals, blocks)
+    return Scored(units=list(pairwise(blocks.chars.tolist())), scores=scores.tolist(), sizes=blocks.sizes.tolist())
 
 
 def by_perplexity(output: Output, signals: TokenSignals, threshold: float) -> Blocks:

@@ -13,6 +13,7 @@ from attncompress.cuts.reasons import Reason
 from attncompress.cuts.render import render
 from attncompress.cuts.select import greedy
 from attncompress.engine import LocalReader
+from attncompress.history.turns import History, Output
 from attncompress.methods.base import Method, Scorer, cuttable
 from attncompress.methods.context import Context
 from attncompress.methods.paper import blocks
@@ -35,6 +36,11 @@ def once(archived: int, tail_start: int) -> tuple[int, int]:
     return archived, tail_start
 
 
+def candidates_in(history: History, start: int, end: int) -> list[Output]:
+    """The outputs whose blocks compete, from turn `start` up to turn `end`."""
+    return [output for output in cuttable(history, start, end) if output.text.strip()]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Paper:
     timing: Timing
@@ -53,7 +59,7 @@ class Paper:
         first, archive_end = self.timing(min(inherited.state.get("paper_archive", 0), tail_start), tail_start)
         archived = {slot: cut for slot, cut in inherited.cuts.items() if slot[0] < first}
         cuts = list(archived.values())
-        candidates = [output for output in cuttable(history, first, tail_start) if output.text.strip()]
+        candidates = candidates_in(history, first, tail_start)
         if candidates:
             scored = self.scorer(context, candidates, View(history, archived))
             # All blocks of all candidates compete for one budget.
