@@ -23,6 +23,7 @@ from attncompress.cuts.note import note_for
 from attncompress.cuts.reasons import Reason
 from attncompress.cuts.render import Recall
 from attncompress.formats import APIS, Request
+from attncompress.history.quotes import items_in
 from attncompress.methods.auto.foldable import Foldable
 from attncompress.methods.auto.lines import Lines
 from attncompress.methods.auto.policy import EditPolicy
@@ -35,7 +36,6 @@ from attncompress.methods.auto.state import State
 from attncompress.methods.auto.timing import Costs
 from attncompress.methods.context import Context
 from attncompress.replay.lookups import texts_of
-from attncompress.replay.quotes import items_in
 from attncompress.settings import Settings
 
 EVERY_TURNS, LEAST_APART, HORIZON, LOOK_BACK = 25, 10, 60, 80

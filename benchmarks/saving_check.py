@@ -52,6 +52,8 @@ class Script:
     """The agent gets our tool while it goes through the proxy."""
     recall_every: int = 0
     """After this many logs, the agent with our tool asks for all of one."""
+    rereads: bool = False
+    """It does so by running the command again, and not with our tool."""
     tasks: int = 2
     thinking: str | None = None
     side_requests: bool = False
@@ -66,6 +68,8 @@ SCRIPTS = {
     "plain": Script(),
     "some recalls": Script(recall_every=3),
     "a recall of every log": Script(recall_every=1, tasks=1),
+    "some rereads": Script(recall_every=3, rereads=True),
+    "a reread of every log": Script(recall_every=1, rereads=True, tasks=1),
     "two models": Script(models=(HAIKU, SONNET)),
     "no cache": Script(cache=False, tasks=1),
     "no cache, recalls": Script(cache=False, recall_every=2, tasks=1),
@@ -153,7 +157,8 @@ class _Client:
                 output = log(150, f"job{task}{n}")
                 self._step(ToolCall("bash", {"command": f"make {task}{n}"}), output)
                 if self._has_our_tool and script.recall_every and (n + 1) % script.recall_every == 0:
-                    self._call(ToolCall(EXPAND, {"id": "a" * 13}), output)
+                    again = ToolCall("bash", {"command": f"make {task}{n}"})
+                    self._call(again if script.rereads else ToolCall(EXPAND, {"id": "a" * 13}), output)
             for n in range(8):
                 self._step(ToolCall("bash", {"command": f"echo {task}{n}"}), "ok")
             self._begin_step()

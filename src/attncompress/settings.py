@@ -213,6 +213,11 @@ class Settings:
     )
 
     shadow: bool = _setting(False, _switch, "Send requests unchanged, and count what would have been saved.")
+    holdout: float = _setting(
+        0.0,
+        _number(float, 0, 1),
+        "Share of new sessions, such as 0.5, that run in shadow, so that `stats` can compare them with the others.",
+    )
     enabled: bool = _setting(True, _switch, "With --no-enabled, the client starts unchanged and no proxy runs.")
     status_line: bool = _setting(False, _switch, "Show the context's size and the saving in Claude Code's status line.")
 
@@ -236,7 +241,10 @@ FIELDS = {one.name: one for one in fields(Settings) if one.metadata}
 MODEL_SETTINGS = frozenset({"scoring_model", "device", "scoring_context", "kv_budget_mb", "reuse"})
 """Those that set up the scoring model."""
 
-LAUNCH_SETTINGS = frozenset({"shadow", "enabled", "status_line"})
+SWITCHES = frozenset({"shadow", "enabled", "status_line"})
+"""The settings whose flags take no value, as in `--shadow` and `--no-shadow`."""
+
+LAUNCH_SETTINGS = SWITCHES | {"holdout"}
 """The settings that say how a client or a proxy is started. `Compressor` does not act on them."""
 
 OPERATIONAL_SETTINGS = LAUNCH_SETTINGS | {

@@ -3,8 +3,8 @@ import json
 import pytest
 
 from attncompress import formats
+from attncompress.history.quotes import Items, items_in, missing
 from attncompress.lab.bench.evidence import needed, share_kept
-from attncompress.replay.quotes import Items, items_in, missing
 from tests.bench.runs import QUOTED, steps
 from tests.histories import FORMATS, build, run, small_steps, source
 

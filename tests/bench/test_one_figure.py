@@ -101,7 +101,7 @@ def through_the_proxy(path):
             reply = proxy.post("/v1/messages", json=request, headers={"x-claude-code-session-id": "one-session"})
             assert reply.status_code == 200, reply.text
             proxy.totals(outcome.turn + 1)
-        return closing_lines("claude", [server.ledger.run()], compressor.store), lookups_usd
+        return closing_lines("claude", server.ledger.runs(), compressor.store), lookups_usd
 
 
 def test_a_real_log_with_two_models_and_a_compaction(recorded, tmp_path):

@@ -1,6 +1,7 @@
 """`--help` keeps the research settings apart from those that a user needs."""
 
 import re
+from pathlib import Path
 
 import click
 import pytest
@@ -41,6 +42,12 @@ def test_a_command_with_no_such_setting_has_no_empty_heading():
     text = help_of("purge")
     assert TUNING not in text
     assert RESEARCH not in text
+
+
+def test_the_version_is_the_newest_in_the_changelog():
+    changelog = (Path(__file__).parents[2] / "CHANGELOG.md").read_text()
+    newest = re.search(r"^## (\d\S+)", changelog, re.MULTILINE)[1]
+    assert CliRunner().invoke(app, ["--version"], prog_name="attncompress").output == f"attncompress {newest}\n"
 
 
 def test_recall_does_not_claim_the_default_of_the_library():

@@ -10,9 +10,10 @@ from attncompress.integrations.recalls import with_answers
 from attncompress.proxy import ProxyConfig, running
 from attncompress.recall.tool import Answer
 from attncompress.stats.summary import Summary
+from attncompress.stats.trial import trial_sessions
 from tests.histories import FORMATS, Step, Use, build, log, run, small_steps
 from tests.integrations.model import only_session
-from tests.proxy.harness import EXPAND, PATHS, Proxy, body
+from tests.proxy.harness import CUT, EXPAND, HELD, PATHS, Proxy, body
 
 CUTTING = {"scoring_model": "none", "edits": "always"}
 STEPS = [run("make", log()), *small_steps(3)]
@@ -63,6 +64,19 @@ def test_an_adapter_counts_a_session_as_the_proxy_does(mock, tmp_path, shadow):
             proxy.post(PATHS["anthropic"], json=request)
             totals = proxy.totals(count)
     assert session.counts == pytest.approx({name: value for name, value in totals.items() if value})
+
+
+@pytest.mark.parametrize(("session", "is_held_out"), [(HELD, True), (CUT, False)])
+def test_an_adapter_holds_out_the_same_sessions_as_the_proxy_and_keeps_its_tool(session, is_held_out):
+    adapter = Adapter("tool", {"holdout": 0.5})
+    headers = {"x-session-id": session}
+    for count in range(len(STEPS) + 1):
+        result = adapter.compress(build(STEPS[:count]), headers=headers, model="gpt-5")
+        adapter.observe(result, Usage(input=1000), headers=headers)
+    assert (result.messages == build(STEPS)) == is_held_out and adapter.adds_tool
+    [counted] = trial_sessions(adapter.compressor.store.tallies(None))
+    assert (counted.held_out, counted.requests, counted.outputs_cut) == (is_held_out, 5, 1)
+    assert only_session(adapter.compressor, shadow=is_held_out).id == session
 
 
 def test_a_fault_in_counting_never_reaches_the_agent(monkeypatch, caplog):

@@ -106,6 +106,15 @@ def test_a_thread_is_a_session_in_stats(mock, shadow):
     assert (mock.requests[-1].results[0] == LOG and mock.requests[-1].tools == ["read_file"]) == shadow
 
 
+def test_a_held_out_thread_goes_uncut_with_the_same_tools(mock):
+    mock.script, middleware = Reading(), CompressionMiddleware(holdout=1)
+    tools = [langchain_agent.read_file]
+    working = create_agent("openai:gpt-4.1", tools, middleware=[middleware], checkpointer=InMemorySaver())
+    working.invoke(TASK, {"configurable": {"thread_id": "thread-1"}})
+    assert mock.requests[-1].results[0] == LOG and mock.requests[-1].tools == ["expand", "read_file"]
+    assert only_session(middleware.adapter.compressor, shadow=True).counts["holdout_requests"] == len(mock.requests)
+
+
 def test_a_failed_recall_is_an_error_result_and_no_exception(mock):
     mock.script = Reading(recall=lambda _: expand("unknown"))
     messages = agent("openai:gpt-4.1", CompressionMiddleware()).invoke(TASK)["messages"]

@@ -138,6 +138,13 @@ def test_no_key_or_token_is_written_and_no_file_of_a_client_changes(user):
     assert settings.read_text() == '{"model": "opus"}'
 
 
+def test_a_plain_enable_ends_shadow_and_keeps_the_other_settings(user):
+    assert "In shadow nothing is cut" in user.enable("--shadow", "--holdout=0.25").stdout
+    said = user.enable().stdout
+    assert "Shadow ends" in said and "They run with --holdout=0.25\n" in said
+    assert "; saved about" in user.run("claude", CLIENT_DOES="ask()").stderr
+
+
 def test_settings_last_until_disable_and_clients_leave_one_by_one(user):
     user.enable("claude", "--shadow", "--store=own.db")
     assert '"chatgpt.cliExecutable"' in user.enable("codex", "--tail=3").stdout

@@ -20,6 +20,9 @@ BOUND_MODEL = "claude-opus-5-5"
 EXPAND = "mcp__attncompress__expand"
 LOG = log(400)
 ONE_LOG = [run("make check", LOG)]
+HELD = "session-2"
+CUT = "session-1"
+"""With a hold-out of 0.5, these ids are drawn for those arms, by every replica and every release."""
 
 
 def tools(format, names=("bash", EXPAND)):

@@ -21,7 +21,7 @@ def test_the_saving_is_within_one_point_of_what_was_charged_less(mock, name):
     assert not counts.remarks() and abs(true_share) > 0.03
     assert counts["sent_usd"] == pytest.approx(sum(played.dollars[step] for step in played.counted_steps))
     assert counts.saved_share == pytest.approx(true_share, abs=0.01)
-    assert bool(counts["recalls"]) == bool(SCRIPTS[name].recall_every)
+    assert bool(counts["recalls"] + counts["plain_rereads"]) == bool(SCRIPTS[name].recall_every)
 
 
 @pytest.mark.parametrize("name", ["two models", "side requests", "a line that a gateway drops"])

@@ -35,11 +35,11 @@ def requests_by_session(proxy):
 
 
 def closing(proxy):
-    return closing_lines("claude", [proxy.ledger.run()], proxy.compressor.store)
+    return closing_lines("claude", proxy.ledger.runs(), proxy.compressor.store)
 
 
 def status(proxy):
-    return status_line({"session_id": SESSION}, [proxy.ledger.run()], proxy.compressor.store, shadow=False)
+    return status_line({"session_id": SESSION}, proxy.ledger.runs(), proxy.compressor.store, shadow=False)
 
 
 def test_side_requests_subagents_a_compaction_and_a_resume_are_one_session_with_one_figure(start):
@@ -99,7 +99,8 @@ def test_after_a_new_session_the_closing_line_gives_the_latest_and_the_whole_run
     work(proxy, small_steps(1), task="Another task.")
     lines = closing(proxy)
     assert lines[0].startswith("requests: 2;") and lines[0].endswith("in the latest session")
-    assert lines[-1] == f"all 7 requests of this run: saved about {proxy.ledger.totals().saving}"
+    assert lines[-1] == "`attncompress show` lists what was cut"
+    assert lines[-2] == f"all 7 requests of this run: saved about {proxy.ledger.totals().saving}"
 
 
 def test_real_and_shadow_requests_are_never_in_one_figure(start):

@@ -141,7 +141,7 @@ def test_a_session_whose_cuts_have_expired_is_not_called_uncut(start, monkeypatc
     proxy.ask(headers=SESSION)
     proxy.totals(1)
     monkeypatch.setattr(proxy.compressor.store, "latest", lambda owner, conversation: None)
-    assert "Outputs that were cut: 1." in proxy.get(f"/t/{VIEW}/?session=session-1").text
+    assert "Not listed: 1 cut output." in proxy.get(f"/t/{VIEW}/?session=session-1").text
 
 
 def test_an_unpriced_models_misses_and_unused_tools_are_listed_without_dollars(start):

@@ -14,6 +14,7 @@ COMMANDS = {
     "spend": "Show where your agents' money went, from their own logs, and what would save most. Sends nothing.",
     "wrap": "Run a coding agent with compression and recall. Options go before its name.",
     "enable": "Make a plain `claude`, `codex`, `gemini` or `opencode` run under `wrap`. Asks first.",
+    "show": "List what was cut from your latest session in this folder, why, and at what price.",
     "disable": "Take out what `enable` installed.",
     "status": "Show whether this shell starts each agent through us, and with which settings.",
     "pause": "Make no new cuts, in running sessions too. Earlier cuts stay, so the prompt cache survives.",
@@ -26,7 +27,7 @@ COMMANDS = {
     "study": "Repeat one of the paper's ablations, sweeps or comparisons of scoring models on recorded runs.",
     "serve": "Run a compressing proxy for the models' APIs and clouds. Here recall is tool.",
     "mcp": "Serve the read-only `expand` tool to an MCP client, on standard input and output.",
-    "stats": "Show what the proxy sent and saved, by day and by conversation.",
+    "stats": "Show what the proxy sent and saved, by day and by session, and compare the arms of a hold-out.",
     "doctor": "Check the store, the clients, the launchers and the scoring model, which may be downloaded.",
     "purge": "Delete every stored output, decision and count.",
     "eval": "Have a real agent solve tasks once per method, and compare pass rate, cost and time. This spends money.",
@@ -53,6 +54,7 @@ class _Commands(click.Group):
 
 
 app = _Commands(help="Cut a coding agent's old tool output to the lines that still matter.")
+click.version_option(package_name="attncompress", message="%(prog)s %(version)s")(app)
 
 
 def main() -> None:

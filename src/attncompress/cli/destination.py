@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+import platformdirs
+
 from attncompress.errors import SettingsError
 from attncompress.settings import config_path, default_store, load_settings
 
@@ -18,6 +20,11 @@ def check_destination(path: Path, inputs: Sequence[Path], store: str | None = No
             raise SettingsError(f"cannot write {path}: it is {what}; choose another name")
     if os.path.isdir(path) or not os.path.isdir(path.parent):  # noqa: PTH112 (Path's can raise)
         raise SettingsError(f"cannot write {path}: name a file in a folder that exists")
+
+
+def shown_page() -> Path:
+    """The file that `show --page` opens. There is only one, so that old text does not pile up outside the store."""
+    return platformdirs.user_state_path("attncompress") / "show.html"
 
 
 def write_private(path: Path, text: str) -> None:

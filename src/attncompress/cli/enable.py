@@ -32,6 +32,7 @@ def command(clients: tuple[str, ...], yes: bool, settings: dict[str, Any]) -> No
     except OSError as error:
         raise AttnCompressError(f"cannot write {error.filename}: {error.strerror}") from None
     print("\nEnabled. Open a new terminal, and start your agent as usual. `attncompress status` checks it.")
+    print("After a session, run `attncompress show` in its folder.")
     for paragraph in _next_steps(enabling, wants_status_line=bool(settings.get("status_line"))):
         print(f"\n{paragraph}")
 

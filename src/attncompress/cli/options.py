@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from attncompress.settings import FIELDS, LAUNCH_SETTINGS, MODEL_SETTINGS
+from attncompress.settings import FIELDS, LAUNCH_SETTINGS, MODEL_SETTINGS, SWITCHES
 
 STORE_SETTINGS = ("store",)
 PATH, POSITIVE = click.Path(path_type=Path, readable=False), click.IntRange(min=1)
@@ -79,7 +79,7 @@ def _flag(name: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
     field = FIELDS[name]
     word = name.replace("_", "-")
     meaning = field.metadata["help"]
-    if name in LAUNCH_SETTINGS:
+    if name in SWITCHES:
         return click.option(f"--{word}/--no-{word}", default=None, help=meaning)
     if isinstance(field.default, str | int | float) and "Default:" not in meaning:
         meaning += f" [default: {str(field.default).lower()}]"

@@ -2,48 +2,86 @@
 
 import json
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
 import click
-from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
-from attncompress.cli.options import POSITIVE, STORE_SETTINGS, with_settings
+from attncompress.cli.options import PATH, POSITIVE, STORE_SETTINGS, with_settings
+from attncompress.cli.tables import figure_column, plain_console, table
 from attncompress.display.words import dollars, plural, visible
+from attncompress.errors import SettingsError
 from attncompress.settings import load_settings
+from attncompress.stats.comparison import Comparison
 from attncompress.stats.counts import Counts, sum_of
 from attncompress.stats.summary import AGEING, BASIS, DETAIL_DAYS, IN_SHADOW, Cost, Summary
+from attncompress.stats.trial import trial_sessions
 from attncompress.store import open_store
 
 
-@click.command()
+@click.command(
+    epilog="Each FILE is what `stats --holdout --json` printed. With any, they are pooled in place of your store."
+)
+@click.argument("files", type=PATH, nargs=-1, metavar="[FILE]...")
+@click.option("--holdout", "only_holdout", is_flag=True, help="Only compare the arms. Its JSON has no id and no name.")
 @click.option("--rows", type=POSITIVE, default=10, show_default=True, metavar="N", help="The most rows in each list.")
 @click.option("--json", "as_json", is_flag=True, help="Print every count as JSON.")
 @with_settings(*STORE_SETTINGS)
-def command(rows: int, as_json: bool, settings: dict[str, Any]) -> None:
+def command(files: tuple[Path, ...], only_holdout: bool, rows: int, as_json: bool, settings: dict[str, Any]) -> None:
+    if files and not only_holdout:
+        raise SettingsError("to pool the hold-outs in these files, add --holdout")
+    if files:
+        from attncompress.stats.pooling import pooled  # It loads pydantic.
+
+        _show_comparison(Comparison(pooled(files)), as_json=as_json)
+        return
     tallies = open_store(load_settings(**settings)).tallies(None)
+    comparison = Comparison(trial_sessions(tallies))
+    if only_holdout:
+        _show_comparison(comparison, as_json=as_json)
+        return
     real = Summary(tallies)
     shadow = Summary(tallies, shadow=True)
     if as_json:
         first = real if real.days else shadow
-        print(json.dumps({**first.as_json(), "shadow": shadow.as_json()}, indent=2))
+        print(json.dumps({**first.as_json(), "shadow": shadow.as_json(), "holdout": comparison.as_json()}, indent=2))
         return
     if not tallies:
         print("No request has come through yet. Start an agent with `attncompress wrap` or `attncompress serve`.")
         return
-    console = Console(highlight=False, markup=False, emoji=False)
+    console = plain_console()
     for summary in (real, shadow):
         if summary.days:
             _print_summary(console, summary, most_rows=rows)
     console.print(BASIS, AGEING, sep="\n")
+    if comparison.sessions:
+        console.print()
+        _show_comparison(comparison, as_json=False)
+
+
+def _show_comparison(comparison: Comparison, *, as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(comparison.as_json(), indent=2))
+        return
+    console = plain_console()
+    if not comparison.sessions:
+        console.print("No session has been in a hold-out. To begin one, run `attncompress enable --holdout 0.5`.")
+        return
+    rates = table(Column("Hold-out"), *map(figure_column, comparison.HEADINGS))
+    for cells in comparison.table():
+        rates.add_row(*cells)
+    console.print(rates, "", comparison.BASIS, sep="\n")
+    console.print(comparison.sentence, style="bold")
 
 
 def _print_summary(console: Console, summary: Summary, *, most_rows: int) -> None:
     total = summary.total
     if summary.shadow:
         console.print(IN_SHADOW)
-    console.print(f"{total.verb} about {total.saving} of the whole bill.", total.tokens, *total.remarks(), "", sep="\n")
+    console.print(f"{total.verb} about {total.saving} of the whole bill.", total.tokens, sep="\n")
+    console.print(f"Signs of harm: {total.signs}.", *total.remarks(), "", sep="\n")
 
     days = list(summary.days.items())
     day_rows = days[:most_rows]
@@ -63,20 +101,14 @@ def _print_summary(console: Console, summary: Summary, *, most_rows: int) -> Non
 
 
 def _counts_table(label: str, rows: Iterable[tuple[str, Counts]], total: Counts) -> Table:
-    # Names wrap in a narrow terminal, and figures are never cut short.
-    figures = [Column(heading, justify="right", no_wrap=True) for heading in total.cells()]
-    table = _table(Column(label, overflow="fold"), *figures)
+    drawn = table(Column(label, overflow="fold"), *map(figure_column, total.cells()))
     for name, counts in [*rows, ("All", total)]:
-        table.add_row(name, *counts.cells().values())
-    return table
+        drawn.add_row(name, *counts.cells().values())
+    return drawn
 
 
 def _costs_table(label: str, costs: Sequence[Cost]) -> Table:
-    table = _table(Column(label, overflow="fold"), Column("Cost", justify="right", no_wrap=True), Column(""))
+    drawn = table(Column(label, overflow="fold"), figure_column("Cost"), Column(""))
     for cost in costs:
-        table.add_row(visible(cost.name), dollars(cost.usd) if cost.usd else "no price", cost.remark)
-    return table
-
-
-def _table(*columns: Column) -> Table:
-    return Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 0, 0, 1), pad_edge=False)
+        drawn.add_row(visible(cost.name), dollars(cost.usd) if cost.usd else "no price", cost.remark)
+    return drawn

@@ -9,7 +9,7 @@ from typing import Any
 from attncompress.clients.project_file import nearest_project_file
 from attncompress.proxy.config import holds_key, proxy_settings
 from attncompress.settings import (
-    LAUNCH_SETTINGS,
+    SWITCHES,
     Settings,
     config_path,
     load_settings,
@@ -98,7 +98,7 @@ def as_flags(settings: Mapping[str, Any]) -> str:
         if holds_secret(text):
             text = "HIDDEN"
         word = name.replace("_", "-")
-        if name in LAUNCH_SETTINGS:
+        if name in SWITCHES:
             words.append(f"--{word}" if parse_setting(name, value) else f"--no-{word}")
         else:
             words.append(f"--{word}={shlex.quote(text) if text.isprintable() else repr(text)}")

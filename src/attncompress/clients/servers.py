@@ -74,6 +74,7 @@ class Servers(ExitStack):
                 sign_aws=True,
                 shadow=self._shadow,
                 project=Path.cwd().name,
+                folder=str(Path.cwd()),
             )
         except (ValueError, SettingsError):
             raise CannotWrap("its base URL is not an http:// or https:// URL") from None
@@ -100,7 +101,7 @@ class Servers(ExitStack):
 
     def runs(self) -> list[Run]:
         """What each proxy has counted."""
-        return [proxy.result().ledger.run() for proxy in self._proxies]
+        return [run for proxy in self._proxies for run in proxy.result().ledger.runs()]
 
     def has_outgrown_window(self) -> bool:
         """Whether the session's history now fits the model's context window only with our cuts."""

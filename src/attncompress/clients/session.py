@@ -95,7 +95,8 @@ def wrap(
             servers.close()
 
     with closing(open_store(chosen.settings)) as store:
-        saving = closing_lines(client, servers.runs(), store)
+        has_holdout = bool(chosen.settings.holdout) and not chosen.settings.shadow
+        saving = closing_lines(client, servers.runs(), store, has_holdout=has_holdout)
     # The notes come again, because a full-screen client has wiped them.
     _tell_all([*saving, *notes, *_pause_note(), *warnings])
     if servers.has_outgrown_window():

@@ -13,6 +13,7 @@ from attncompress.clients.launch import table
 from attncompress.cuts.decision import View
 from attncompress.cuts.folds import results_in
 from attncompress.cuts.note import NOTE
+from attncompress.cuts.refusals import FOLDED_AWAY, NOT_IN_FILE, PARTLY_SEEN
 from attncompress.cuts.render import GAP, NOTICE
 from attncompress.history.calls import command_in, same_file
 from attncompress.history.commands import writes_in_powershell
@@ -94,12 +95,9 @@ def _refusal(call: Call, folder: Path, agent: _Agent) -> str | None:
     if hidden is None:
         return None
     if hidden.is_folded:
-        problem = f"The text of {path} is no longer in your context, and replacing the file could lose some of it."
+        problem = f"The text of {path} {FOLDED_AWAY}"
     else:
-        problem = (
-            f"You have seen only part of {path}: lines were cut from output {hidden.id}, and replacing the file "
-            "would lose them."
-        )
+        problem = f"You have seen only part of {path}: lines were cut from output {hidden.id}, {PARTLY_SEEN}"
     advice = _advice(agent, f"id {hidden.id}") if hidden.id else "First read the file."
     return f"{problem} {advice} Or change only what you need to with Edit."
 
@@ -115,9 +113,9 @@ def _markers(text: str) -> list[str]:
 
 def _about_marker(marker: str, agent: _Agent) -> str:
     if NOTE.match(marker):
-        return f"{marker} is not part of any file: it opens an automatic record of earlier calls. Write the real text."
+        return f"{marker} {NOT_IN_FILE}: it opens an automatic record of earlier calls. Write the real text."
     return (
-        f"{marker} is not part of any file: it stands for lines that were cut from a tool output. "
+        f"{marker} {NOT_IN_FILE}: it stands for lines that were cut from a tool output. "
         f"{_advice(agent, 'the id at the top of that output')} Then write the real lines."
     )
 

@@ -20,6 +20,7 @@ class Reason(Enum):
     NEARLY_FULL = "the client would soon have compacted the history"
     MAX_CONTEXT = "the history had to fit max_context"
     TOO_LONG = "the provider refused the request as too long"
+    RESTORED = "an output that was cut had to be sent whole again"
     METHOD_RULE = "the rule of the chosen method"
 
     # Why thinking was dropped, other than as a part of an edit.

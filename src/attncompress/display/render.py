@@ -4,6 +4,7 @@ from functools import cache
 from typing import Any
 
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
 
 from attncompress.display.words import dollars, percent, visible
 
@@ -25,5 +26,11 @@ def _environment(package: str) -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"dollars": dollars, "percent": percent, "visible": visible}
+    environment.filters |= {"dollars": dollars, "percent": percent, "visible": visible, "with_code": _with_code}
     return environment
+
+
+def _with_code(sentence: str) -> Markup:
+    """A sentence that is also printed in terminals, with its `quoted commands` as code."""
+    parts = sentence.split("`")
+    return Markup().join(Markup("<code>%s</code>") % part if index % 2 else part for index, part in enumerate(parts))

@@ -1,7 +1,12 @@
 """How figures and names are written, on pages and in terminals alike."""
 
+import re
+
 HALF_A_CENT = 0.005
 HALF_A_PERCENT = 0.005
+
+_TERMINAL_CODE = re.compile(r"\x1b\][^\x07\x1b\n]{0,2000}(?:\x07|\x1b\\)|\x1b\[[0-9;?]*[A-Za-z]")
+_CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def dollars(amount: float) -> str:
@@ -24,6 +29,11 @@ def percent(part: float, whole: float = 1) -> str:
 def visible(text: str) -> str:
     """The text with control characters spelled out, so that a name cannot steer a terminal or reverse a line."""
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
+
+
+def printable(text: str) -> str:
+    """An output without a terminal's colours, links and titles, and with other control characters spelled out."""
+    return _CONTROL.sub(lambda control: visible(control[0]), _TERMINAL_CODE.sub("", text))
 
 
 def plural(count: int, noun: str) -> str:

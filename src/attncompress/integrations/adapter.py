@@ -19,6 +19,7 @@ from attncompress.options import Options
 from attncompress.recall import tool
 from attncompress.result import Result
 from attncompress.settings import RecallKind, load_settings
+from attncompress.stats.arms import OUTSIDE, Arms
 from attncompress.stats.counter import Exchange, RequestCounter
 from attncompress.stats.names import shadow_of
 
@@ -79,26 +80,34 @@ class Adapter:
         self.owner = owner
         self.fallbacks = 0
         """Requests on which compression failed."""
-        self._counter = RequestCounter(self.compressor, shadow=self.shadow, client=client)
+        self._arms = Arms(self.compressor.store, 0 if self.shadow else chosen.holdout)
+        self._counters = {kind: RequestCounter(self.compressor, shadow=kind, client=client) for kind in (False, True)}
+        """By whether they count requests in shadow."""
 
     @property
     def adds_tool(self) -> bool:
         """Whether the agent is to be given the `expand` tool. In shadow it gets nothing of ours."""
         return self.recall == "tool" and not self.shadow
 
-    def compress(self, payload: Payload, **options: Unpack[Options]) -> Result | None:
+    def compress(
+        self, payload: Payload, *, headers: Mapping[str, str] | None = None, **options: Unpack[Options]
+    ) -> Result | None:
         """Compress, or on a failure repeat the earlier cuts. This never raises. None means: send the original.
 
         In shadow the result's `messages` and `body` are the original ones, and the rest tells what would have been cut.
+        So it is for a session that is held out. `headers` name the session.
         """
         options = {"recall": self.recall, "owner": self.owner, **options}
-        if self.shadow:
-            options["owner"] = shadow_of(options["owner"])
+        owner = options["owner"]
+        place = self._arms.place_of(payload, format=options.get("format"), owner=owner, headers=headers or {})
+        in_shadow = self.shadow or place.is_held_out
+        if in_shadow:
+            options["owner"] = shadow_of(owner)
         result, error = compress_or_hold(self.compressor, payload, options)
         if error:
             with _lock:
                 self.fallbacks += 1
-        if result and self.shadow:
+        if result and in_shadow:
             return replace(result, messages=list(result.request.messages), body=payload)
         return result
 
@@ -116,6 +125,9 @@ class Adapter:
 
         `result` is what `compress` gave. `counter.Exchange` explains the other arguments.
         """
+        owner = self.owner if owner is None else owner
+        place = self._arms.remembered(owner, headers or {}) or OUTSIDE
+        in_shadow = result.context.owner == shadow_of(owner) if result else self.shadow or place.is_held_out
         happened = Counter(events)
         if result is None or Reason.HELD in result.decision.obstacles:
             happened["failures"] = 1
@@ -123,7 +135,7 @@ class Adapter:
             happened["server_held"] = 1
             result = None
         exchange = Exchange(
-            owner=self.owner if owner is None else owner,
+            owner=owner,
             arrived=result.context.now if result else time.time(),
             result=result,
             model=model,
@@ -131,10 +143,11 @@ class Adapter:
             # Frameworks fill in zeros where the provider reported nothing.
             usage=usage if usage and usage.input else None,
             events=happened,
+            place=place,
         )
         try:
-            self._counter.count(exchange)
-            self._counter.save()
+            self._counters[in_shadow].count(exchange)
+            self._counters[in_shadow].save()
         except Exception:
             log.exception("a request will be missing from `stats`")
 

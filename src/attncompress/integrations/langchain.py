@@ -45,10 +45,7 @@ class CompressionMiddleware(AgentMiddleware):
         return response
 
     def _observe(self, request: ModelRequest, result: Result | None, response: ModelResponse) -> None:
-        # LangGraph's thread is the session, through resumes and summaries.
-        thread = getattr(getattr(request.runtime, "execution_info", None), "thread_id", None)
-        headers = {"x-session-id": str(thread)} if thread else {}
-        self.adapter.observe(result, _usage(response), model=_model_name(request), headers=headers)
+        self.adapter.observe(result, _usage(response), model=_model_name(request), headers=_headers(request))
 
     def _compressed(self, request: ModelRequest) -> tuple[ModelRequest, Result | None]:
         # Another middleware may have taken the tool away, or the agent may have its own of that name.
@@ -62,6 +59,7 @@ class CompressionMiddleware(AgentMiddleware):
             without_thinking=_without_thinking,
             from_summary=HumanMessage,
             can_recall=offered,
+            headers=_headers(request),
         )
         return request.override(messages=messages), result
 
@@ -76,6 +74,12 @@ def _expand_tool(adapter: Adapter) -> BaseTool:
     return StructuredTool(
         name=tool.NAME, description=tool.DESCRIPTION, args_schema=tool.SCHEMA, func=expand, handle_tool_error=True
     )
+
+
+def _headers(request: ModelRequest) -> dict[str, str]:
+    """The header that names a request's session. That is LangGraph's thread, through resumes and summaries."""
+    thread = getattr(getattr(request.runtime, "execution_info", None), "thread_id", None)
+    return {"x-session-id": str(thread)} if thread else {}
 
 
 def _model_name(request: ModelRequest) -> str:

@@ -131,8 +131,11 @@ class CompressionCallback(CustomLogger):
             data = with_answers(data, format, partial(self.adapter.answer, owner=owner))
         if added_tool:
             data = {**data, "tools": [*data["tools"], hidden_turns.DECLARATIONS[format]]}
+        given_headers = dig(data, "proxy_server_request", "headers") or {}
+        headers = {name.lower(): str(value) for name, value in given_headers.items()}
         result = self.adapter.compress(
             data,
+            headers=headers,
             model=models[0] if len(models) == 1 else None,
             format=format,
             recall=recall.kind,
@@ -141,12 +144,11 @@ class CompressionCallback(CustomLogger):
             # On Responses we would not see a refusal of our breakpoint, so could not send the request again.
             breakpoints=format != "responses",
         )
-        headers = dig(data, "proxy_server_request", "headers") or {}
         call = _Call(
             id=data.get("litellm_call_id"),
             owner=owner,
             model=models[0],
-            headers={name.lower(): str(value) for name, value in headers.items()},
+            headers=headers,
             result=result,
             added_tool=added_tool,
         )

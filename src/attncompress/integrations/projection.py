@@ -1,6 +1,6 @@
 """Compress a history of a framework's own objects, by way of a Chat Completions view of each."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from attncompress.history.turns import Message
@@ -25,6 +25,7 @@ def compress_items(
     without_thinking: Callable[[Item], Item],
     from_summary: Callable[[str], Item],
     can_recall: bool = True,
+    headers: Mapping[str, str] | None = None,
 ) -> tuple[list[Item], Result | None]:
     """The items to send, with a copy in place of each that is cut, and the result that they come from.
 
@@ -35,13 +36,14 @@ def compress_items(
         without_thinking: Copies a reply, without its thinking.
         from_summary: Makes a user's message of a text that stands for turns which are left out.
         can_recall: False if this request's agent lacks the adapter's way to recall.
+        headers: Those that name the request's session.
     """
     views = [{**view(item), _POSITION: position} for position, item in enumerate(items)]
     kind = adapter.recall if can_recall else "none"
     # OpenAI's reasoning cannot go without the ids of the calls after it, which the frameworks write themselves.
     is_claude = "claude" in request.get("model", "").lower()
     body = {**request, "messages": views}
-    result = adapter.compress(body, format="chat", recall=kind, _thinking_is_separable=is_claude)
+    result = adapter.compress(body, headers=headers, format="chat", recall=kind, _thinking_is_separable=is_claude)
     if result is None:
         return list(items), None
 

@@ -44,6 +44,8 @@ class ProxyConfig:
     """Requests go as they came, and the counts say what would have been saved."""
     project: str = ""
     """Names the conversations in `stats`."""
+    folder: str = ""
+    """The path of the folder that the client runs in, by which `show` finds its sessions. Only a hash is stored."""
     sign_aws: bool = False
     """Sign Bedrock's signed requests again, with this process's credentials. Then every request needs a token."""
 

@@ -14,7 +14,7 @@ from attncompress.proxy.labels import Labels
 from attncompress.proxy.rewrite import Job, Rewriter
 from attncompress.proxy.uncut import UncutWatch
 from attncompress.stats.counter import Exchange, RequestCounter
-from attncompress.stats.counts import MEANINGS, Counts
+from attncompress.stats.counts import MEANINGS, SHADOW, Counts
 from attncompress.stats.names import shadow_of
 from attncompress.stats.outlook import Run
 
@@ -28,7 +28,11 @@ class Recorder(Collector):
         self.shadow = config.shadow
         self.labels = Labels()
         self.uncut = UncutWatch()
-        self._counter = RequestCounter(self._compressor, shadow=config.shadow, project=config.project)
+        self._counters = {
+            shadow: RequestCounter(self._compressor, shadow=shadow, project=config.project, folder=config.folder)
+            for shadow in (False, True)
+        }
+        """By whether they count requests in shadow. With a hold-out, both kinds come through one proxy."""
         self._counting = ThreadPoolExecutor(1, "count")
         # Saving has its own thread, so that a slow store holds back neither the totals nor the bodies that wait.
         self._saving = ThreadPoolExecutor(1, "save")
@@ -43,36 +47,39 @@ class Recorder(Collector):
         # Asking for the result makes the executor log an error, which would otherwise go unseen.
         self._counting.submit(self._count, job).add_done_callback(lambda done: done.result())
 
-    def run(self) -> Run:
-        """The counts and the sessions of the requests that have ended in this process."""
-        return self._counting.submit(self._counter.run).result()
+    def runs(self) -> list[Run]:
+        """The counts and the sessions of the requests that have ended in this process: real ones, then in shadow."""
+        return [self._counting.submit(counter.run).result() for counter in self._counters.values()]
 
     def totals(self) -> Counts:
-        """The counts of the requests that have ended in this process."""
-        return self.run().totals
+        """The counts of the requests that have ended in this process, but for those that were held out."""
+        return self._counting.submit(self._counters[self.shadow].run).result().totals
 
     def has_outgrown_window(self) -> bool:
         """Whether the latest main conversation fits the model's context window only with our cuts."""
-        return self._counting.submit(lambda: self._counter.outgrown is not None).result()
+        return self._counting.submit(lambda: self._counters[False].outgrown is not None).result()
 
     def flush(self) -> None:
         """Wait until every request that has ended is counted and saved."""
-        self.run()
-        self._saving.submit(self._counter.save).result()
+        self.runs()
+        for counter in self._counters.values():
+            self._saving.submit(counter.save).result()
 
     def metrics(self) -> bytes:
         return generate_latest(self._registry)
 
     def collect(self) -> Iterator[Metric]:
         totals = self.totals()
+        _, in_shadow = self.runs()
         for name, meaning in MEANINGS.items():
-            yield CounterMetricFamily(f"attncompress_{name}", meaning, totals[name])
+            counts = in_shadow.totals if name.startswith(SHADOW) else totals
+            yield CounterMetricFamily(f"attncompress_{name}", meaning, counts[name])
         yield GaugeMetricFamily("attncompress_saved_usd", "The saving, in US dollars", totals.saved_usd)
         yield GaugeMetricFamily("attncompress_saved_share", "The saving, of the whole bill", totals.saved_share)
 
     def _count(self, job: Job) -> None:
         reply = job.reply
-        if self.shadow and reply:
+        if job.in_shadow and reply:
             self._decide_in_shadow(job)
         self.uncut.note(job)
         if reply and reply.lost_reasoning:
@@ -86,14 +93,18 @@ class Recorder(Collector):
             is_answered=reply is not None,
             usage=reply.usage if reply else None,
             events=job.events,
+            place=job.place,
         )
-        session = self._counter.count(exchange)
-        self._saving.submit(self._counter.save)
+        counter = self._counters[job.in_shadow]
+        session = counter.count(exchange)
+        self._saving.submit(counter.save)
         if session and job.result:
             self.labels.note(job.result, owner=job.owner, session=session)
 
     def _decide_in_shadow(self, job: Job) -> None:
-        """Set the job's result to what would have been sent, had the agent had our way to recall."""
-        recall = self._compressor.settings.recall
-        job.chosen |= Options(owner=shadow_of(job.owner), recall=recall, at=job.arrived)
+        """Set the job's result to what would have been sent."""
+        job.chosen |= Options(owner=shadow_of(job.owner), at=job.arrived)
+        if self.shadow:
+            # Unlike a held-out agent, this one was given no way to recall, and would have been.
+            job.chosen["recall"] = self._compressor.settings.recall
         job.take(compress_or_hold(self._compressor, job.body, self._rewriter.options(job)))

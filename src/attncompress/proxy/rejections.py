@@ -18,6 +18,7 @@ _TOO_LONG = re.compile(
     rb"|exceed(?:s|ed)? [\w' ]{0,30}(?:context (?:window|limit|size|length)|token limit|number of tokens)",
     re.IGNORECASE,
 )
+_BINDING_ERROR = b"bound to a different conversation"
 _OPENING_EVENTS = ("response.created", "response.queued", "response.in_progress")
 _FAILURE_EVENTS = ("error", "response.failed")
 
@@ -29,6 +30,11 @@ class Rejection(NamedTuple):
     @property
     def is_too_long(self) -> bool:
         return self.status == TOO_LARGE or bool(_TOO_LONG.search(self.message))
+
+    @property
+    def is_about_binding(self) -> bool:
+        """Whether the request holds thinking that was bound to another history."""
+        return _BINDING_ERROR in self.message
 
 
 async def examine(reply: httpx.Response, *, in_stream: bool) -> tuple[httpx.Response, Rejection | None]:

@@ -90,26 +90,39 @@ class Relay:
         body_read.set()
         with self._recorder.delay.time():
             job = await run_sync(_open, request, endpoint, data)
-            if not self._recorder.shadow:
-                await self._rewriter.decide(job)
-                data = await self._rewriter.encode(job)
+            await self._rewriter.assign(job)
+            if not job.in_shadow:
+                data = await self._compressed(job)
         try:
-            async with self._call(request, job, data) as (reply, rejection):
-                if rejection and job.result:
-                    retries = Retries(self._rewriter, job, first=job.result, first_body=data)
-                    if await self._retry(request, job, retries, rejection, send):
-                        return
-                await self._answer(request, job, reply, send)
+            await self._exchange(request, job, data, send)
         finally:
             if endpoint.kind != "count":
                 self._recorder.record(job)
+
+    async def _compressed(self, job: Job) -> bytes:
+        await self._rewriter.decide(job)
+        return await self._rewriter.encode(job)
+
+    async def _exchange(self, request: Request, job: Job, data: bytes, send: Send) -> None:
+        """Send a body, or another if that is rejected and we know a cure, and give the client the reply."""
+        async with self._call(request, job, data) as (reply, rejection):
+            if rejection and job.result:
+                retries = Retries(self._rewriter, job, first=job.result, first_body=data)
+                if await self._retry(request, job, retries, rejection, send):
+                    return
+            elif rejection and rejection.is_about_binding and job.place.is_held_out:
+                # The session has been cut meanwhile, as in a resume without the setting `holdout`.
+                await self._rewriter.take_out_of_holdout(job)
+                await self._exchange(request, job, await self._compressed(job), send)
+                return
+            await self._answer(request, job, reply, send)
 
     @asynccontextmanager
     async def _call(
         self, request: Request, job: Job, content: bytes
     ) -> AsyncIterator[tuple[httpx.Response, Rejection | None]]:
         """The provider's reply, with its body unread, and the rejection if it is one."""
-        headers = _headers(request, job, as_it_came=self._recorder.shadow)
+        headers = _headers(request, job, as_it_came=job.in_shadow)
         in_stream = _may_overflow_in_stream(job)
         if in_stream:
             headers["accept-encoding"] = "identity"
@@ -146,7 +159,8 @@ class Relay:
         async for chunk in reply.aiter_raw():
             had_lost_reasoning = reader.lost_reasoning
             reader.feed(chunk)
-            if reader.lost_reasoning and not had_lost_reasoning and self._rewriter.may_stop_editing:
+            has_just_lost = reader.lost_reasoning and not had_lost_reasoning
+            if has_just_lost and self._rewriter.may_stop_editing and not job.in_shadow:
                 await self._rewriter.briefly(partial(self._rewriter.note_lost_reasoning, job))
             if job.result and (latest := reader.usage) and latest != usage:
                 usage = latest

@@ -10,7 +10,6 @@ from attncompress.proxy.rejections import Rejection
 from attncompress.proxy.rewrite import Job, Rewriter
 from attncompress.result import Result
 
-_BINDING_ERROR = b"bound to a different conversation"
 _THINKING_WORDS = (b"thinking", b"reasoning")
 _BREAKPOINTS = (b'"prompt_cache_breakpoint"', b'"cachePoint"', b'"cache_control"')
 
@@ -37,7 +36,7 @@ class Retries:
 
     async def next_body(self, rejection: Rejection) -> bytes | None:
         """What to send after this rejection, or None if nothing is left to try. This sets the job's result."""
-        strategies = self._shortening() if rejection.is_too_long else self._undoing(rejection.message)
+        strategies = self._shortening() if rejection.is_too_long else self._undoing(rejection)
         for strategy in strategies:
             if strategy.name in self._tried:
                 continue
@@ -70,11 +69,11 @@ class Retries:
                 shorten = partial(self._rewriter.shorten, self._job, depth)
                 yield Strategy(f"cut deeper (step {depth} of {DEPTHS})", shorten)
 
-    def _undoing(self, error: bytes) -> Iterator[Strategy]:
+    def _undoing(self, rejection: Rejection) -> Iterator[Strategy]:
         """Take back a change of ours. The last strategy sends no bound thinking, so it works with any store."""
         rewriter = self._rewriter
         job = self._job
-        is_about_binding = _BINDING_ERROR in error
+        is_about_binding = rejection.is_about_binding
         # Servers word the refusal of a breakpoint in many ways, and some give no reason.
         has_our_breakpoint = any(self._first_body.count(mark) > job.data.count(mark) for mark in _BREAKPOINTS)
         if has_our_breakpoint and not is_about_binding:
@@ -92,7 +91,7 @@ class Retries:
                 remember=partial(rewriter.stop_folding, job),
             )
         # A server may also insist on the thinking that an edit has dropped.
-        is_about_thinking = is_about_binding or any(word in error for word in _THINKING_WORDS)
+        is_about_thinking = is_about_binding or any(word in rejection.message for word in _THINKING_WORDS)
         if is_about_thinking and self._first.stats.edited and rewriter.may_stop_editing:
             yield Strategy(
                 "without its edit",

@@ -29,6 +29,7 @@ from attncompress.proxy.replies import ReplyReader
 from attncompress.recall.offer import offered
 from attncompress.result import Result
 from attncompress.settings import Settings
+from attncompress.stats.arms import OUTSIDE, Arms, Place
 
 TIMEOUT_SECONDS = 10.0
 """The default time limit, beyond any wait for a scoring model."""
@@ -63,6 +64,10 @@ class Job:
     """Options that the caller has stated. They outrank those that the proxy works out."""
     arrived: float = field(default_factory=time.time)
 
+    place: Place = OUTSIDE
+    """Its place in the hold-out."""
+    in_shadow: bool = False
+    """It goes as it came, because the proxy is in shadow or its session is held out."""
     result: Result | None = None
     """None if the history goes as it came."""
     added_headers: dict[str, str] = field(default_factory=dict)
@@ -97,6 +102,8 @@ class Rewriter:
         """Whether we may turn edits off for a model that does not take them well."""
         self.may_shorten = settings.method == "auto" and settings.edits != "never"
         """Whether we may cut deeper when a request is refused as too long."""
+        self._shadow = config.shadow
+        self._arms = Arms(compressor.store, 0 if config.shadow else settings.holdout)
         self._recall_name = config.recall_name
         self._quirks = Quirks(compressor.store)
         model_seconds = _seconds_for_model(settings)
@@ -104,6 +111,23 @@ class Rewriter:
         self._fall_back_seconds = FALL_BACK_SHARE * min(self._timeout, TIMEOUT_SECONDS)
         self._queue = anyio.CapacityLimiter(MOST_WAITING if model_seconds else MOST_COMPUTING)
         self._threads = BoundedSemaphore(MOST_THREADS)
+
+    async def assign(self, job: Job) -> None:
+        """Set the job's place in the hold-out, and whether it goes in shadow."""
+        place = self._arms.remembered(job.owner, job.headers)
+        if place is None:
+            kind = request_kind(job.headers, job.body) if job.endpoint.kind == "reply" else "side"
+            find = partial(self._arms.place_of, format=job.endpoint.api.name, owner=job.owner, headers=job.headers)
+            place = await self.briefly(lambda: find(job.body, kind=kind))
+        job.place = place
+        job.in_shadow = self._shadow or place.is_held_out
+
+    async def take_out_of_holdout(self, job: Job) -> None:
+        """Compress this job's session from now on."""
+        log.warning("a held-out session has thinking that rests on cuts, so it leaves the hold-out")
+        await self.briefly(partial(self._arms.take_out, job.owner, job.headers))
+        job.place = OUTSIDE
+        job.in_shadow = False
 
     async def decide(self, job: Job) -> None:
         """Set the job's result: compressed, or failing that with the earlier cuts, or failing that None."""

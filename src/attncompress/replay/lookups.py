@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from attncompress.cuts.decision import View
+from attncompress.history.quotes import Items, items_in, missing
 from attncompress.history.turns import History, Turn
-from attncompress.replay.quotes import Items, items_in, missing
 
 RECENT_TURNS = 10
 

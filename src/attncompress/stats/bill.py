@@ -13,6 +13,7 @@ from attncompress.billing.prices import Prices, Usage, compaction_window, contex
 from attncompress.formats.api import Tool, cache_controls
 from attncompress.history.recalls import is_recall_tool
 from attncompress.history.text import digest, estimate_tokens
+from attncompress.history.turns import Output
 from attncompress.recall import tool
 from attncompress.result import Result
 from attncompress.settings import Settings
@@ -20,6 +21,7 @@ from attncompress.stats.causes import count_of
 from attncompress.stats.counts import SHADOW, Counts
 from attncompress.stats.names import named
 from attncompress.stats.savings import Saving
+from attncompress.stats.signs import Signs
 
 MOST_TOOLS = 500
 
@@ -54,7 +56,10 @@ def _opening_key(result: Result) -> str:
 class Bill:
     """The bill of one answered request. `earlier` are the `notes` of the previous request's."""
 
-    def __init__(self, result: Result, usage: Usage | None, earlier: Mapping[str, Any], shadow: bool) -> None:
+    def __init__(
+        self, result: Result, usage: Usage | None, *, earlier: Mapping[str, Any], signs: Signs, shadow: bool
+    ) -> None:
+        self._signs = signs
         self._result = result
         self._context = result.context
         self._reported = usage
@@ -79,7 +84,7 @@ class Bill:
         counts["no_usage"] = int(self._reported is None)
         if self._reported:
             usage = self._reported
-            prices = prices_for(context.model, context.settings, tokens=usage.input, lifetime=context.caching.lifetime)
+            prices = self._prices(usage)
             counts.update(self._miss(usage, prices))
             counts.update(self._definitions(usage, prices))
         return counts
@@ -101,6 +106,7 @@ class Bill:
             "spared": self._removed if self._reported else None,
             "token_ratio": self._result.decision.token_ratio,
             "never_counted": self._never_counted,
+            "rereads": [[*output.slot, output.id] for output in self._caused_rereads],
             "harmless": sorted(harmless),
             "outlived": outlived,
         }
@@ -109,6 +115,26 @@ class Bill:
     def usage_as_cut(self) -> Usage:
         """The usage of the cut request: the real one, or in shadow the one that it would have had."""
         return self._saving.cut(self._usage) if self._shadow else self._usage
+
+    @property
+    def newly_removed(self) -> int:
+        """The tokens that we take out of this request, and did not take out of the one before."""
+        return self._saving.newly_removed(self._usage, is_cut=not self._shadow)
+
+    @property
+    def lost_cache_usd(self) -> float:
+        """What the cut request costs beyond one that finds all its history in the cache. 0 if that was lost anyway."""
+        if not self._saving.cache_was_kept:
+            return 0.0
+        usage = self.usage_as_cut
+        as_hit = resized(usage, size=usage.input, read=usage.input - self._saving.new_tokens)
+        prices = self._prices(usage)
+        return max(prices.dollars(usage) - prices.dollars(as_hit), 0.0)
+
+    def usd_to_resend(self, tokens: int) -> float:
+        """What this many tokens of history would add to each later request."""
+        tokens = max(tokens, 0)
+        return self._context.prices.dollars(Usage(input=tokens, read=tokens if self._context.caching.enabled else 0))
 
     @property
     def needs_cuts(self) -> bool:
@@ -123,6 +149,10 @@ class Bill:
         if self._shadow or self._outgrew(compaction_window(self._context.model)):
             return self._usage
         return self._saving.uncut(self._usage)
+
+    def _prices(self, usage: Usage) -> Prices:
+        context = self._context
+        return prices_for(context.model, context.settings, tokens=usage.input, lifetime=context.caching.lifetime)
 
     def _outgrew(self, window: int) -> bool:
         return self._usage.input <= window < self._usage.input + self._removed
@@ -145,7 +175,20 @@ class Bill:
             cache_was_kept=not self._suspects if self._is_unbroken else self._may_have_been_cached,
             removed_before=None if has_changed else self._removed_before,
             reply_tokens=self._reply_tokens,
+            caused_rereads={output.slot for output in self._caused_rereads},
         )
+
+    @cached_property
+    def _caused_rereads(self) -> list[Output]:
+        """Those of this history. In shadow the agent has seen everything, so we have caused none."""
+        if self._shadow:
+            return []
+        outputs = []
+        for turn, index, output_id in self._earlier.get("rereads", ()):
+            # The client may have compacted or rewound its history since.
+            in_place = self._context.history.outputs_in(turn, turn + 1)[index : index + 1]
+            outputs += [output for output in in_place if output.id == output_id]
+        return outputs + [reread.output for reread in self._signs.rereads if reread.is_plain]
 
     @property
     def _removed_before(self) -> int | None:

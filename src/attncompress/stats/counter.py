@@ -13,16 +13,17 @@ from cachetools import LRUCache
 
 from attncompress.billing.prices import Usage
 from attncompress.compressor import Compressor
-from attncompress.cuts.note import NOTE
-from attncompress.cuts.render import GAP
 from attncompress.errors import StoreError
-from attncompress.methods.auto.protection import is_recalled
 from attncompress.result import Result
+from attncompress.stats.arms import OUTSIDE, Place
 from attncompress.stats.bill import Bill, earlier_notes_key, notes_key, passed_through
 from attncompress.stats.counts import Counts
-from attncompress.stats.names import client_in, figures_in, is_named, named, shadow_of
+from attncompress.stats.edits import Changes
+from attncompress.stats.names import client_in, figures_in, folder_key, is_named, named, shadow_of
 from attncompress.stats.outlook import Outlook, Run
 from attncompress.stats.sessions import REMEMBERED_SESSIONS, Membership, SessionFinder
+from attncompress.stats.signs import Signs
+from attncompress.stats.trial import trial_counts, trial_of
 from attncompress.store.base import Tally
 
 RECENT_NOTES = 4096
@@ -49,6 +50,7 @@ class Exchange:
     usage: Usage | None = None
     events: Mapping[str, float] = field(default_factory=dict)
     """What else has happened to it, by the names in `counts.MEANINGS`."""
+    place: Place = OUTSIDE
 
 
 @dataclass
@@ -68,14 +70,20 @@ class _Waiting(NamedTuple):
 
 
 class RequestCounter:
-    """Counts requests in memory, and adds them to the store's tallies on `save`. Safe to share between threads."""
+    """Counts either real requests or those in shadow, and adds them to the store's tallies on `save`.
 
-    def __init__(self, compressor: Compressor, *, shadow: bool, client: str = "", project: str = "") -> None:
-        """`client` names a client whose headers do not. `project` names the sessions in `stats`."""
+    Safe to share between threads.
+    """
+
+    def __init__(
+        self, compressor: Compressor, *, shadow: bool, client: str = "", project: str = "", folder: str = ""
+    ) -> None:
+        """`client` names a client whose headers do not. `project` and `folder` are those of `ProxyConfig`."""
         self._compressor = compressor
         self._shadow = shadow
         self._client = client
         self._project = project
+        self._folder = folder
         self._lock = Lock()
         self._finder = SessionFinder()
         self._sessions: LRUCache[tuple[str, str], _LiveSession] = LRUCache(REMEMBERED_SESSIONS)
@@ -86,6 +94,8 @@ class RequestCounter:
         self._unlisted = Counts()
         self._unsaved: dict[tuple[str, str, str], Counts] = defaultdict(Counts)
         """By owner, day and session."""
+        self._unsaved_trial: dict[tuple[str, str], Counts] = defaultdict(Counts)
+        """By owner and day."""
         self._unsaved_replies: list[Callable[[], None]] = []
         self.outgrown: str | None = None
         """The latest main conversation, if its uncut history no longer fits the model's context window."""
@@ -94,16 +104,15 @@ class RequestCounter:
         """Count a request, and hand its usage back to the compressor. Returns its session, or "" if it has none yet."""
         result = exchange.result
         with self._lock:
-            bill = None
-            if result and exchange.is_answered:
-                bill = Bill(result, exchange.usage, self._earlier_notes(result), self._shadow)
-            counts = self._counts_of(exchange, bill)
+            counts, bill = self._counts_of(exchange)
             self._totals.add(figures_in(counts))
+            if exchange.place.session:
+                self._unsaved_trial[exchange.owner, date.today().isoformat()].add(trial_counts(exchange.place, counts))
             membership = self._finder.find(
                 owner=exchange.owner, headers=exchange.headers, result=result, arrived=exchange.arrived
             )
             self._add_to_session(exchange, membership, counts)
-            if result and bill:
+            if result and bill and exchange.is_answered:
                 self._hand_back(result, bill, has_usage=exchange.usage is not None)
                 if membership.session and result.context.kind == "main":
                     session = self._sessions[exchange.owner, membership.session]
@@ -114,16 +123,18 @@ class RequestCounter:
         """Write what has been counted to the store. If that fails, those requests are missing from `stats`."""
         with self._lock:
             replies = self._unsaved_replies
-            unsaved = self._unsaved
+            unsaved = {(trial_of(owner), day, ""): counts for (owner, day), counts in self._unsaved_trial.items()}
+            for (owner, day, session), counts in self._unsaved.items():
+                unsaved[shadow_of(owner) if self._shadow else owner, day, session] = counts
             self._unsaved_replies = []
             self._unsaved = defaultdict(Counts)
+            self._unsaved_trial = defaultdict(Counts)
         for save_reply in replies:
             save_reply()
         try:
-            for (owner, day, session), counts in unsaved.items():
+            for (holder, day, session), counts in unsaved.items():
                 # A name is kept at 0 too: a tool costs no dollars on a model that has no listed price.
                 kept = {key: value for key, value in counts.items() if value or is_named(key)}
-                holder = shadow_of(owner) if self._shadow else owner
                 self._compressor.store.add_to_tally(holder, Tally(day=day, conversation=session, counts=kept))
         except StoreError as error:
             log.warning("some requests will be missing from `stats`: %s", error)
@@ -134,8 +145,10 @@ class RequestCounter:
             outlooks = {session_id: session.outlook for (_, session_id), session in self._sessions.items()}
             return Run(totals=Counts(self._totals), unlisted=Counts(self._unlisted), outlooks=outlooks)
 
-    def _counts_of(self, exchange: Exchange, bill: Bill | None) -> Counts:
+    def _counts_of(self, exchange: Exchange) -> tuple[Counts, Bill | None]:
+        """A request's counts, and its bill if we could read its history."""
         counts = Counts(requests=1, shadow_requests=int(self._shadow), unanswered=int(not exchange.is_answered))
+        counts["holdout_requests"] = int(bool(exchange.place.session))
         usage = exchange.usage
         if usage:
             billed = usage.with_iterations
@@ -145,14 +158,24 @@ class RequestCounter:
                 cache_write_tokens=billed.written,
                 output_tokens=billed.output,
             )
-        if bill:
-            counts.update(bill.counts())
-        elif usage:
-            counts.update(passed_through(exchange.model, usage, self._compressor.settings, self._shadow))
-        if exchange.result:
-            counts.update(_compression_counts(exchange.result, is_answered=exchange.is_answered))
         counts.add(exchange.events)
-        return counts
+        result = exchange.result
+        if result is None:
+            if usage:
+                counts.add(passed_through(exchange.model, usage, self._compressor.settings, self._shadow))
+            return counts, None
+
+        signs = Signs(result.context)
+        changes = Changes(result)
+        bill = Bill(result, usage, earlier=self._earlier_notes(result), signs=signs, shadow=self._shadow)
+        for more in (_compression_counts(result), signs.counts(), changes.counts()):
+            counts.add(more)
+        if exchange.is_answered:
+            counts.add(bill.counts())
+        if changes.are_an_edit:
+            # The retry of an edit that got no answer is no edit itself, so the price is estimated now.
+            counts.add(changes.as_edit(bill).as_counts())
+        return counts, bill
 
     def _add_to_session(self, exchange: Exchange, membership: Membership, counts: Counts) -> None:
         owner = exchange.owner
@@ -177,6 +200,7 @@ class RequestCounter:
         if (owner, membership.session) not in self._sessions:
             self._sessions[owner, membership.session] = _LiveSession()
             tally[named("at", f"{datetime.fromtimestamp(began):%H:%M}")] += 1
+            tally[named("run", f"{began:.3f} {folder_key(self._folder)}".strip())] += 1
         session = self._sessions[owner, membership.session]
         tally.add(dict.fromkeys(self._names(exchange, session), 1))
 
@@ -237,34 +261,21 @@ class RequestCounter:
             self.outgrown = None
 
 
-def _compression_counts(result: Result, *, is_answered: bool) -> Counts:
+def _compression_counts(result: Result) -> Counts:
     stats = result.stats
+    context = result.context
     counts = Counts(
         raw_tokens=stats.raw_tokens,
         sent_tokens=stats.sent_tokens,
         rewritten_tokens=stats.rewritten_tokens,
         edits=int(stats.edited),
-        folds=len(set(result.folds).difference(result.context.inherited.folds)),
         over_context=int(stats.over_context),
-        recalls=_new_recalls(result),
     )
-    if result.context.settings.uses_model:
+    if context.settings.uses_model:
         counts.update(scored_tokens=stats.scored_tokens, unread_tokens=stats.unread_tokens)
-    if is_answered:
-        calls = [call for turn in result.request.history.turns[-1:] for call in turn.calls]
-        counts["markers_written"] = sum(bool(GAP.search(call.text) or NOTE.search(call.text)) for call in calls)
+    if context.kind == "main":
+        counts["new_tasks"] = sum(turn.ends_task for turn in context.history.turns[context.seen_turns :])
     return counts
-
-
-def _new_recalls(result: Result) -> int:
-    """How many recalls this request is the first to answer. One call is one recall, however many parts it returns."""
-    context = result.context
-    if context.kind == "side":
-        return 0  # The conversation's own next request holds the same answers.
-    new_turns = context.history.turns[context.seen_turns :]
-    answers = (output for turn in new_turns for output in turn.outputs if is_recalled(output, context.recall))
-    # Two calls with equal arguments are two recalls, so calls are told apart by identity.
-    return len({id(output.call) for output in answers})
 
 
 def _outlook_after(before: Outlook, result: Result, bill: Bill, counts: Counts) -> Outlook:
@@ -272,12 +283,9 @@ def _outlook_after(before: Outlook, result: Result, bill: Bill, counts: Counts) 
     unrepaid_usd = 0.0
     if result.stats.edited or before.unrepaid_usd:
         unrepaid_usd = max(before.unrepaid_usd - counts.saved_usd, 0)
-    context = result.context
-    removed = max(bill.notes["spared"] or 0, 0)
-    not_sent = Usage(input=removed, read=removed if context.caching.enabled else 0)
     return Outlook(
-        at=context.now,
+        at=result.context.now,
         obstacles=result.decision.obstacles,
         unrepaid_usd=unrepaid_usd,
-        usd_per_request=context.prices.dollars(not_sent),
+        usd_per_request=bill.usd_to_resend(bill.notes["spared"] or 0),
     )

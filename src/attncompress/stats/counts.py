@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
-from attncompress.display.words import HALF_A_CENT, dollars
+from attncompress.display.words import HALF_A_CENT, dollars, plural
 from attncompress.stats.causes import CAUSES, count_of
 
 SHADOW = "shadow_"
@@ -24,9 +24,17 @@ _UNUSUAL = {
     "over_context": "Requests that could not be cut to fit max_context",
     "resent": "Requests that the provider refused, and accepted once we had changed them",
     "reasoning_lost": "Replies that reported reasoning lost to a changed history",
-    "markers_written": "Tool calls in which the agent wrote a gap marker or a fold's note",
     "hidden_turns": "Extra model calls in which a gateway answered recalls, whose cost is left out",
 }
+SIGNS = {
+    "recalls": "Recalls",
+    "rereads": "Rereads",
+    "failed_edits": "Failed edits",
+    "guard_refusals": "Guard refusals",
+    "markers_written": "Copied markers",
+}
+"""The signs of harm: the name of each count, and its label."""
+
 MEANINGS = {
     "requests": "Requests for a model's reply",
     "raw_tokens": "Estimated history tokens that clients sent",
@@ -37,11 +45,20 @@ MEANINGS = {
     "output_tokens": "Output tokens that the provider reported",
     "edits": "Requests that changed an output which was sent before",
     "folds": "Runs of turns that were replaced by a note",
+    "outputs_cut": "Outputs that were cut or folded",
+    "thinking_dropped": "Turns whose thinking was left out",
+    "new_tasks": "Tasks that users gave after the first of a conversation",
     "rewritten_tokens": "Estimated tokens that edits made the cache lose",
     "scored_tokens": "Tokens of old output that were scored while a scoring model was on",
     "unread_tokens": "Scored tokens that the scoring model had not read in time",
     "recalls": "Times that the agent asked for cut text",
+    "rereads": "Calls that brought back lines which were out of view",
+    "plain_rereads": "Rereads with no reason but a cut, whose cost is taken off a real saving",
+    "failed_edits": "Edits that failed on a file whose latest view was cut or folded",
+    "guard_refusals": "Calls that the write guard stopped",
+    "markers_written": "Tool calls in which the agent wrote a gap marker or a fold's note",
     **_BILLS,
+    "holdout_requests": "Requests that count in an arm of the hold-out",
     "shadow_requests": "Requests that went unchanged, in shadow",
     **{SHADOW + name: f"{meaning}, of requests in shadow" for name, meaning in _BILLS.items()},
     **{count_of(cause): f"Cache misses: {cause}" for cause in CAUSES},
@@ -82,6 +99,12 @@ class Counts(dict[str, float]):
         return without_us if self.is_shadow else with_us
 
     @property
+    def paid_bill(self) -> float:
+        """What was paid, in input tokens at the full price."""
+        without_us, with_us = self._bills("bill")
+        return without_us if self.is_shadow else with_us
+
+    @property
     def saved_usd(self) -> float:
         without_us, with_us = self._bills("usd")
         return without_us - with_us
@@ -115,6 +138,12 @@ class Counts(dict[str, float]):
             f"History tokens: {self['raw_tokens']:,.0f} raw, {self['sent_tokens']:,.0f} {after}. "
             f"Cache: {self['cache_read_tokens']:,.0f} read, {self['cache_write_tokens']:,.0f} written."
         )
+
+    @property
+    def signs(self) -> str:
+        """The signs of harm in words, as in `2 recalls, 1 reread`."""
+        found = [plural(round(self[name]), label.lower()[:-1]) for name, label in SIGNS.items() if self[name]]
+        return ", ".join(found) or "none"
 
     def cells(self) -> dict[str, str]:
         """A row of a table, by column."""

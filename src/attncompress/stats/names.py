@@ -49,6 +49,11 @@ def shadow_of(owner: str) -> str:
     return digest("shadow", owner)
 
 
+def folder_key(folder: str) -> str:
+    """What the store keeps in place of a folder's path. Empty for no folder."""
+    return digest("folder", folder) if folder else ""
+
+
 def client_in(headers: Mapping[str, str]) -> str:
     """The client's name, or "" if its user agent gives none."""
     found = _CLIENT.match(headers.get("user-agent", ""))

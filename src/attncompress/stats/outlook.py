@@ -12,6 +12,8 @@ from attncompress.stats.counts import Counts
 SMALL_SHARE = 0.01
 """A saving below this share of the bill is given with its reason."""
 
+_COSTS = {"edits": "edits", "recalls": "recalls", "plain_rereads": "rereads"}
+
 
 @dataclass(frozen=True, kw_only=True)
 class Outlook:
@@ -43,10 +45,12 @@ class Outlook:
             )
         if session.saved_share >= SMALL_SHARE:
             return None
+        costs = [word for name, word in _COSTS.items() if session[name]]
+        if session.is_shadow:
+            costs = ["edits"] if session["edits"] else []
         if not session.has_cuts:
             finding = "nothing would have been cut" if session.is_shadow else "nothing was cut"
-        elif session.saved_share < 0 and (session["edits"] or session["recalls"]):
-            costs = [name for name in ("edits", "recalls") if session[name]]
+        elif session.saved_share < 0 and costs:
             return f"so far, {' and '.join(costs)} have cost more than the cuts have saved"
         else:
             finding = "little would have been cut" if session.is_shadow else "little was cut"

@@ -3,6 +3,7 @@
 `billing.counterfactual` turns those sizes into the usage of the request that was not sent.
 """
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,7 +13,7 @@ from attncompress.billing.models import bills_old_thinking
 from attncompress.billing.prices import Usage
 from attncompress.cuts.decision import Decision, View
 from attncompress.history.text import estimate_tokens
-from attncompress.history.turns import Turn
+from attncompress.history.turns import Output, Slot, Turn
 from attncompress.methods.auto.protection import is_recalled
 from attncompress.result import Result
 
@@ -37,6 +38,8 @@ class Saving:
     """What `removed` gave for the previous request, if the client has only added to that request."""
     reply_tokens: int
     """The size of the agent's latest reply, thinking included. 0 if it is not known."""
+    caused_rereads: Collection[Slot]
+    """The outputs that the agent is taken to have read again because of our cuts. They are billed like recalls."""
 
     def uncut(self, usage: Usage) -> Usage:
         """What the client would have been billed for without us, given the usage of the cut request."""
@@ -79,6 +82,10 @@ class Saving:
         if not self._bills_old_thinking and any(turn.has_signed_thinking for turn in self._turns):
             return min(measured, estimate)
         return measured
+
+    def newly_removed(self, usage: Usage, *, is_cut: bool) -> int:
+        """The part of `removed` that the previous request did not lack."""
+        return self.removed(usage, is_cut=is_cut) - self._removed_before
 
     def guess(self, *, is_cut: bool) -> Usage:
         """The usage of a request whose reply reported none. A cache is assumed, since that saves least."""
@@ -149,10 +156,10 @@ class Saving:
 
     @cached_property
     def _recalled_sizes(self) -> list[int]:
-        """For each turn, the estimated tokens that are there only because of a recall."""
+        """For each turn, the estimated tokens that are there only because of a recall, or of a reread in its place."""
         sizes = []
         for turn in self._turns:
-            answers = [output for output in turn.outputs if is_recalled(output, self.result.context.recall)]
+            answers = [output for output in turn.outputs if self._is_recall(output)]
             calls = sum(estimate_tokens(output.call.text) for output in answers)
             if answers and len(answers) == len(turn.outputs):
                 calls = turn.assistant_tokens
@@ -162,7 +169,10 @@ class Saving:
     @property
     def _follows_recall(self) -> bool:
         outputs = self._turns[-1].outputs if self._turns else []
-        return bool(outputs) and all(is_recalled(output, self.result.context.recall) for output in outputs)
+        return bool(outputs) and all(map(self._is_recall, outputs))
+
+    def _is_recall(self, output: Output) -> bool:
+        return output.slot in self.caused_rereads or is_recalled(output, self.result.context.recall)
 
     @property
     def _removed_before(self) -> int:

@@ -11,13 +11,14 @@ from attncompress.display.words import plural
 from attncompress.stats.causes import CAUSES, count_of
 from attncompress.stats.counts import SHADOW, Counts, sum_of
 from attncompress.stats.names import figures_in, is_named, shadow_of, without_namespace
+from attncompress.stats.trial import is_of_trial
 from attncompress.store.base import DAY, TALLY_DETAIL_SECONDS, Store, Tally
 
 DETAIL_DAYS = TALLY_DETAIL_SECONDS // DAY
 AGEING = f"Sessions are listed for {DETAIL_DAYS} days. After that they count only in their days' sums."
 BASIS = (
-    "Saved is a share of the whole bill at list prices, net of edits, recalls and our tool's definition. "
-    "On a subscription, dollars stand for quota."
+    "Saved is a share of the whole bill at list prices, net of edits, recalls, the rereads that we caused "
+    "and our tool's definition. On a subscription, dollars stand for quota."
 )
 IN_SHADOW = "In shadow, requests go unchanged and no agent recalls. The figures say what cuts would have saved."
 UNLISTED = f"In no session, or over {DETAIL_DAYS} days old"
@@ -97,6 +98,17 @@ class Session:
     @property
     def title(self) -> str:
         return " · ".join(label for label in self.labels().values() if label)
+
+    @property
+    def last_began(self) -> float:
+        """When it was last started or resumed, in seconds since the epoch. 0 if an earlier release counted it."""
+        # Each name is `TIME`, or under `wrap` `TIME FOLDER`.
+        return max((float(name.split()[0]) for name in self.names.by_kind["run"]), default=0)
+
+    @property
+    def folders(self) -> set[str]:
+        """The `folder_key` of each folder in which it has run under `wrap`."""
+        return {key for name in self.names.by_kind["run"] for key in name.split()[1:]}
 
     @property
     def tools_of_cuts(self) -> dict[str, str]:
@@ -206,6 +218,8 @@ def session_of(tally: Tally) -> str:
 
 def _part_of(tally: Tally, *, shadow: bool) -> Tally | None:
     """The part of a tally that is of requests in shadow, or of real ones. None if it has no such part."""
+    if is_of_trial(tally):
+        return None
     counts = Counts(tally.counts)
     if not counts["shadow_requests"]:
         return None if shadow else tally

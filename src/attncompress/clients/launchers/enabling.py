@@ -14,7 +14,7 @@ from attncompress.clients.launchers.startup_file import CannotEdit
 from attncompress.clients.run_settings import absolute_store, as_flags, as_text, holds_secret
 from attncompress.clients.table import CLIENTS
 from attncompress.errors import AttnCompressError, SettingsError
-from attncompress.settings import load_settings, settings_in_variables, variable_of
+from attncompress.settings import load_settings, parse_setting, settings_in_variables, variable_of
 from attncompress.store import open_store
 
 
@@ -30,7 +30,12 @@ class Enabling:
         if not self.clients:
             raise AttnCompressError(f"found none of {', '.join(LAUNCHED)}; install one, or name it")
         self._record = Record.load(self.folder.path)
+        was_in_shadow = self._is_in_shadow
+        if not (clients or flags):
+            # Shadow is a trial before the real thing, which a plain `enable` asks for.
+            self._record.settings.pop("shadow", None)
         self._record.settings |= _settings_to_save(flags)
+        self._ends_shadow = was_in_shadow and not self._is_in_shadow
         open_store(load_settings(**self._record.settings)).close()
         self._lines: dict[Path, str] = {}
         """The start-up files to change, each with its line."""
@@ -43,6 +48,10 @@ class Enabling:
         yield f"Launchers for {', '.join(self.clients)} go in {self.folder.path}"
         if self._record.settings:
             yield f"They run with {as_flags(self._record.settings)}"
+        if self._ends_shadow:
+            yield "Shadow ends: from now on, old output is really cut."
+        elif self._is_in_shadow:
+            yield "In shadow nothing is cut. To end it, run a plain `attncompress enable`."
         if os.name == "nt":
             yield "That folder goes first in your user's Path."
         for path, line in self._lines.items():
@@ -64,6 +73,10 @@ class Enabling:
             startup_file.append_line(path, line)
         if os.name == "nt":
             windows_path.write(windows_path.with_folder_first(windows_path.read(), self.folder.path))
+
+    @property
+    def _is_in_shadow(self) -> bool:
+        return bool(parse_setting("shadow", self._record.settings.get("shadow", False)))
 
     def _plan_startup_files(self) -> None:
         for path in shells.files_to_edit():

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import Any
 
+from attncompress.history.quotes import Items, items_in
 from attncompress.history.turns import History, Turn
-from attncompress.replay.quotes import Items, items_in
 
 HORIZON = 5
 """Actions that are looked ahead."""

@@ -8,6 +8,7 @@ from functools import lru_cache
 from attncompress.billing.money import cost_of
 from attncompress.billing.prices import Prices, Usage, prices_for
 from attncompress.formats.wrapped import unwrap
+from attncompress.history.quotes import Items, missing
 from attncompress.lab.bench.caches import BreakpointCache, PrefixCache
 from attncompress.lab.bench.evidence import needed, share_kept
 from attncompress.lab.bench.messages_client import as_anthropic, requests_with_breakpoints
@@ -16,7 +17,6 @@ from attncompress.lab.bench.readings import CachedReader
 from attncompress.logs.whole_sessions import WholeSession
 from attncompress.replay.lookups import recent_lines
 from attncompress.replay.play import Replayed, WholeBill, replay, scratch_compressor
-from attncompress.replay.quotes import Items, missing
 from attncompress.replay.recorded import SECONDS_A_TURN
 from attncompress.replay.run import Run
 from attncompress.settings import Settings

@@ -9,11 +9,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 
+from attncompress.history.quotes import Items, items_in, missing
 from attncompress.history.turns import History, Output, Turn
 from attncompress.lab.bench.evidence import HORIZON
 from attncompress.methods.paper.schedule import candidates_in
 from attncompress.replay.lookups import texts_of
-from attncompress.replay.quotes import Items, items_in, missing
 
 TAIL = 2
 """The newest turns, which the paper sends whole."""

@@ -15,6 +15,7 @@ import numpy as np
 from attncompress.cuts.decision import View
 from attncompress.cuts.select import greedy
 from attncompress.formats import APIS, Request
+from attncompress.history.quotes import missing
 from attncompress.history.text import merge_spans
 from attncompress.lab.bench.agreement import Agreement, agreement_of, ranks
 from attncompress.lab.bench.evidence import share_kept
@@ -26,7 +27,6 @@ from attncompress.methods.context import Context
 from attncompress.methods.paper.blocks import by_perplexity, mean_attention, scored_blocks
 from attncompress.methods.paper.observer import Observed
 from attncompress.methods.paper.schedule import RATIO
-from attncompress.replay.quotes import missing
 from attncompress.settings import Settings
 
 RANDOM_DRAWS = 50

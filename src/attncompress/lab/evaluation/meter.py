@@ -100,14 +100,16 @@ class Meter(Adapter):
         self._started: float | None = None
         self._sent: Result | None = None
 
-    def compress(self, payload: Payload, **options: Unpack[Options]) -> Result | None:
+    def compress(
+        self, payload: Payload, *, headers: Mapping[str, str] | None = None, **options: Unpack[Options]
+    ) -> Result | None:
         if self._budget.stop_reason:
             self.stopped = True
             raise Stopped
         started = time.perf_counter()
         # The clock starts here, so that it leaves out the start of a container.
         self._started = self._started or started
-        result = self._sent = super().compress(payload, **options)
+        result = self._sent = super().compress(payload, headers=headers, **options)
         self._use.compression_seconds += time.perf_counter() - started
         if result:
             stats, turns = result.stats, result.request.history.turns

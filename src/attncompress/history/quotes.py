@@ -51,13 +51,18 @@ def bare_line(line: str) -> str:
 def items_in(text: str) -> Items:
     """Everything that could be quoted from a text."""
     text = _COLOUR.sub("", text)
-    rows = list(filter(None, map(bare_line, text.split("\n"))))
+    rows = _rows(text)
     triples = zip(rows, rows[1:], rows[2:], strict=False)
     return Items(
-        frozenset(row for row in rows if len(row) >= SHORTEST_LINE),
+        _long_enough(rows),
         frozenset(triple for triple in triples if sum(map(len, triple)) >= SHORTEST_SPAN),
         frozenset(filter(_NOT_PROSE.search, set(_LONG_WORD.findall(text)))),
     )
+
+
+def lines_in(text: str) -> frozenset[str]:
+    """The lines alone that could be quoted from a text. Unlike `items_in`, this keeps no text in a cache."""
+    return _long_enough(_rows(_COLOUR.sub("", text)))
 
 
 def missing(wanted: Items, texts: Iterable[str]) -> Items:
@@ -67,3 +72,11 @@ def missing(wanted: Items, texts: Iterable[str]) -> Items:
             break
         wanted -= items_in(text)
     return wanted
+
+
+def _rows(text: str) -> list[str]:
+    return list(filter(None, map(bare_line, text.split("\n"))))
+
+
+def _long_enough(rows: Iterable[str]) -> frozenset[str]:
+    return frozenset(row for row in rows if len(row) >= SHORTEST_LINE)
