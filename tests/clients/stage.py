@@ -66,6 +66,23 @@ class Stage:
         self.run(model(), change(shlex.split(self.done.stderr.splitlines()[-1])))
         assert self.mock.requests[-1].results == before
 
+    def report(self, *args):
+        """The JSON that `show` or `stats` prints in the project's folder."""
+        command = [sys.executable, "-m", "attncompress", *args, "--json", "--store=../own store.db"]
+        return json.loads(subprocess.check_output(command, cwd=self.project, env=self.env))
+
+    def assert_stays_held_out(self, model, args, headless):
+        """Play a held-out session whose model prints the log, and resume it while hardly any is held out."""
+        self.play(model, *args, options=["--holdout=1"])
+        assert "this session was held out" in self.done.stderr
+        self.resume(lambda words: headless(["0.000001" if word == "1" else word for word in words]))
+        assert "this session was held out" in self.done.stderr
+        assert not any(NOTICE.search(result) for seen in self.mock.requests if seen.api for result in seen.results)
+        assert b"attncompress" in self.mock.requests[-1].raw, "it has the tool, as the other arm does"
+        [session] = self.report("stats", "--holdout")["sessions"]
+        assert session["held_out"] and session["outputs_cut"]
+        assert self.report("show")["cuts"]
+
     def follow_recipe(self, model, heading, options, *args):
         """Start the client with the line that `serve` prints for it."""
         ours = ["--port=0", "--scoring-model=none", "--store=own store.db", f"--upstream={self.mock.url}", *options]

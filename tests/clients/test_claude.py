@@ -168,6 +168,40 @@ def test_a_file_seen_only_in_part_cannot_be_replaced_until_it_is_seen_whole(stag
 
     stage.play(model(), "-p", "Rewrite it.", "--permission-mode", "acceptEdits", options=["--edits=always"])
     assert path.read_text() == "whole\n"
+    signs = stage.report("show")["signs"]
+    assert (signs["guard_refusals"], signs["markers_written"], signs["failed_edits"]) == (2, 1, 0)
+
+
+def test_a_failed_edit_and_a_reread_of_a_cut_file_are_counted(stage):
+    path = str(stage.project / "build.log")
+
+    def model():
+        yield from until_cut(shell("cat build.log"), shell)
+        yield Reply(calls=[ToolCall("Edit", {"file_path": path, "old_string": "a guess", "new_string": "b"})])
+        yield "Done."
+
+    def rereading():
+        yield from until_cut(shell("cat build.log"), shell)
+        yield Reply(calls=[ToolCall("Read", {"file_path": path})])
+        yield "Done."
+
+    stage.play(model(), "-p", "Change it.", "--permission-mode", "acceptEdits")
+    assert "signs of harm: 1 failed edit" in stage.done.stderr
+    stage.play(rereading(), "-p", "Study it.", "--permission-mode", "acceptEdits")
+    assert "signs of harm: 1 reread" in stage.done.stderr
+
+
+def test_a_held_out_session_keeps_its_subagent_and_its_resume(stage):
+    def model():
+        task = {"subagent_type": "general-purpose", "description": "Look", "prompt": "Go.", "run_in_background": False}
+        yield Reply(calls=[ToolCall("Agent", task)], thinking="Delegate.")
+        yield Reply(calls=[shell("cat build.log")])
+        yield "It is long."
+        yield Reply(calls=[shell("cat build.log")], thinking="See for myself.")
+        yield "Done."
+
+    stage.assert_stays_held_out(model(), ["-p", "Fix the build."], lambda words: [*words, "-p", "And the docs."])
+    assert stage.report("stats", "--holdout")["sessions"][0]["prompts"] == 2
 
 
 def test_a_subagent_is_guarded_by_its_own_history_and_told_only_of_its_own_tools(stage):

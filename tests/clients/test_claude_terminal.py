@@ -7,7 +7,16 @@ from starlette.responses import HTMLResponse
 
 from tests.clients.stage import KEY
 from tests.clients.terminal import Terminal
-from tests.clients.workday import STEPS, TASKS, Model, compare, last_user_message, work_on, write_project
+from tests.clients.workday import (
+    STEPS,
+    TASKS,
+    Model,
+    check_held_out,
+    compare,
+    last_user_message,
+    work_on,
+    write_project,
+)
 from tests.mock_provider import MockProvider, ToolCall
 
 PROGRAM = "node_modules/.bin/claude"
@@ -40,6 +49,16 @@ def site(stage):
     ("name", "hints"), [("claude-opus-5-6", "1"), ("claude-opus-5-6", "0"), ("claude-opus-4-6", "1")]
 )
 def test_side_requests_cost_neither_the_saving_nor_any_thinking(stage, site, name, hints):
+    compare(stage, player(stage, site, name, hints))
+
+
+def test_a_held_out_session_counts_its_prompts_and_side_requests(stage, site):
+    check_held_out(stage, player(stage, site, "claude-opus-5-6", "1"))
+
+
+def player(stage, site, name, hints):
+    """Set the stage, and return the function that plays the session."""
+
     def play(command, lively):
         stage.mock.reset()
         stage.env["CLAUDE_CODE_ENABLE_PROMPT_SUGGESTION"] = str(int(lively))
@@ -81,4 +100,4 @@ def test_side_requests_cost_neither_the_saving_nor_any_thinking(stage, site, nam
         ".claude/settings.json", {"permissions": {"allow": ["Bash", "WebFetch"]}, "skipWebFetchPreflight": True}
     )
     write_project(stage)
-    compare(stage, play)
+    return play

@@ -40,6 +40,19 @@ def test_recall_in_a_read_only_sandbox_with_an_api_key_login(stage):
     stage.resume(lambda words: [*words[:-2], "exec", *TASK[:-1], *words[-2:], "Go on."])
 
 
+def test_a_held_out_session_keeps_its_resume(stage):
+    def model():
+        yield Reply(calls=[scripted_shell("cat build.log")], thinking="Look.")
+        yield "Done."
+
+    def headless(words):
+        return [*words[:-2], "exec", *TASK[:-1], *words[-2:], "And the docs."]
+
+    stage.write(".codex/config.toml", f'{OFFLINE}openai_base_url = "{stage.mock.url}/v1"')
+    stage.write(".codex/auth.json", {"auth_mode": "apikey", "OPENAI_API_KEY": KEY})
+    stage.assert_stays_held_out(model(), ["exec", *TASK], headless)
+
+
 def test_the_token_reaches_neither_the_provider_nor_the_shell_as_a_project(stage):
     def model():
         seen = yield Reply(calls=[scripted_shell('echo "<$OPENAI_PROJECT>"')])

@@ -8,7 +8,7 @@ from starlette.responses import Response
 from tests.clients.stage import KEY
 from tests.clients.terminal import Terminal
 from tests.clients.test_codex import OFFLINE, scripted_shell
-from tests.clients.workday import TASKS, Model, compare, work_on, write_project
+from tests.clients.workday import TASKS, Model, check_held_out, compare, work_on, write_project
 from tests.mock_provider import Reply
 
 PROGRAM = "node_modules/.bin/codex"
@@ -30,6 +30,16 @@ def answer_side(seen):
 
 @pytest.mark.parametrize("name", ["gpt-6.2-astra", "gpt-6-sol"])
 def test_side_requests_cost_neither_the_saving_nor_any_thinking(stage, name):
+    compare(stage, player(stage, name))
+
+
+def test_a_held_out_session_counts_its_prompts_and_side_requests(stage):
+    check_held_out(stage, player(stage, "gpt-6.2-astra"))
+
+
+def player(stage, name):
+    """Set the stage, and return the function that plays the session."""
+
     def play(command, lively):
         stage.mock.reset()
         model = stage.mock.script = Model(scripted_shell, is_side, answer_side)
@@ -64,4 +74,4 @@ def test_side_requests_cost_neither_the_saving_nor_any_thinking(stage, name):
     stage.write(".codex/config.toml", f'{OFFLINE}{settings}[projects."{stage.project}"]\ntrust_level = "trusted"\n')
     stage.write(".codex/auth.json", {"auth_mode": "apikey", "OPENAI_API_KEY": KEY})
     write_project(stage)
-    compare(stage, play)
+    return play

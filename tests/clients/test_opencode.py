@@ -1,7 +1,7 @@
 import pytest
 
 from tests.clients.stage import KEY, SERVE_OPTIONS, recalling
-from tests.mock_provider import ToolCall
+from tests.mock_provider import Reply, ToolCall
 
 PROGRAM = "node_modules/.bin/opencode"
 
@@ -29,6 +29,18 @@ def test_recall_on_anthropic_where_every_other_tool_asks_first(stage):
     stage.play(model(), "run", "-m", "anthropic/claude-sonnet-4-5", "Fix the build.")
     stage.assert_all_went_to("/gateway/v1/messages")
     stage.resume(lambda words: [*words, "run", "Go on."])
+
+
+def test_a_held_out_session_keeps_its_subagent_and_its_resume(stage):
+    def delegating():
+        yield Reply(calls=[ToolCall("task", {"subagent_type": "general", "description": "Look", "prompt": "Go."})])
+        yield Reply(calls=[shell("cat build.log")])
+        yield "It is long."
+        yield "Done."
+
+    stage.env |= {"ANTHROPIC_API_KEY": KEY, "ANTHROPIC_BASE_URL": f"{stage.mock.url}/v1"}
+    task = ["run", "-m", "anthropic/claude-sonnet-4-5", "Fix the build."]
+    stage.assert_stays_held_out(delegating(), task, lambda words: [*words, "run", "And the docs."])
 
 
 @pytest.mark.parametrize("options", SERVE_OPTIONS)

@@ -96,6 +96,17 @@ def thinking_in(seen):
     return len(re.findall(rb"Step \d+ of part", seen.raw))
 
 
+def check_held_out(stage, play):
+    """A lively session that is held out goes uncut, and counts once, with each of its prompts."""
+    model = play(stage.command(options=["--holdout=1"]), True)
+    assert not count_edits(model)
+    [session] = stage.report("stats", "--holdout")["sessions"]
+    assert session["held_out"] and session["prompts"] == TASKS
+    # A request for a title may come before the session is known.
+    assert 0 <= len(model.main + model.side) - session["requests"] <= 2
+    assert stage.report("show")["edits"]
+
+
 def compare(stage, play):
     """`play(command, lively)` works through the prompts, with side requests if `lively`, and returns its model."""
     savings = {}

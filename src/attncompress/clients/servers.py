@@ -150,6 +150,7 @@ class Servers(ExitStack):
             on_failure.pop_all()
         return proxy
 
-    def _observe(self, headers: Mapping[str, str], body: Mapping[str, Any], result: "Result") -> None:
-        self._guard.observe(headers, body, result)
+    def _observe(self, headers: Mapping[str, str], body: Mapping[str, Any], result: "Result | None") -> None:
+        if result:
+            self._guard.observe(headers, body, result)
         self.session = session_in(headers) or self.session

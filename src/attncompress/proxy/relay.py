@@ -24,8 +24,11 @@ from attncompress.proxy.signing import is_signed
 from attncompress.proxy.upstream import Upstream, end_to_end
 from attncompress.result import Result
 
-Observer = Callable[[Mapping[str, str], dict[str, Any], Result], None]
-"""Is given a request's headers, its body as it came and what was sent, just before the client gets the reply."""
+Observer = Callable[[Mapping[str, str], dict[str, Any], Result | None], None]
+"""Is given a request's headers, its body as it came and what was sent, just before the client gets the reply.
+
+There is no result if the request went as it came.
+"""
 
 log = logging.getLogger(__name__)
 
@@ -145,7 +148,7 @@ class Relay:
         return False
 
     async def _answer(self, request: Request, job: Job, reply: httpx.Response, send: Send) -> None:
-        if self._observe and job.result and job.endpoint.kind == "reply":
+        if self._observe and job.endpoint.kind == "reply":
             await run_sync(self._observe, request.headers, job.body, job.result)
         if not reply.is_success:
             await _send_back(reply, reply.aiter_raw(), send)

@@ -23,7 +23,8 @@ class Sessions:
         self._sessions = sorted(found, key=lambda session: (session.last_began, max(session.times)), reverse=True)
         if not found:
             raise UnknownIdError(
-                f"there is no session yet; start an agent with `attncompress wrap`, or after `enable`. {AGEING}"
+                "the store has no session. Start an agent with `attncompress wrap` or after `enable`, or name another "
+                f"store with --store. {AGEING}"
             )
 
     def latest_in(self, folder: Path) -> Session:
