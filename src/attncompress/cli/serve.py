@@ -113,6 +113,8 @@ def _announce(url: str, config: ProxyConfig, settings: Settings) -> None:
         lines.append(
             "\nWithout recall, the agent cannot get cut lines back and less is cut. Codex ignores these variables."
         )
+    if settings.holdout and not config.shadow:
+        lines.append(f"Hold-out: {settings.holdout:.0%} of the new sessions that send an id run in shadow.")
     if is_paused():
         lines.append("Paused: no new cuts are made until `attncompress resume`.")
     wrap = "wrap --shadow" if config.shadow else "wrap"

@@ -52,12 +52,14 @@ class Row:
             return "-"
         if self.name == "usd_per_prompt":
             return dollars(value)
+        if not self.is_relative:
+            return f"{value:,.2f}"
         return f"{value:,.0f}" if value >= 100 else f"{value:.1f}"
 
     def _signed(self, value: float | None) -> str:
         if value is None:
             return "-"
-        return f"{value:+z,.0%}" if self.is_relative else f"{value:+z,.1f}"
+        return f"{value:+z,.0%}" if self.is_relative else f"{value:+z,.2f}"
 
 
 class Comparison:
