@@ -29,7 +29,8 @@ def fitting(reader, history):
     turns = [turn for turn in history.turns if sum(output.tokens for output in turn.outputs) < 1000]
     for count in range(len(turns), FEWEST_TURNS - 1, -1):
         short = History("", history.task[:TASK_CHARS], turns[:count])
-        if windows.fits(reader, [*transcript.opening(short), *transcript.turns(short, 0, count, {})]):
+        parts = [*transcript.opening(short), *transcript.turns(short, 0, count, {})]
+        if windows.tokens_in(reader, parts) <= reader.info().context:
             return renumbered(short)
     return None
 

@@ -76,6 +76,8 @@ class ModelInfo:
     """Most template tokens between two passages."""
     kv_bytes_per_token: int
     kv_budget_bytes: int
+    tokens_per_second: float | None = field(default=None, compare=False)
+    """An estimate for a CPU, where a reading can take minutes. None elsewhere."""
 
     def layer_numbers(self, layers: Layers) -> tuple[int, ...]:
         """Names choose among the global layers ("mean" is all of them). Numbers count from 0, or back from -1."""

@@ -1,19 +1,25 @@
 import json
+import re
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
+from attncompress import Compressor
 from attncompress.engine import LocalReader
 from attncompress.lab.bench.agreement import Agreement, compare_scores
 from attncompress.lab.bench.disk_cache import DiskCache
 from attncompress.lab.bench.readings import CachedReader
 from attncompress.lab.bench.studies import STUDIES
 from attncompress.lab.bench.variant import Variant
+from attncompress.logs import Log
+from attncompress.methods.paper.duration import MODEL_TOKENS, tokens_to_replay
 from attncompress.reading import Passage, Prompt
+from attncompress.replay.play import replay
+from attncompress.replay.run import Run
 from attncompress.settings import load_settings
 from tests.bench.runs import call
-from tests.engine.tiny import tiny_model
+from tests.engine.tiny import FASTEST, tiny_model
 from tests.histories import build, log, run, source
 
 PROMPT = Prompt((Passage("user", source(2)),))
@@ -34,6 +40,61 @@ def study(tmp_path, capsys):
         return capsys.readouterr().out
 
     return printed
+
+
+@pytest.fixture
+def slow_cpu(monkeypatch):
+    """The estimate takes the CPU to be this slow. The tiny model still runs at once."""
+    monkeypatch.setattr("attncompress.engine.core.cpu_operations_per_second", lambda dtype: 1e5)
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        ["bench", "-m", "paper", "--cache", "cache"],
+        ["study", "agreement", "--against", "MODEL", "--cache", "cache"],
+        ["compress", "--method", "paper", "--page", "run.html"],
+    ],
+    ids=lambda command: command[0],
+)
+def test_a_long_run_says_first_how_long_it_will_take(study, slow_cpu, tmp_path, monkeypatch, capsys, command):
+    said_before_reading = []
+    read = LocalReader.read
+
+    def listening(reader, prompt):
+        said_before_reading.append(capsys.readouterr().err)
+        return read(reader, prompt)
+
+    monkeypatch.setattr(LocalReader, "read", listening)
+    monkeypatch.chdir(tmp_path)
+    words = [tiny_model() if word == "MODEL" else word for word in command]
+    assert call(*words, "run.json", "--scoring-model", tiny_model()) == 0
+    assert re.search(r"will take about \d+ (min|hours) on this CPU", said_before_reading[0])
+
+
+def test_the_library_warns_of_a_long_reading_once_and_of_a_short_one_never(request, caplog):
+    def warnings():
+        compressor = Compressor(method="paper", scoring_model=tiny_model(), tail=0)
+        caplog.clear()
+        for count in (4, 5):
+            compressor.compress(build([run(f"cat {n}", source(2, f"part{n}")) for n in range(count)]), dry_run=True)
+        return [message for message in caplog.messages if "on this CPU" in message]
+
+    assert not warnings()
+    request.getfixturevalue("slow_cpu")
+    assert len(warnings()) == 1
+
+
+@pytest.mark.parametrize("reuse", [True, False])
+def test_the_tokens_of_a_replay_are_foreseen_within_a_factor_of_two(reuse):
+    settings = load_settings(method="paper", scoring_model=tiny_model(**FASTEST), scoring_context=2048, reuse=reuse)
+    reader = LocalReader(settings)
+    recorded = Run.of(Log(build([run(f"cat {n}", source(2, f"part{n}")) for n in range(24)]), "chat"))
+    read = sum(result.stats.model_tokens for result, _ in replay(recorded, settings, reader))
+    # The tiny model's tokenizer is not like a real one's.
+    texts = [output.text for output in recorded.history.outputs]
+    fineness = sum(map(len, reader.token_starts(texts))) / (MODEL_TOKENS * recorded.history.tokens)
+    assert 0.5 < fineness * tokens_to_replay(recorded.history, settings, reader.info()) / read < 2
 
 
 def test_a_reading_comes_back_from_disk_with_its_cost(reader, tmp_path):

@@ -11,7 +11,7 @@ import click
 
 from attncompress.billing.prices import Prices, prices_for
 from attncompress.cli.options import PATH
-from attncompress.cli.terminal import note, progress_bar, writing
+from attncompress.cli.terminal import note, note_wait, progress_bar, writing
 from attncompress.display.words import plural
 from attncompress.lab.bench.measure import Measurement
 from attncompress.lab.bench.plot import save_plot
@@ -62,7 +62,7 @@ def compare(
             note(f"The row {variant.label} ignores {', '.join(variant.ignored)}.")
     with progress_bar() as bar:
         task = bar.add_task("Replaying", total=len(sessions) * len(variants))
-        measured = suite.measure(sessions, variants, lambda step: bar.advance(task, step))
+        measured = suite.measure(sessions, variants, lambda step: bar.advance(task, step), _forewarn)
     clients = [session.first.client or "Other" for session in sessions]
     rows = [summarise(variant.label, runs, clients) for variant, runs in zip(variants, measured, strict=True)]
     models = _models(sessions)
@@ -85,6 +85,10 @@ def compare(
         subtitle = f"{scope}. Bars are 95% intervals over sessions." if len(sessions) > 1 else scope
         with writing(plot):
             save_plot(rows, subtitle, plot)
+
+
+def _forewarn(model: str, seconds: float) -> None:
+    note_wait(model, seconds, "It is less where rows share readings, or those are on disk. You can stop and resume.")
 
 
 def _models(sessions: Sequence[WholeSession]) -> list[str]:

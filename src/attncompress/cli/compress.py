@@ -10,7 +10,7 @@ from rich.text import Text
 
 from attncompress.cli.destination import check_destination, write_private
 from attncompress.cli.options import PATH, with_settings
-from attncompress.cli.terminal import note, progress_bar, writing
+from attncompress.cli.terminal import note, note_wait, progress_bar, writing
 from attncompress.compressor import Compressor
 from attncompress.display.words import dollars, plural
 from attncompress.engine import LocalReader
@@ -18,10 +18,12 @@ from attncompress.engine.availability import require_model
 from attncompress.errors import FormatError
 from attncompress.logs import Log, read_logs
 from attncompress.logs.whole_sessions import WholeSession, conversations_in, sessions_of, subagent_files
+from attncompress.methods.paper.duration import seconds_for, tokens_to_replay
 from attncompress.pages.run import run_page
 from attncompress.replay.play import WholeBill
+from attncompress.replay.run import Run
 from attncompress.result import Result
-from attncompress.settings import load_settings
+from attncompress.settings import Settings, load_settings
 
 
 @click.command(epilog="FILE is a message list, a request body or an agent's log; - for standard input.")
@@ -52,15 +54,18 @@ def command(
         note(f"The file holds {len(logs)} conversations. The last is printed.")
     bill = WholeBill()
     reader = LocalReader(chosen) if chosen.uses_model else None
+    whole_session = _whole_session(logs, Path(file), model) if page else None
+    if reader and whole_session:
+        _forewarn(whole_session, chosen, reader)
     with Compressor(reader=reader, **settings, deadline=None) as compressor, progress_bar(_TokensRead(reader)) as bar:
         task = bar.add_task("Compressing", total=None)
         result = compressor.compress(log.payload, model=log.model, format=log.format)
-        if page:
+        if whole_session:
             bar.update(task, description="Replaying", total=1)
             # Like `spend`, the page shows what `wrap` would have done, and that gives the agent recall.
             has_no_recall = chosen.recall == "none" and not settings.get("recall")
             page_text = run_page(
-                _whole_session(logs, Path(file), model),
+                whole_session,
                 replace(chosen, recall="tool") if has_no_recall else chosen,
                 reader,
                 lambda step: bar.advance(task, step),
@@ -97,6 +102,13 @@ def _whole_session(logs: list[Log], file: Path, model: str | None) -> WholeSessi
     files[0] = [log for log in logs if log.subagent not in in_own_files or log is logs[-1]]
     sessions = sessions_of(stretches for of_file in files for stretches in conversations_in(of_file))
     return next(session for session in sessions if any(log is logs[-1] for log in session.logs))
+
+
+def _forewarn(session: WholeSession, settings: Settings, reader: LocalReader) -> None:
+    info = reader.info()
+    histories = (Run.of(*stretches).history for stretches in session.conversations)
+    tokens = sum(tokens_to_replay(history, settings, info) for history in histories)
+    note_wait(f"The replay with {info.name}", seconds_for(tokens, info))
 
 
 def _replay_summary(bill: WholeBill, page: Path) -> str:

@@ -8,7 +8,7 @@ import click
 from attncompress.cli import benching, study_sizes
 from attncompress.cli.destination import check_destination
 from attncompress.cli.options import with_settings
-from attncompress.cli.terminal import progress_bar
+from attncompress.cli.terminal import note_wait, progress_bar
 from attncompress.engine.availability import require_model
 from attncompress.errors import FormatError, SettingsError
 from attncompress.lab.bench.agreement import agreement
@@ -21,6 +21,7 @@ from attncompress.lab.bench.summary import mean
 from attncompress.lab.bench.table import AGREEMENT, print_table
 from attncompress.lab.bench.variant import Variant
 from attncompress.logs import Log
+from attncompress.methods.paper.duration import MODEL_TOKENS, seconds_for
 from attncompress.replay.run import Run
 from attncompress.settings import Settings
 
@@ -92,6 +93,8 @@ def command(
 
 def _agreement(suite: Suite, logs: list[Log], first: Settings, against: str, *, as_json: bool, markdown: bool) -> None:
     readers = suite.reader(first), suite.reader(replace(first, scoring_model=against))
+    tokens = MODEL_TOKENS * sum(Run.of(log).history.tokens for log in logs)
+    note_wait("Reading with both models", sum(seconds_for(tokens, reader.model_info()) for reader in readers))
     rows = {}
     with progress_bar() as bar:
         for log in bar.track(logs, description="Reading"):

@@ -1,13 +1,12 @@
 """`attncompress study sizes`: read the same points with each model, and print how much each scorer keeps."""
 
 import json
-import math
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 
 from rich.progress import TimeRemainingColumn
 
-from attncompress.cli.terminal import note, progress_bar
+from attncompress.cli.terminal import note_wait, progress_bar
 from attncompress.display.words import plural
 from attncompress.engine import LocalReader
 from attncompress.errors import FormatError
@@ -17,16 +16,14 @@ from attncompress.lab.bench.readings import CachedReader
 from attncompress.lab.bench.sizes import agreements, kept_at, merit
 from attncompress.lab.bench.table import AGREEMENT, KEPT, KEPT_GAINS, print_table
 from attncompress.logs.whole_sessions import WholeSession
+from attncompress.methods.paper.duration import MODEL_TOKENS, seconds_for
 from attncompress.methods.paper.observer import Observed, Observer
-from attncompress.replay.lookups import texts_of
 from attncompress.replay.run import Run
 from attncompress.settings import Settings
 
 MODELS = ("HuggingFaceTB/SmolLM2-135M-Instruct", "HuggingFaceTB/SmolLM2-1.7B-Instruct", "HuggingFaceTB/SmolLM3-3B")
 POINTS = 60
 """With the default models, this many take about four hours on two cores."""
-CHARS_PER_TOKEN = 2.5
-"""For the estimate of the time. Small models split code finely, and the task and the template come on top."""
 CONTEXT_TOKENS = 8192
 """Room for any point, so that none is read in windows."""
 
@@ -75,9 +72,8 @@ def _read(points: Sequence[Point], settings: Settings, disk: DiskCache) -> list[
     model = LocalReader(settings)
     observer = Observer(CachedReader(model, disk), settings.layers, log_probs=True)
     name = _short(settings.scoring_model)
-    chars = sum(len(text) for point in points for turn in point.history.turns for text in texts_of(turn))
-    minutes = chars / CHARS_PER_TOKEN / model.tokens_per_second() / 60
-    note(f"{name} takes about {math.ceil(minutes):,} min for all points. Earlier readings are not repeated.")
+    tokens = MODEL_TOKENS * sum(point.history.tokens for point in points)
+    note_wait(name, seconds_for(tokens, model.info()), "Readings that are on disk take no time.")
     with progress_bar(TimeRemainingColumn()) as bar:
         readings = [
             observer.observe(point.history, {output.slot for output in point.outputs}, {}, "")

@@ -8,11 +8,18 @@ from pathlib import Path
 from rich.console import Console
 from rich.progress import BarColumn, Progress, ProgressColumn, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
+from attncompress.display.words import LONG_WAIT_SECONDS, duration
 from attncompress.errors import SettingsError
 
 
 def note(text: str) -> None:
     print(text, file=sys.stderr)
+
+
+def note_wait(name: str, seconds: float, remark: str = "") -> None:
+    """Say how long a scoring model will take, if that is long."""
+    if seconds >= LONG_WAIT_SECONDS:
+        note(f"{name} will take about {duration(seconds)} on this CPU. {remark}".strip())
 
 
 def progress_bar(*more: ProgressColumn) -> Progress:

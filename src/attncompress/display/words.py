@@ -4,6 +4,8 @@ import re
 
 HALF_A_CENT = 0.005
 HALF_A_PERCENT = 0.005
+LONG_WAIT_SECONDS = 60
+"""A shorter wait is not announced."""
 
 _TERMINAL_CODE = re.compile(r"\x1b\][^\x07\x1b\n]{0,2000}(?:\x07|\x1b\\)|\x1b\[[0-9;?]*[A-Za-z]")
 _CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -24,6 +26,12 @@ def percent(part: float, whole: float = 1) -> str:
     if 0 < share < HALF_A_PERCENT:
         return "<1%"
     return f"{round(100 * share)}%"
+
+
+def duration(seconds: float) -> str:
+    """A long wait, as in `25 min` and `3 hours`."""
+    minutes = round(seconds / 60)
+    return f"{minutes} min" if minutes < 120 else plural(round(minutes / 60), "hour")
 
 
 def visible(text: str) -> str:

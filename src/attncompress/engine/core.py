@@ -10,7 +10,7 @@ from torch import Tensor
 
 from attncompress.engine.attention import Chunk
 from attncompress.engine.encoding import Encoded, Encoder
-from attncompress.engine.hardware import default_limits
+from attncompress.engine.hardware import cpu_operations_per_second, default_limits
 from attncompress.engine.network import Network
 from attncompress.engine.prefixes import Piece, Prefixes, chain_keys
 from attncompress.errors import ModelError, SettingsError
@@ -54,17 +54,22 @@ class Engine:
         self._workspace = network.empty_kv(0)
         self._resident: list[bytes] = []
         self._lock = Lock()
+        context = settings.scoring_context or min(limits.context, self._longest)
+        speed = None
+        if network.device.type == "cpu":
+            speed = cpu_operations_per_second(network.dtype) / network.operations_per_token(context)
         self.info = ModelInfo(
             name=name,
             device=str(network.device),
             dtype=str(network.dtype).removeprefix("torch."),
             layers=network.layers,
             global_layers=network.global_layers,
-            context=settings.scoring_context or min(limits.context, self._longest),
+            context=context,
             opening_overhead=encoder.opening_overhead,
             passage_overhead=encoder.passage_overhead,
             kv_bytes_per_token=network.kv_bytes_per_token,
             kv_budget_bytes=self._prefixes.budget,
+            tokens_per_second=speed,
         )
 
     def read(self, prompt: Prompt) -> Reading:

@@ -1,7 +1,9 @@
 """Choose the device, number format, model and memory limits."""
 
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
+from timeit import repeat
 
 import psutil
 import torch
@@ -43,6 +45,14 @@ def choose_dtype(device: torch.device) -> torch.dtype:
     else:
         native = torch.cpu._is_avx512_bf16_supported()
     return torch.bfloat16 if native else torch.float32
+
+
+@cache
+def cpu_operations_per_second(dtype: torch.dtype) -> float:
+    """The speed of a product of matrices, which is nearly all of a model's work. This takes some tens of ms."""
+    size = 1024
+    matrix = torch.ones(size, size, dtype=dtype)
+    return 2 * size**3 / min(repeat(lambda: matrix @ matrix, number=1, repeat=3))
 
 
 def free_bytes(device: torch.device) -> int:

@@ -36,6 +36,12 @@ class Network:
     def kv_bytes_per_token(self) -> int:
         return int(self.layers * 2 * self.config.num_key_value_heads * self.head_size * self.dtype.itemsize)
 
+    def operations_per_token(self, context: int) -> int:
+        """The additions and multiplications for an average token of a prompt that has this many."""
+        weights = sum(weight.numel() for weight in self._decoder.parameters())
+        attention = self.layers * self.config.num_attention_heads * self.head_size * context
+        return int(2 * (weights + attention))
+
     def empty_kv(self, tokens: int) -> Tensor:
         shape = (self.layers, 2, self.config.num_key_value_heads, tokens, self.head_size)
         return torch.empty(shape, dtype=self.dtype, device=self.device)

@@ -25,6 +25,10 @@ class CachedReader:
         self._saved_seconds = 0.0
 
     def info(self) -> ModelInfo:
+        """With no speed, so that no single request announces a wait. It may well be on disk."""
+        return replace(self._reader.info(), tokens_per_second=None)
+
+    def model_info(self) -> ModelInfo:
         return self._reader.info()
 
     def token_starts(self, texts: Sequence[str]) -> list[Offsets]:

@@ -18,6 +18,7 @@ from attncompress.lab.bench.measure import Measurement, measure
 from attncompress.lab.bench.readings import CachedReader
 from attncompress.lab.bench.variant import Variant
 from attncompress.logs.whole_sessions import WholeSession
+from attncompress.methods.paper.duration import seconds_for, tokens_to_replay
 from attncompress.reading import Reader
 from attncompress.replay.parallel import in_parallel
 from attncompress.replay.run import Run
@@ -53,8 +54,13 @@ class Suite:
         sessions: Sequence[WholeSession],
         variants: Sequence[Variant],
         advance: Callable[[float], None] = lambda _: None,
+        forewarn: Callable[[str, float], None] = lambda *_: None,
     ) -> list[list[Measurement]]:
-        """The measurements by variant, then by session. `advance` is told each step of progress, in measurements."""
+        """The measurements by variant, then by session.
+
+        `advance` is told each step of progress, in measurements. Before a scoring model starts, `forewarn` is told its
+        name and about how many seconds it will take.
+        """
         by_session = [self._jobs(session, variants) for session in sessions]
         found = {job.name: kept for jobs in by_session for job in jobs if (kept := self._kept(job.name))}
         waiting = [[job for job in jobs if job.name not in found] for jobs in by_session]
@@ -68,8 +74,11 @@ class Suite:
             advance(len(batch))
         # Model by model, then session by session, while each is in memory.
         slow = [job for jobs in waiting for job in jobs if _loads_model(job.settings)]
-        for job in sorted(slow, key=lambda job: job.settings.scoring_model):
-            found[job.name] = self._with_model(job, advance)
+        for model in sorted({job.settings.scoring_model for job in slow}):
+            of_model = [job for job in slow if job.settings.scoring_model == model]
+            self._forewarn([job for job in of_model if job.settings.uses_model], forewarn)
+            for job in of_model:
+                found[job.name] = self._with_model(job, advance)
         return [[found[jobs[index].name] for jobs in by_session] for index in range(len(variants))]
 
     def reader(self, settings: Settings) -> CachedReader:
@@ -94,6 +103,16 @@ class Suite:
             return _MEASUREMENT.validate_json(self._disk.get(name) or b"")
         except ValidationError:
             return None
+
+    def _forewarn(self, jobs: Sequence[_Job], forewarn: Callable[[str, float], None]) -> None:
+        if not jobs:
+            return
+        info = self.reader(jobs[0].settings).model_info()
+        tokens = 0.0
+        for job in jobs:
+            histories = (Run.of(*stretches).history for stretches in job.session.conversations)
+            tokens += sum(tokens_to_replay(history, job.settings, info) for history in histories)
+        forewarn(info.name, seconds_for(tokens, info))
 
     def _with_model(self, job: _Job, advance: Callable[[float], None]) -> Measurement:
         requests = sum(len(Run.of(*stretches).history.turns) for stretches in job.session.conversations)

@@ -12,6 +12,7 @@ from attncompress.cuts.decision import Cut
 from attncompress.history.text import Span
 from attncompress.history.turns import History, Slot
 from attncompress.methods.paper import transcript, windows
+from attncompress.methods.paper.duration import Forewarning
 from attncompress.methods.paper.transcript import Part
 from attncompress.reading import Floats, Layers, Offsets, Passage, Prompt, Reader, Reading
 
@@ -60,6 +61,7 @@ class Observer:
     reader: Reader
     layers: Layers
     log_probs: bool
+    _forewarning: Forewarning = field(default_factory=Forewarning)
 
     def observe(
         self, history: History, wanted: Collection[Slot], archive: Mapping[Slot, Cut], conversation: str
@@ -68,8 +70,10 @@ class Observer:
         deadline.check()
         blank = Prompt((), layers=self.layers, log_probs=self.log_probs, conversation=conversation)
         parts = [*transcript.opening(history), *transcript.turns(history, 0, len(history.turns), archive)]
-        if not windows.fits(self.reader, parts):
+        tokens = windows.tokens_in(self.reader, parts)
+        if tokens > self.reader.info().context:
             return self._observe_windows(history, wanted, blank)
+        self._forewarning.give(tokens, self.reader.info())
         observed = Observed(windowed=False)
         prompt = replace(blank, passages=tuple(part.passage for part in parts))
         observed.add(self.reader.read(prompt), dict(enumerate(parts)))
@@ -83,8 +87,10 @@ class Observer:
         query = _fleeting(windows.clipped(reader, latest, windows.query_tokens(info)))
         older = list(transcript.turns(history, 0, max(turn for turn, _ in wanted) + 1, {}))
         needed = [found for found in windows.stretches(reader, older) if any(p.slot in wanted for p in found[0])]
+        tokens = sum(size for _, size in needed)
+        self._forewarning.give(tokens, info)
         # Caching more than the cache holds would evict each stretch just before the next refresh needs it.
-        excess = sum(size for _, size in needed) - CACHEABLE_SHARE * info.kv_budget_bytes / info.kv_bytes_per_token
+        excess = tokens - CACHEABLE_SHARE * info.kv_budget_bytes / info.kv_bytes_per_token
         observed = Observed(windowed=True)
         for stretch, size in needed:
             deadline.check()  # Between readings only: one that ends stays in the KV cache, for the next try.

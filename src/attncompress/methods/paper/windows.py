@@ -24,10 +24,11 @@ def query_tokens(info: ModelInfo) -> int:
     return max(info.context // 32, 2 * SHORTEST_CLIP)
 
 
-def fits(reader: Reader, parts: Sequence[Part]) -> bool:
+def tokens_in(reader: Reader, parts: Sequence[Part]) -> int:
+    """The most tokens that a prompt of these parts has, with the template's."""
     info = reader.info()
     tokens = sum(map(len, _token_starts(reader, parts)))
-    return info.opening_overhead + tokens + info.passage_overhead * len(parts) <= info.context
+    return info.opening_overhead + tokens + info.passage_overhead * len(parts)
 
 
 def clipped(reader: Reader, parts: Sequence[Part], tokens: int) -> list[Passage]:
