@@ -1,4 +1,4 @@
-"""Does the hold-out find a known harm? A scripted agent reads a given share of its cut outputs again.
+"""Does the hold-out find a known harm? A scripted agent reads each cut output again, with a given chance.
 
 It runs through the proxy to the mock provider, and also rereads old files now and then for reasons of its own.
 
@@ -29,13 +29,16 @@ class RereadingAgent:
     """One session. It sees what the provider was sent, as a model would."""
 
     def __init__(self, proxy, mock, name, share):
+        self.cuts = set()
+        """The positions of the outputs that it has seen cut."""
+        self.rereads = 0
+        """How many of them it has read again for that reason."""
         self._proxy = proxy
         self._mock = mock
         self._name = name
         self._share = share
         self._pick = random.Random(name)
         self._steps = []
-        self._known_cuts = set()
 
     def work(self, files, functions):
         self._ask()
@@ -56,9 +59,10 @@ class RereadingAgent:
         while waiting:
             self._steps.append(waiting.pop())
             for position, text in enumerate(self._ask().results):
-                if NOTICE.match(text) and position not in self._known_cuts:
-                    self._known_cuts.add(position)
+                if NOTICE.match(text) and position not in self.cuts:
+                    self.cuts.add(position)
                     if self._pick.random() < self._share:
+                        self.rereads += 1
                         waiting.append(self._reads[position])
 
     def _ask(self):
@@ -68,18 +72,21 @@ class RereadingAgent:
 
 
 def trial(proxy, mock, share, *, sessions, files, functions):
-    """The comparison of the arms, after this many sessions through a proxy that has a hold-out."""
-    for number in range(sessions):
-        RereadingAgent(proxy, mock, f"session-{number}", share).work(files, functions)
+    """Play sessions through a proxy with a hold-out. Returns the true rereads per 100 cut outputs, and our row."""
+    agents = [RereadingAgent(proxy, mock, f"session-{number}", share) for number in range(sessions)]
+    for agent in agents:
+        agent.work(files, functions)
     proxy.ledger.flush()
-    return Comparison(trial_sessions(proxy.compressor.store.tallies(None)))
+    comparison = Comparison(trial_sessions(proxy.compressor.store.tallies(None)))
+    truth = 100 * sum(agent.rereads for agent in agents) / sum(len(agent.cuts) for agent in agents)
+    return truth, comparison.rows[-1]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sessions", type=int, default=24)
     sessions = parser.parse_args().sessions
-    print("Share reread   Per 100 cut outputs: cut, held out, change, interval")
+    print("Its chance, and per 100 cut outputs: the truth, then our cut arm, held-out arm, change and interval")
     for share in SHARES:
         with (
             tempfile.TemporaryDirectory() as folder,
@@ -88,8 +95,8 @@ def main():
             running(compressor, ProxyConfig(mock.url)) as server,
             Proxy(server.url, server.ledger, compressor) as proxy,
         ):
-            comparison = trial(proxy, mock, share, sessions=sessions, files=48, functions=25)
-            print(f"{share:12.0%}  ", ", ".join(comparison.rows[-1].cells()), flush=True)
+            truth, row = trial(proxy, mock, share, sessions=sessions, files=48, functions=25)
+            print(f"{share:.0%}", f"{truth:.2f}", *row.cells(), sep=", ", flush=True)
 
 
 if __name__ == "__main__":

@@ -112,6 +112,17 @@ def test_a_held_out_session_that_was_cut_meanwhile_is_not_refused_for_its_thinki
     assert mock.requests[-1].results[-1].startswith("[Partial output")
 
 
+def test_a_client_that_voids_its_own_thinking_gets_the_error_and_stays_held_out(start, mock):
+    agent, proxy = Agent(mock), start(holdout=0.5)
+    proxy.headers["x-session-id"] = HELD
+    agent.work(proxy, logs(3))
+    agent.messages[0] = {"role": "user", "content": "A summary of the work so far."}
+    assert proxy.post(PATHS["anthropic"], json=agent.request()).status_code == 400
+    assert len(mock.rejected) == 1
+    ask(proxy, HELD)
+    assert went_whole(mock)
+
+
 def test_while_the_store_is_down_each_session_keeps_its_arm(start, mock, monkeypatch):
     def down(*_, **__):
         raise StoreError("down")
@@ -158,6 +169,7 @@ def test_stats_and_the_page_compare_the_arms_and_the_summary_has_no_text(start):
 
 def test_it_finds_the_share_of_cut_outputs_that_a_scripted_agent_rereads(start, mock):
     proxy = start(holdout=0.5, edits="always", fold="never", ratio=0.1)
-    row = trial(proxy, mock, 0.3, sessions=14, files=12, functions=8).rows[-1]
+    truth, row = trial(proxy, mock, 0.3, sessions=14, files=12, functions=8)
     assert row.name == "rereads_per_100_outputs_cut"
-    assert 10 < row.low < 30 < row.high < 50
+    assert row.change == pytest.approx(truth, abs=3)
+    assert 10 < row.low < truth < row.high < 50

@@ -34,7 +34,10 @@ CASES = {
         [write("alpha.py"), *small_steps(13), run("cat alpha.py", FILE)],
         {"rereads": 1},
     ),
-    "a file after its edit failed": ([failed_edit("alpha.py"), run("cat alpha.py", FILE)], PLAIN | {"failed_edits": 1}),
+    "a file that it has failed to change": (
+        [failed_edit("alpha.py"), *small_steps(13), run("cat alpha.py", FILE)],
+        PLAIN | {"failed_edits": 1},
+    ),
     "lines that it never saw": ([run("sed -n '300,500p' alpha.py", source(30, "beta"))], {}),
     "another file with the same text": ([run("cat copy.py", FILE)], {}),
     "the file, and again while that is in view": ([run("cat alpha.py", FILE), run("nl alpha.py", FILE)], PLAIN),
@@ -61,6 +64,13 @@ def test_after_a_file_was_cut_the_signs_of(start, case, shadow):
 def test_reading_again_what_was_never_cut_is_no_sign(start):
     proxy = start(edits="never", arrival="none")
     assert not signs_after(proxy, [*OLD_VIEW, run("cat alpha.py", FILE), failed_edit("alpha.py")])
+
+
+def test_what_the_agent_did_while_it_went_past_us_is_no_sign(start):
+    proxy = start(edits="always", ratio=0.1)
+    for steps in (OLD_VIEW, [*OLD_VIEW, *small_steps(1, "direct"), run("cat alpha.py", FILE)]):
+        proxy.ask(steps, "anthropic")
+    assert proxy.totals(2).signs == "none"
 
 
 def test_reading_a_file_that_was_written_in_a_folded_turn_is_a_reread(start, monkeypatch):

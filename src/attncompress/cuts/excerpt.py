@@ -168,4 +168,9 @@ def _hits(text: str, numbering: Numbering, within: Span, pattern: str) -> Iterat
     except (regex.error, RecursionError) as error:
         raise RecallError(f"{pattern!r} is not a valid regular expression: {error}") from None
     except TimeoutError:
-        raise RecallError(f"the search for {pattern!r} took too long; use a simpler pattern") from None
+        raise too_slow(pattern) from None
+
+
+def too_slow(pattern: str) -> RecallError:
+    """The error for a search that has taken more than `SEARCH_SECONDS`."""
+    return RecallError(f"the search for {pattern!r} took too long; use a simpler pattern")

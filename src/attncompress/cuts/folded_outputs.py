@@ -4,7 +4,7 @@ import json
 import time
 from collections.abc import Callable, Sequence
 
-from attncompress.cuts.excerpt import SEARCH_SECONDS, Place, excerpt, spelled
+from attncompress.cuts.excerpt import SEARCH_SECONDS, Place, excerpt, spelled, too_slow
 from attncompress.cuts.numbering import Numbering
 from attncompress.cuts.render import PAGE_CHARS
 from attncompress.errors import RecallError
@@ -42,7 +42,7 @@ class FoldedOutputs:
         answer = ""
         for number in range(start or 1, min(end or len(self._calls), len(self._calls)) + 1):
             if time.monotonic() - began > SEARCH_SECONDS and pattern:
-                raise RecallError(f"the search for {pattern!r} took too long; use a simpler pattern")
+                raise too_slow(pattern)
             rows = self._matches(number, pattern, paged) if pattern else self._summary(number)
             if paged and answer and len(answer) + len(rows) > PAGE_CHARS:
                 return f"{answer}[The page is full. For the next, ask again with lines {number}-{spelled(end)}]\n"

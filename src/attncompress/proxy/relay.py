@@ -113,9 +113,9 @@ class Relay:
                 retries = Retries(self._rewriter, job, first=job.result, first_body=data)
                 if await self._retry(request, job, retries, rejection, send):
                     return
-            elif rejection and rejection.is_about_binding and job.place.is_held_out:
-                # The session has been cut meanwhile, as in a resume without the setting `holdout`.
-                await self._rewriter.take_out_of_holdout(job)
+            # A held-out session is cut if it is resumed without the setting, and its thinking then rests on that.
+            may_have_been_cut = rejection and rejection.is_about_binding and job.place.is_held_out
+            if may_have_been_cut and await self._rewriter.take_out_if_cut(job):
                 await self._exchange(request, job, await self._compressed(job), send)
                 return
             await self._answer(request, job, reply, send)

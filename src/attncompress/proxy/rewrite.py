@@ -17,7 +17,7 @@ from attncompress import deadline
 from attncompress.billing.models import family_of
 from attncompress.compressor import Compressor
 from attncompress.cuts.decision import AskProviderToDrop
-from attncompress.errors import FormatError
+from attncompress.errors import AttnCompressError, FormatError
 from attncompress.fallback import Outcome, hold_instead, try_compress
 from attncompress.options import Options
 from attncompress.proxy import bodies
@@ -122,12 +122,19 @@ class Rewriter:
         job.place = place
         job.in_shadow = self._shadow or place.is_held_out
 
-    async def take_out_of_holdout(self, job: Job) -> None:
-        """Compress this job's session from now on."""
+    async def take_out_if_cut(self, job: Job) -> bool:
+        """If a held-out job's history has been cut after all, compress its session from now on, and return True."""
+        try:
+            known = await self.briefly(partial(self.hold, job, dry_run=True))
+        except (AttnCompressError, TimeoutError):
+            return False
+        if known.context.previous is None:
+            return False
         log.warning("a held-out session has thinking that rests on cuts, so it leaves the hold-out")
         await self.briefly(partial(self._arms.take_out, job.owner, job.headers))
         job.place = OUTSIDE
         job.in_shadow = False
+        return True
 
     async def decide(self, job: Job) -> None:
         """Set the job's result: compressed, or failing that with the earlier cuts, or failing that None."""

@@ -273,8 +273,9 @@ def _compression_counts(result: Result) -> Counts:
     )
     if context.settings.uses_model:
         counts.update(scored_tokens=stats.scored_tokens, unread_tokens=stats.unread_tokens)
-    if context.kind == "main":
-        counts["new_tasks"] = sum(turn.ends_task for turn in context.history.turns[context.seen_turns :])
+    turns = context.history.turns
+    if context.kind == "main" and context.seen_turns < len(turns):
+        counts["new_tasks"] = int(turns[-1].ends_task)
     return counts
 
 

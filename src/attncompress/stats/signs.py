@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
+from attncompress.cuts.decision import Decision
 from attncompress.cuts.note import NOTE
 from attncompress.cuts.refusals import REFUSAL
 from attncompress.cuts.render import GAP
@@ -44,8 +45,8 @@ class Signs:
         self._history = context.history
         # The conversation's own next request holds the same turns as a side request does.
         self._new_turns = [] if context.kind == "side" else self._history.turns[context.seen_turns :]
-        self._seen = context.inherited.view(self._history)
-        """What the agent saw when it made the new turns' calls."""
+        self._seen = (Decision() if context.missed_requests else context.inherited).view(self._history)
+        """What the agent saw when it made the new turns' calls. A request that went past us was not cut."""
 
     def counts(self) -> Counts:
         calls = [call for turn in self._new_turns for call in turn.calls]
