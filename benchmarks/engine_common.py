@@ -8,6 +8,7 @@ from pathlib import Path
 
 from attncompress import Compressor
 from attncompress.engine import LocalReader
+from attncompress.engine.choice import DEMO_MODEL
 from attncompress.formats import APIS, Request
 from attncompress.lab.bench.corpus import load_runs
 from attncompress.methods.context import Context
@@ -44,6 +45,7 @@ def random_model(runs, architecture="llama", **config):
 @contextmanager
 def paper(**settings):
     """A compressor with an empty store and KV cache, and its reader, already loaded."""
+    settings = {"scoring_model": DEMO_MODEL} | settings
     reader = LocalReader(load_settings(**settings))
     reader.info()
     with (

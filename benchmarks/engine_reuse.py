@@ -9,6 +9,7 @@ import time
 
 from attncompress.cuts.decision import Decision
 from attncompress.engine import LocalReader
+from attncompress.engine.choice import DEMO_MODEL
 from attncompress.methods.paper.schedule import build
 from attncompress.settings import load_settings
 from benchmarks.engine_common import context_of, runs_in
@@ -26,7 +27,7 @@ def main():
     parser.add_argument("--archive", type=int, default=30, help="turns in the archive; the middle of a 60-turn run")
     options = parser.parse_args()
     (run,) = runs_in([options.run]).values()
-    settings = [load_settings(method="paper", reuse=reuse) for reuse in (True, False)]
+    settings = [load_settings(method="paper", scoring_model=DEMO_MODEL, reuse=reuse) for reuse in (True, False)]
     reusing, rereading = (build(each, LocalReader(each)) for each in settings)
     totals = [0.0, 0.0]
     for recent in range(10):

@@ -1,7 +1,7 @@
 """Count the tokens that go through the scoring model in `paper`, with KV reuse and without.
 
 The window holds every run, as the authors' does. The baseline is counted and not run: it reads all of every prompt.
-The schedule, the KV cache and the CPU default's tokenizer are the real ones. Weights and log-probabilities are random,
+The schedule, the KV cache and the demo model's tokenizer are the real ones. Weights and log-probabilities are random,
 which changes which blocks are kept but not the budget.
 """
 
@@ -14,7 +14,7 @@ from transformers import AutoTokenizer
 
 from attncompress.cuts.decision import Decision
 from attncompress.engine import LocalReader
-from attncompress.engine.hardware import CPU_MODEL
+from attncompress.engine.choice import DEMO_MODEL
 from attncompress.methods.paper.schedule import build
 from attncompress.settings import load_settings
 from benchmarks.engine_common import context_of, runs_in
@@ -47,7 +47,7 @@ def main():
     parser.add_argument("paths", nargs="+", help="runs, or folders of them")
     runs = runs_in(parser.parse_args().paths)
     with tempfile.TemporaryDirectory() as folder:
-        tokenizer = AutoTokenizer.from_pretrained(CPU_MODEL)
+        tokenizer = AutoTokenizer.from_pretrained(DEMO_MODEL)
         save_tiny_model(folder, tokenizer=tokenizer, max_position_embeddings=CONTEXT, **FASTEST)
         settings = load_settings(method="paper", scoring_model=folder, scoring_context=CONTEXT, device="cpu")
         counts = np.array([count(run.history, settings) for run in runs.values()])

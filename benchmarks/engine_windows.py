@@ -12,6 +12,7 @@ import numpy as np
 
 from attncompress.cuts.select import greedy
 from attncompress.engine import LocalReader
+from attncompress.engine.choice import DEMO_MODEL
 from attncompress.history.turns import History
 from attncompress.methods.paper import transcript, windows
 from attncompress.methods.paper.blocks import by_perplexity
@@ -64,7 +65,8 @@ def main():
     parser.add_argument("paths", nargs="+")
     parser.add_argument("--context", type=int, default=1536)
     options = parser.parse_args()
-    whole, narrow = LocalReader(load_settings()), LocalReader(load_settings(scoring_context=options.context))
+    whole = LocalReader(load_settings(scoring_model=DEMO_MODEL))
+    narrow = LocalReader(load_settings(scoring_model=DEMO_MODEL, scoring_context=options.context))
     for name, run in runs_in(options.paths).items():
         if history := fitting(whole, run.history):
             outputs = [output for output in history.outputs_in(0, len(history.turns) - 2) if output.text.strip()]

@@ -122,7 +122,7 @@ class Settings:
     scoring_model: str = _setting(
         "auto",
         _text(),
-        "For paper and rank_by=attention: a Hugging Face name, a folder, auto (chosen by hardware) or none.",
+        "For paper and rank_by=attention: a Hugging Face name, a folder, auto (the paper's, by memory) or none.",
     )
     device: str = _setting(
         "auto",

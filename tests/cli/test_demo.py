@@ -26,3 +26,9 @@ def test_the_demo_cuts_and_recalls_on_one_screen_and_leaves_the_store_alone(meth
         )
         assert old <= arrived < raw / 4 and "whole" in next(line for line in lines if line.startswith("cat "))
     assert not (tmp_path / "store.db").exists()
+
+
+def test_the_demo_of_the_paper_takes_the_small_model_and_says_what_that_is_worth(monkeypatch):
+    monkeypatch.setattr("attncompress.cli.demo.DEMO_MODEL", tiny_model(**FASTEST))
+    result = CliRunner().invoke(app, ["demo", "--method", "paper"])
+    assert "The model read" in result.stdout and "no better than chance" in result.stderr

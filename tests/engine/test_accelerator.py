@@ -91,14 +91,32 @@ def test_out_of_memory_for_good_is_a_clear_error_and_leaves_the_reader_usable(mo
     [
         (78, 9, "Qwen3-4B-Instruct-2507"),
         (11, 8, "Qwen3-1.7B"),
-        (15, 7, "Qwen3-0.6B"),  # no bf16, so weights take twice the room
-        (2, 8, "SmolLM2-135M-Instruct"),
+        (24, 7, "Qwen3-1.7B"),  # no bf16, so weights take twice the room
     ],
 )
 def test_the_default_model_fits_the_free_memory(monkeypatch, free, generation, name):
     monkeypatch.setattr(torch.cuda, "mem_get_info", lambda device: (free * GIB, 80 * GIB))
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: (generation, 0))
     assert hardware.default_model(torch.device("cuda")).endswith(name)
+
+
+@pytest.mark.parametrize(
+    ("memory", "dtype", "name"),
+    [(31, torch.float32, "4B-Instruct-2507"), (15, torch.float32, "1.7B"), (15, torch.bfloat16, "4B-Instruct-2507")],
+)
+def test_on_a_cpu_the_default_is_the_best_of_the_papers_models_that_fits(monkeypatch, memory, dtype, name):
+    monkeypatch.setattr(hardware, "total_bytes", lambda device: memory * GIB)
+    monkeypatch.setattr(hardware, "choose_dtype", lambda device: dtype)
+    assert hardware.default_model(torch.device("cpu")).endswith(name)
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_with_little_memory_no_model_at_the_level_of_chance_is_chosen(monkeypatch, device):
+    monkeypatch.setattr(hardware, "total_bytes", lambda device: 4 * GIB)
+    monkeypatch.setattr(hardware, "free_bytes", lambda device: 4 * GIB)
+    monkeypatch.setattr(hardware, "choose_dtype", lambda device: torch.bfloat16)
+    with pytest.raises(ModelError, match=r"too little memory.*set scoring_model"):
+        hardware.default_model(torch.device(device))
 
 
 @pytest.mark.parametrize("free", [4, 16, 70])

@@ -3,6 +3,7 @@
 import pytest
 
 from attncompress import Compressor
+from attncompress.engine.choice import DEMO_MODEL
 from tests.engine.tiny import FASTEST, needs_attention, tiny_model
 from tests.histories import log, requests, run, small_steps, source
 from tests.paper.checks import replay_checked
@@ -52,8 +53,8 @@ def test_each_ablation_compresses_and_changes_the_selection(ablation):
 
 def test_a_short_run_with_the_real_model(needs_model):
     needs_attention()
-    needs_model("HuggingFaceTB/SmolLM2-135M-Instruct")
-    results = replay(requests_of(6), device="cpu", scoring_context=1024)
+    needs_model(DEMO_MODEL)
+    results = replay(requests_of(6), scoring_model=DEMO_MODEL, scoring_context=1024)
     last = results[-1].stats
     assert last.sent_tokens < 0.7 * last.raw_tokens
     assert sum(result.stats.model_tokens for result in results) < 2 * last.raw_tokens

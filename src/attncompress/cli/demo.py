@@ -12,10 +12,12 @@ from rich.text import Text
 
 from attncompress import formats
 from attncompress.cli.options import with_settings
+from attncompress.cli.terminal import note
 from attncompress.compressor import Compressor
 from attncompress.cuts.decision import Cut
 from attncompress.cuts.render import GAP, NOTICE
 from attncompress.engine.availability import require_model
+from attncompress.engine.choice import DEMO_MODEL
 from attncompress.history.text import split_lines
 from attncompress.history.turns import History, Output
 from attncompress.result import Result
@@ -33,7 +35,11 @@ def command(settings: dict[str, Any]) -> None:
     messages = json.loads(files(__package__).joinpath("demo.json").read_bytes())
     history = formats.parse(messages, None).history
     console = Console(highlight=False, markup=False, emoji=False)
-    require_model(load_settings(**settings))
+    chosen = load_settings(**settings)
+    require_model(chosen)
+    if chosen.uses_model and chosen.scoring_model == "auto":
+        settings["scoring_model"] = DEMO_MODEL
+        note(f"The demo uses {DEMO_MODEL}, which is quick, but ranks no better than chance.")
     console.print(f"Task: {history.task}", style="bold")
     console.print(ORIGIN, style="dim", end="\n\n")
     with (

@@ -9,6 +9,7 @@ from rich.progress import TimeRemainingColumn
 from attncompress.cli.terminal import note_wait, progress_bar
 from attncompress.display.words import plural
 from attncompress.engine import LocalReader
+from attncompress.engine.choice import DEMO_MODEL
 from attncompress.errors import FormatError
 from attncompress.lab.bench.disk_cache import DiskCache
 from attncompress.lab.bench.points import Point, choose_points
@@ -21,9 +22,9 @@ from attncompress.methods.paper.observer import Observed, Observer
 from attncompress.replay.run import Run
 from attncompress.settings import Settings
 
-MODELS = ("HuggingFaceTB/SmolLM2-135M-Instruct", "HuggingFaceTB/SmolLM2-1.7B-Instruct", "HuggingFaceTB/SmolLM3-3B")
-POINTS = 60
-"""With the default models, this many take about four hours on two cores."""
+MODELS = (DEMO_MODEL, "HuggingFaceTB/SmolLM2-1.7B-Instruct", "HuggingFaceTB/SmolLM3-3B")
+POINTS = 28
+"""With the default models, this many take about four hours of CPU time."""
 CONTEXT_TOKENS = 8192
 """Room for any point, so that none is read in windows."""
 

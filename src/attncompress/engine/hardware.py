@@ -8,14 +8,12 @@ from timeit import repeat
 import psutil
 import torch
 
+from attncompress.engine.choice import ADVICE, BY_MERIT, GIB
 from attncompress.errors import ModelError
 
-GIB = 2**30
 CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
-
-CPU_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-# Each with the free memory that its weights and a useful KV cache need.
-GPU_MODELS = ((16 * GIB, "Qwen/Qwen3-4B-Instruct-2507"), (8 * GIB, "Qwen/Qwen3-1.7B"), (3 * GIB, "Qwen/Qwen3-0.6B"))
+CPU_WEIGHTS_SHARE = 0.6
+"""On a CPU, the weights of a model that the user has not named may take this share of the machine's memory."""
 
 
 @dataclass(frozen=True)
@@ -74,11 +72,18 @@ def total_bytes(device: torch.device) -> int:
 
 
 def default_model(device: torch.device) -> str:
+    """The best model that fits. One that is no better than chance is never chosen for the user."""
+    itemsize = choose_dtype(device).itemsize
     if device.type == "cpu":
-        return CPU_MODEL
-    # An Apple GPU shares its memory with everything else that its owner is running.
-    room = free_bytes(device) // (4 if device.type == "mps" else 1) * 2 // choose_dtype(device).itemsize
-    return next((name for needed, name in GPU_MODELS if room >= needed), CPU_MODEL)
+        room = CPU_WEIGHTS_SHARE * total_bytes(device)
+        fitting = [model for model in BY_MERIT if model.parameters * itemsize <= room]
+    else:
+        # An Apple GPU shares its memory with everything else that its owner is running.
+        room = free_bytes(device) / (4 if device.type == "mps" else 1)
+        fitting = [model for model in BY_MERIT if model.gpu_bytes * itemsize / 2 <= room]
+    if not fitting:
+        raise ModelError(f"the device {device} has too little memory for any of the paper's scoring models; {ADVICE}")
+    return fitting[0].name
 
 
 def default_limits(device: torch.device, kv_bytes_per_token: int) -> Limits:

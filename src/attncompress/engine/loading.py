@@ -17,9 +17,10 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 from transformers.utils import logging as transformers_logging
 
 from attncompress.engine.attention import IMPLEMENTATION
+from attncompress.engine.choice import ADVICE, GIB
 from attncompress.engine.core import Engine
 from attncompress.engine.encoding import Encoder
-from attncompress.engine.hardware import GIB, choose_device, choose_dtype, default_model, total_bytes
+from attncompress.engine.hardware import choose_device, choose_dtype, default_model, total_bytes
 from attncompress.errors import ModelError
 from attncompress.settings import Settings
 
@@ -60,9 +61,8 @@ def _load(wanted: str, device: torch.device) -> tuple[str, Any, Encoder]:
         return name, model.to(device).eval(), Encoder(tokenizer)
     except _UNUSABLE as error:
         reason = str(error).strip().partition("\n")[0].rstrip(".")
-        raise ModelError(
-            f"cannot load the scoring model {name} ({reason}); check its name, or set scoring_model to a model's folder"
-        ) from error
+        advice = ADVICE if wanted == "auto" else "check its name, or set scoring_model to a model's folder"
+        raise ModelError(f"cannot load the scoring model {name} ({reason}); {advice}") from error
 
 
 def _fetch(source: str, device: torch.device) -> tuple[Any, Any]:
