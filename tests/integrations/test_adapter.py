@@ -71,7 +71,7 @@ def test_an_adapter_holds_out_the_same_sessions_as_the_proxy_and_keeps_its_tool(
     adapter = Adapter("tool", {"holdout": 0.5})
     headers = {"x-session-id": session}
     for count in range(len(STEPS) + 1):
-        result = adapter.compress(build(STEPS[:count]), headers=headers, model="gpt-5")
+        result = adapter.compress(build(STEPS[:count]), headers=headers, model="gpt-5", kind="main")
         adapter.observe(result, Usage(input=1000), headers=headers)
     assert (result.messages == build(STEPS)) == is_held_out and adapter.adds_tool
     [counted] = trial_sessions(adapter.compressor.store.tallies(None))

@@ -187,6 +187,17 @@ def test_in_shadow_the_request_goes_as_it_came():
     assert sent == request("chat", "gpt-4.1")
 
 
+@pytest.mark.parametrize("share", [1, 0.001])
+def test_a_session_with_an_id_is_in_the_holdout(share):
+    hook = CompressionCallback(scoring_model="none", holdout=share, edits="always").async_pre_call_hook
+    session = {"proxy_server_request": {"headers": {"X-Session-Id": "session-1"}}}
+    whole = request("chat", "gpt-4.1")
+    for messages in (whole["messages"][:2], whole["messages"]):
+        data = whole | session | {"messages": messages}
+        sent = asyncio.run(hook(SimpleNamespace(api_key=None), None, data, "acompletion"))
+    assert (sent["messages"] == whole["messages"]) == (share == 1)
+
+
 def test_no_breakpoint_is_added_to_responses():
     hook, body = CompressionCallback(scoring_model="none").async_pre_call_hook, request("responses", "gpt-5.6")
     assert "prompt_cache_breakpoint" in str(Compressor(scoring_model="none").compress(body).body)

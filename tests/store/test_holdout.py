@@ -20,7 +20,7 @@ def test_a_sessions_numbers_outlast_its_name_by_a_year(place):
 
 
 def test_a_resume_on_another_replica_finds_the_arm_and_renews_it(place):
-    request = {"format": "chat", "owner": "ann", "headers": {"x-session-id": "session-1"}}
+    request = {"format": "chat", "kind": "main", "owner": "ann", "headers": {"x-session-id": "session-1"}}
     first = Arms(place.open(), 1).place_of(build([]), **request)
     assert first.is_held_out and first.session
     for _ in range(2):

@@ -99,7 +99,9 @@ class Adapter:
         """
         options = {"recall": self.recall, "owner": self.owner, **options}
         owner = options["owner"]
-        place = self._arms.place_of(payload, format=options.get("format"), owner=owner, headers=headers or {})
+        place = self._arms.place_of(
+            payload, format=options.get("format"), owner=owner, headers=headers or {}, kind=options.get("kind")
+        )
         in_shadow = self.shadow or place.is_held_out
         if in_shadow:
             options["owner"] = shadow_of(owner)

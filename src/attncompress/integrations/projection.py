@@ -39,11 +39,13 @@ def compress_items(
         headers: Those that name the request's session.
     """
     views = [{**view(item), _POSITION: position} for position, item in enumerate(items)]
-    kind = adapter.recall if can_recall else "none"
+    recall = adapter.recall if can_recall else "none"
     # OpenAI's reasoning cannot go without the ids of the calls after it, which the frameworks write themselves.
     is_claude = "claude" in request.get("model", "").lower()
     body = {**request, "messages": views}
-    result = adapter.compress(body, headers=headers, format="chat", recall=kind, _thinking_is_separable=is_claude)
+    result = adapter.compress(
+        body, headers=headers, format="chat", kind="main", recall=recall, _thinking_is_separable=is_claude
+    )
     if result is None:
         return list(items), None
 

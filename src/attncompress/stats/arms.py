@@ -106,8 +106,9 @@ class Arms:
             # It may have been cut before. Sending it whole would lose its cache, and its bound thinking.
             return OUTSIDE
         # A client may ask for a title, or check its quota, before it resumes an old session.
-        has_tools = any(request.api.tools(request.body or {}))
-        if kind in ("side", "subagent") or not (turns or has_tools or request.body is None):
+        looks_like_work = turns > 0 or any(request.api.tools(request.body or {}))
+        is_users_own = kind == "main" if kind else looks_like_work
+        if not is_users_own:
             return None
         return Place(is_held_out=self._is_drawn(own_id), session=digest("session", own_id), share=self._share)
 
